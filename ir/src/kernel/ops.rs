@@ -1,0 +1,260 @@
+//! The operations of the kernel IR. Each works lane by lane unless it says otherwise.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{DataId, StackSlot, Value};
+use crate::DType;
+
+/// Consecutive elements in memory, at `address + offset` bytes, with no alignment promised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// Widened on loading to [`Elem::holding`](super::Elem::holding), by its own signedness.
+    pub format: DType,
+    pub address: Value,
+    pub offset: i32,
+    /// For vectors only. Lanes that are off touch no memory, and load as zero.
+    pub mask: Option<Value>,
+}
+
+impl Access {
+    pub fn new(format: DType, address: Value, offset: i32) -> Self {
+        Self { format, address, offset, mask: None }
+    }
+
+    pub fn masked(self, mask: Option<Value>) -> Self {
+        Self { mask, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CacheLevel {
+    L1,
+    L2,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Integers and floats.
+    Neg,
+    Abs,
+    /// Integers and `Bool`.
+    Not,
+    /// The rest take floats.
+    Sqrt,
+    Floor,
+    Ceil,
+    Trunc,
+    RoundEven,
+    /// The `F32` nearest to the operand that f16 can hold.
+    RoundF16,
+    RoundBF16,
+}
+
+/// Both operands have the result's type. Integers wrap, and are signed unless the name starts with `U`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// Integers round towards zero. Their divisor is never 0, nor -1 under the least value.
+    Div,
+    /// Integers only, with the dividend's sign and the limits of `Div`.
+    Rem,
+    /// Scalars only.
+    UDiv,
+    URem,
+    /// `if a < b { a } else { b }`, so a NaN on either side gives `b`.
+    Min,
+    /// `if a > b { a } else { b }`.
+    Max,
+    /// Integers and `Bool`.
+    And,
+    Or,
+    Xor,
+    /// The count is less than the lane's width.
+    Shl,
+    Shr,
+    UShr,
+    /// `a * 2^b` with one rounding, for `F32`. `b` is a whole number within ±252, or `a` is NaN.
+    Scale,
+}
+
+/// On floats, only `Ne` holds when an operand is NaN. `Bool`s are not compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cond {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    ULt,
+    ULe,
+}
+
+/// Adds to each lane of an accumulator the products of the small numbers packed in two `I32` lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dot {
+    /// Four unsigned bytes by four signed bytes, into `I32`, without saturation.
+    Bytes,
+    /// Two signed 16-bit integers by two others, into `I32`.
+    Words,
+    /// Two bf16 by two others, into `F32`. The order of the sum is open, and subnormals may flush.
+    BFloats,
+}
+
+/// A function of the C maths library, on `F64` scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Libm {
+    Exp,
+    Log,
+    Tanh,
+    Erf,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Pow,
+    Fmod,
+}
+
+impl Libm {
+    pub fn symbol(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn arity(self) -> usize {
+        if matches!(self, Self::Pow | Self::Fmod) { 2 } else { 1 }
+    }
+
+    /// The function's value, the same on every host. Only those of arity 2 read `y`.
+    pub fn apply(self, x: f64, y: f64) -> f64 {
+        match self {
+            Self::Exp => libm::exp(x),
+            Self::Log => libm::log(x),
+            Self::Tanh => libm::tanh(x),
+            Self::Erf => libm::erf(x),
+            Self::Sin => libm::sin(x),
+            Self::Cos => libm::cos(x),
+            Self::Tan => libm::tan(x),
+            Self::Asin => libm::asin(x),
+            Self::Acos => libm::acos(x),
+            Self::Atan => libm::atan(x),
+            Self::Sinh => libm::sinh(x),
+            Self::Cosh => libm::cosh(x),
+            Self::Asinh => libm::asinh(x),
+            Self::Acosh => libm::acosh(x),
+            Self::Atanh => libm::atanh(x),
+            Self::Pow => libm::pow(x, y),
+            Self::Fmod => libm::fmod(x, y),
+        }
+    }
+}
+
+/// Defines one value, whose type the function records.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// These bits, zero-extended from the lane's width, in every lane. A true `Bool` is 1.
+    /// Constants cost no register: a back end makes each again where it is used.
+    Const(u64),
+    /// A vector constant with bits of its own in each lane.
+    Lanes(Box<[u64]>),
+    Unary(Unary, Value),
+    Binary(Binary, Value, Value),
+    /// `a * b + c` on floats, with one rounding if the machine has FMA.
+    Fma(Value, Value, Value),
+    /// The accumulator, then the two packed operands. Vectors only.
+    Dot(Dot, Value, Value, Value),
+    Compare(Cond, Value, Value),
+    /// `if cond { a } else { b }`. The condition has the lanes of `a`, which may be `Bool` too.
+    Select(Value, Value, Value),
+    /// Between any two of the number types, with integers as signed. A float that does not fit an
+    /// integer once truncated gives an arbitrary one. Vectors convert between `I32` and `F32` only.
+    Convert(Value),
+    /// The same bits: between `I32` and `F32`, or between `I64` and `F64`.
+    Bitcast(Value),
+    /// A scalar in every lane.
+    Splat(Value),
+    Extract(Value, u8),
+    /// The vector, with the scalar in one lane. Not for masks.
+    Insert(Value, Value, u8),
+    /// Lanes picked from two vectors, those of the second numbered after those of the first.
+    Shuffle(Value, Value, Box<[u8]>),
+    /// Lanes of the first, 32-bit, vector picked by the `I32` lanes of the second, modulo their count.
+    Permute(Value, Value),
+    /// A mask as an `I32` scalar, with lane 0 in bit 0.
+    MaskBits(Value),
+    /// A mask of the lanes whose number is below an `I64` scalar, which lies in `0..=lanes`.
+    FirstLanes(Value),
+    Load(Access),
+    /// One element in every lane. The access has no mask.
+    LoadSplat(Access),
+    /// For each lane, the element that lies its signed `I32` index of elements past the access.
+    /// The format has at most 4 bytes.
+    Gather(Access, Value),
+    Libm(Libm, SmallVec<[Value; 2]>),
+    StackAddress(StackSlot),
+    DataAddress(DataId),
+    /// The start of the weights that the module holds, aligned to 64 bytes.
+    WeightsAddress,
+    /// An `I32`: 0 if the processor can run this program, or else one more than the position of a
+    /// missing feature in the target's list.
+    MissingFeature,
+}
+
+impl Op {
+    pub fn operands(&self) -> SmallVec<[Value; 4]> {
+        let mut operands = smallvec![];
+        self.clone().rename(|value| {
+            operands.push(value);
+            value
+        });
+        operands
+    }
+
+    /// The same operation on other values.
+    pub fn rename(mut self, mut new: impl FnMut(Value) -> Value) -> Self {
+        let mut set = |value: &mut Value| *value = new(*value);
+        match &mut self {
+            Self::Const(_)
+            | Self::Lanes(_)
+            | Self::StackAddress(_)
+            | Self::DataAddress(_)
+            | Self::WeightsAddress
+            | Self::MissingFeature => {}
+            Self::Unary(_, a)
+            | Self::Convert(a)
+            | Self::Bitcast(a)
+            | Self::Splat(a)
+            | Self::Extract(a, _)
+            | Self::MaskBits(a)
+            | Self::FirstLanes(a) => set(a),
+            Self::Binary(_, a, b)
+            | Self::Compare(_, a, b)
+            | Self::Insert(a, b, _)
+            | Self::Shuffle(a, b, _)
+            | Self::Permute(a, b) => [a, b].into_iter().for_each(set),
+            Self::Fma(a, b, c) | Self::Dot(_, a, b, c) | Self::Select(a, b, c) => {
+                [a, b, c].into_iter().for_each(set);
+            }
+            Self::Load(access) | Self::LoadSplat(access) => {
+                set(&mut access.address);
+                access.mask.iter_mut().for_each(set);
+            }
+            Self::Gather(access, index) => {
+                [&mut access.address, index].into_iter().chain(&mut access.mask).for_each(set);
+            }
+            Self::Libm(_, args) => args.iter_mut().for_each(set),
+        }
+        self
+    }
+
+    pub fn reads_memory(&self) -> bool {
+        matches!(self, Self::Load(_) | Self::LoadSplat(_) | Self::Gather(..))
+    }
+}

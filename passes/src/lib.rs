@@ -1,0 +1,1 @@
+//! The passes of olc. **Internal:** use the `olc` crate, which is stable.
