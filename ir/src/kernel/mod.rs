@@ -5,12 +5,18 @@
 //! divisors safe.
 
 mod builder;
+mod interpret;
+mod lane;
 mod ops;
+mod print;
+mod verify;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 
 pub use builder::{Builder, OpenLoop};
+pub use interpret::interpret;
 pub use ops::{Access, Binary, CacheLevel, Cond, Dot, Libm, Op, Unary};
+pub use verify::verify;
 
 use crate::DType;
 
