@@ -1,1 +1,5 @@
 //! The passes of olc. **Internal:** use the `olc` crate, which is stable.
+
+mod legalise;
+
+pub use legalise::legalise;

@@ -1,0 +1,116 @@
+//! Expands the arithmetic that a machine lacks.
+
+use olc_ir::kernel::{Binary, Dot, Elem, Op, Unary, Value};
+
+use super::{Legaliser, halves};
+
+impl Legaliser<'_> {
+    /// One lane of `a`. A scalar is its own lane.
+    pub(super) fn extract(&mut self, a: Value, lane: u8) -> Value {
+        let ty = self.b.ty(a);
+        match self.constant_lane(a, lane) {
+            Some(bits) => self.b.op(Op::Const(bits), ty.with_lanes(1)),
+            None if ty.is_vector() => self.b.extract(a, lane),
+            None => a,
+        }
+    }
+
+    pub(super) fn unary(&mut self, op: Unary, a: Value) -> Value {
+        match op {
+            Unary::RoundF16 if !self.machine.f16 => halves::round_to_f16(&mut self.b, a),
+            Unary::RoundBF16 => halves::round_to_bf16(&mut self.b, a),
+            _ => self.b.unary(op, a),
+        }
+    }
+
+    pub(super) fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        use Binary::*;
+        let (ty, constant) = (self.b.ty(a), self.b.as_int(b));
+        match op {
+            Scale if !self.machine.scale => self.scale(a, b),
+            Div | Rem if ty.elem.is_int() && ty.is_vector() => self.lane_by_lane(op, a, b),
+            // Folding can move operands outwards, and the division must not follow them past its guard.
+            Div | Rem | UDiv | URem if ty.elem.is_int() && constant.is_none_or(|divisor| divisor <= 0) => {
+                self.pinned(Op::Binary(op, a, b), ty)
+            }
+            Shl | Shr | UShr if ty.is_vector() && constant.is_none() && !self.machine.permute => {
+                self.lane_by_lane(op, a, b)
+            }
+            // Masks that stay constant make the branches of a masked access fold away.
+            And | Or if ty.elem == Elem::Bool && ty.is_vector() => {
+                let (Some(x), Some(y)) = (self.constant_lanes(a), self.constant_lanes(b)) else {
+                    return self.b.binary(op, a, b);
+                };
+                let lanes = x.iter().zip(y).map(|(x, y)| if op == And { x & y } else { x | y });
+                self.op(Op::Lanes(lanes.collect()), ty)
+            }
+            _ => self.b.binary(op, a, b),
+        }
+    }
+
+    fn lane_by_lane(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        let ty = self.b.ty(a);
+        (0..ty.lanes).fold(a, |vector, lane| {
+            let (a, b) = (self.extract(a, lane), self.extract(b, lane));
+            let scalar = self.binary(op, a, b);
+            self.b.op(Op::Insert(vector, scalar, lane), ty)
+        })
+    }
+
+    pub(super) fn fma(&mut self, a: Value, b: Value, c: Value) -> Value {
+        if self.machine.fma {
+            return self.b.fma(a, b, c);
+        }
+        let product = self.b.mul(a, b);
+        self.b.add(product, c)
+    }
+
+    /// Multiplies by two normal powers of two, the extreme one last. If the first product rounds,
+    /// the second is zero or infinite, so the result has one rounding.
+    fn scale(&mut self, a: Value, exponent: Value) -> Value {
+        let b = &mut self.b;
+        let exponent = b.convert(exponent, Elem::I32);
+        let last = b.binary_imm(Binary::Max, exponent, -126);
+        let last = b.binary_imm(Binary::Min, last, 126);
+        [b.sub(exponent, last), last].into_iter().fold(a, |a, exponent| {
+            let biased = b.binary_imm(Binary::Add, exponent, 127);
+            let bits = b.binary_imm(Binary::Shl, biased, 23);
+            let factor = b.bitcast(bits, Elem::F32);
+            b.mul(a, factor)
+        })
+    }
+
+    pub(super) fn dot(&mut self, kind: Dot, sum: Value, a: Value, b: Value) -> Value {
+        let ty = self.b.ty(sum);
+        match kind {
+            Dot::Bytes if !self.machine.int8_dot => [0, 8].into_iter().fold(sum, |sum, shift| {
+                let (a, b) = (self.unsigned_words(a, shift), self.signed_words(b, shift));
+                self.b.op(Op::Dot(Dot::Words, sum, a, b), ty)
+            }),
+            Dot::BFloats if !self.machine.bf16_dot => {
+                [(Binary::And, 0xffff_0000), (Binary::Shl, 16)].into_iter().fold(sum, |sum, (op, operand)| {
+                    let [a, b] = [a, b].map(|pair| {
+                        let bits = self.b.binary_imm(op, pair, operand);
+                        self.b.bitcast(bits, Elem::F32)
+                    });
+                    self.fma(a, b, sum)
+                })
+            }
+            _ => self.b.op(Op::Dot(kind, sum, a, b), ty),
+        }
+    }
+
+    /// The even bytes (`shift` 0) or the odd ones (8), each zero-extended to 16 bits.
+    fn unsigned_words(&mut self, bytes: Value, shift: i64) -> Value {
+        let shifted = self.b.binary_imm(Binary::UShr, bytes, shift);
+        self.b.binary_imm(Binary::And, shifted, 0x00ff_00ff)
+    }
+
+    /// The same, sign-extended. Each byte is biased by 2^7, then by 2^15, so no carry leaves its word.
+    fn signed_words(&mut self, bytes: Value, shift: i64) -> Value {
+        let biased = self.b.binary_imm(Binary::Xor, bytes, 0x8080_8080);
+        let words = self.unsigned_words(biased, shift);
+        let rebiased = self.b.binary_imm(Binary::Add, words, 0x7f80_7f80);
+        self.b.binary_imm(Binary::Xor, rebiased, 0x8000_8000)
+    }
+}

@@ -1,0 +1,340 @@
+//! Compares programs before and after legalisation, in the interpreter.
+
+use olc_ir::kernel::{
+    self, Access, Binary, Builder, CacheLevel, Cond, Dot, Elem, FuncId, Op, Program, Stmt, Type, Unary, Value,
+};
+use olc_ir::{DType, Machine};
+
+use super::legalise;
+
+const FORMATS: [DType; 13] = {
+    use DType::*;
+    [Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64]
+};
+
+fn machines() -> [Machine; 3] {
+    let middle = Machine {
+        vector_bits: 256,
+        fma: true,
+        masked_memory: true,
+        gather: true,
+        permute: true,
+        prefetch: true,
+        f16: true,
+        ..Machine::BASELINE
+    };
+    let full = Machine {
+        vector_bits: 512,
+        mask_registers: true,
+        scale: true,
+        int8_dot: true,
+        bf16_dot: true,
+        ..middle
+    };
+    [Machine::BASELINE, middle, full]
+}
+
+fn assert_legal(program: &Program, machine: &Machine) {
+    let function = &program.functions[FuncId::from_u32(0)];
+    let accessible = |access: &Access| {
+        let maskable = machine.mask_registers || (machine.masked_memory && access.format.bytes() >= 4);
+        let convertible = access.format != DType::BF16 && (access.format != DType::F16 || machine.f16);
+        convertible && (maskable || access.mask.is_none())
+    };
+    function.body.walk(&mut |stmt| {
+        let legal = match stmt {
+            Stmt::Store(access, _) | Stmt::Let(_, Op::Load(access)) => accessible(access),
+            Stmt::Prefetch { .. } => machine.prefetch,
+            Stmt::Let(value, op) => match op {
+                Op::LoadSplat(access) => access.format.bytes() >= 4,
+                Op::Gather(access, _) => machine.gather && access.format.bytes() == 4,
+                Op::Permute(..) => machine.permute,
+                Op::Fma(..) => machine.fma,
+                Op::Unary(Unary::RoundF16, _) => machine.f16,
+                Op::Unary(Unary::RoundBF16, _) => false,
+                Op::Binary(Binary::Scale, ..) => machine.scale,
+                Op::Binary(Binary::Div | Binary::Rem, ..) => !function.types[*value].is_vector(),
+                Op::Dot(Dot::Bytes, ..) => machine.int8_dot,
+                Op::Dot(Dot::BFloats, ..) => machine.bf16_dot,
+                _ => true,
+            },
+            _ => true,
+        };
+        assert!(legal, "{stmt:?} is left in\n{function}");
+    });
+}
+
+/// A function of three addresses that loops over `steps` blocks of 64 bytes in each.
+struct Case<'a> {
+    b: &'a mut Builder,
+    bits: u16,
+    inputs: [Value; 2],
+    output: Value,
+}
+
+impl Case<'_> {
+    fn lanes(&self, format: DType) -> u8 {
+        (self.bits / 8 / format.bytes().max(4) as u16) as u8
+    }
+
+    fn input(&mut self, position: usize, format: DType) -> Value {
+        let lanes = self.lanes(format);
+        self.b.load(Access::new(format, self.inputs[position], 0), lanes)
+    }
+
+    /// Stores `value` whole, with every NaN made the same.
+    fn output(&mut self, mut value: Value) {
+        let ty = self.b.ty(value);
+        if ty.elem.is_float() {
+            let (is_number, nan) = (self.b.compare(Cond::Eq, value, value), self.b.float(ty, f64::NAN));
+            value = self.b.select(is_number, value, nan);
+        }
+        self.b.store(Access::new(ty.elem.dtype(), self.output, 0), value);
+    }
+
+    /// No mask, constant ones, and ones that depend on the second input.
+    fn mask(&mut self, kind: usize, lanes: u8) -> Option<Value> {
+        let ty = Type::BOOL.with_lanes(lanes);
+        let byte = self.b.load(Access::new(DType::U8, self.inputs[1], 0), 1);
+        let byte = self.b.convert(byte, Elem::I64);
+        let count = self.b.binary_imm(Binary::Rem, byte, i64::from(lanes) + 1);
+        let tail = self.b.op(Op::FirstLanes(count), ty);
+        let odd = self.b.lanes(ty, (0..lanes).map(|lane| u64::from(lane % 2)));
+        let late = self.b.lanes(ty, (0..lanes).map(|lane| u64::from(lane > 1)));
+        let masks = [self.b.int(ty, 0), self.b.int(ty, 1), self.b.binary(Binary::Or, odd, late), tail];
+        masks.get(kind).copied().or((kind == 4).then(|| self.b.binary(Binary::Xor, tail, odd)))
+    }
+}
+
+const MASK_KINDS: usize = 6;
+
+/// Checks on each machine that legalising keeps the output, given `first` and random words as inputs.
+fn check_on(first: &[u32], body: impl Fn(&mut Case)) {
+    let mut random = fastrand::Rng::with_seed(7);
+    let second: Vec<_> = first.iter().map(|_| random.u32(..)).collect();
+    for machine in machines() {
+        let mut b = Builder::new("case", &[Type::I64; 3], None);
+        let [start, end] = [0, 4 * first.len() as i64 - 63].map(|bound| b.index(bound));
+        let (offset, open) = b.begin_for(start, end, i32::from(machine.vector_bits / 8), &[]);
+        let [x, y, output] = [0, 1, 2].map(|position| b.add(b.param(position), offset));
+        b.push(Stmt::Prefetch { address: x, offset: 64, level: CacheLevel::L1 });
+        body(&mut Case { b: &mut b, bits: machine.vector_bits, inputs: [x, y], output });
+        b.end_for(open, Vec::new());
+        let mut program = Program::default();
+        let id = program.functions.push(b.finish());
+        let run = |program: &Program| {
+            assert_eq!(kernel::verify(program), Ok(()));
+            let mut output = vec![0x5555_5555u32; first.len()];
+            let args = [first.as_ptr() as i64, second.as_ptr() as i64, output.as_mut_ptr() as i64];
+            // SAFETY: each iteration touches at most 64 bytes of each buffer, and the loop ends in time.
+            unsafe { kernel::interpret(program, std::ptr::null(), id, &args) };
+            output
+        };
+        let expected = run(&program);
+        legalise(&mut program, &machine);
+        assert_legal(&program, &machine);
+        for (position, (found, expected)) in run(&program).into_iter().zip(expected).enumerate() {
+            assert_eq!(
+                found, expected,
+                "from {:#x} and {:#x} in\n{program}",
+                first[position], second[position]
+            );
+        }
+    }
+}
+
+fn random_words(count: usize) -> Vec<u32> {
+    let mut random = fastrand::Rng::with_seed(3);
+    (0..count).map(|_| random.u32(..)).collect()
+}
+
+fn check(body: impl Fn(&mut Case)) {
+    check_on(&random_words(1024), body);
+}
+
+#[test]
+fn masked_accesses() {
+    let numbers: Vec<_> = random_words(512).iter().map(|word| word & !0x4000_0000).collect();
+    for (format, kind) in
+        FORMATS.into_iter().flat_map(|format| (0..MASK_KINDS).map(move |kind| (format, kind)))
+    {
+        check_on(&numbers, |case| {
+            let lanes = case.lanes(format);
+            let mask = case.mask(kind, lanes);
+            let value = case.b.load(Access::new(format, case.inputs[0], 0).masked(mask), lanes);
+            case.output(value);
+        });
+        check_on(&numbers, |case| {
+            let (value, mask) =
+                (case.input(0, Elem::holding(format).dtype()), case.mask(kind, case.lanes(format)));
+            case.b.store(Access::new(format, case.output, 0).masked(mask), value);
+        });
+    }
+}
+
+#[test]
+fn gathers_and_splats() {
+    for format in FORMATS.into_iter().filter(|format| format.bytes() <= 4) {
+        let ty = |case: &Case| Type { elem: Elem::holding(format), lanes: case.lanes(format) };
+        for kind in 0..MASK_KINDS {
+            check(|case| {
+                let (word, mask) = (case.input(1, DType::I32), case.mask(kind, case.lanes(format)));
+                let index = case.b.binary_imm(Binary::Shr, word, 28);
+                let access = Access::new(format, case.inputs[0], 32).masked(mask);
+                let value = case.b.op(Op::Gather(access, index), ty(case));
+                case.output(value);
+            });
+        }
+        check(|case| {
+            let value = case.b.op(Op::LoadSplat(Access::new(format, case.inputs[0], 4)), ty(case));
+            case.output(value);
+        });
+    }
+}
+
+#[test]
+fn permutes() {
+    check(|case| {
+        let (table, index) = (case.input(0, DType::F32), case.input(1, DType::I32));
+        let ty = case.b.ty(table);
+        let fixed = case.b.lanes(ty.of(Elem::I32), (0..ty.lanes).map(|lane| u64::from(lane) * 7 + 300));
+        let value =
+            [index, fixed, index].into_iter().fold(table, |a, index| case.b.op(Op::Permute(a, index), ty));
+        case.output(value);
+    });
+}
+
+#[test]
+fn every_half_widens() {
+    let halves: Vec<_> = (0..0x1_0010).map(|half| half & 0xffff).collect();
+    for format in [DType::F16, DType::BF16] {
+        check_on(&halves, |case| {
+            let bits = case.input(0, DType::I32);
+            let packed = Access::new(DType::U16, case.b.stack(64), 0);
+            case.b.store(packed, bits);
+            let value = case.b.load(Access { format, ..packed }, case.b.ty(bits).lanes);
+            case.output(value);
+        });
+    }
+}
+
+#[test]
+fn floats_round_to_halves() {
+    // Each exponent with each tie, its neighbours, and both parities of the digit that is kept.
+    let mut floats = Vec::new();
+    for (high, place) in (0..512).flat_map(|high| (12..23).map(move |place| (high << 23, 1u32 << place))) {
+        let fractions = [0, 1, place - 1, place, place + 1, 3 * place, !0 - place, !0 - place + 1];
+        floats.extend(fractions.map(|fraction| high | (fraction & 0x7f_ffff)));
+    }
+    for (format, round) in [(DType::F16, Unary::RoundF16), (DType::BF16, Unary::RoundBF16)] {
+        check_on(&floats, |case| {
+            let x = case.input(0, DType::F32);
+            let rounded = case.b.unary(round, x);
+            case.output(rounded);
+        });
+        check_on(&floats, |case| {
+            let (x, stored) = (case.input(0, DType::F32), Access::new(format, case.b.stack(64), 0));
+            case.b.store(stored, x);
+            let rounded = case.b.load(stored, case.b.ty(x).lanes);
+            case.output(rounded);
+        });
+    }
+}
+
+#[test]
+fn scaling_rounds_once() {
+    check_on(&random_words(1 << 15), |case| {
+        let (x, word) = (case.input(0, DType::F32), case.input(1, DType::I32));
+        let exponent = case.b.binary_imm(Binary::Rem, word, 253);
+        let exponent = case.b.convert(exponent, Elem::F32);
+        let scaled = case.b.binary(Binary::Scale, x, exponent);
+        case.output(scaled);
+    });
+}
+
+#[test]
+fn integer_vectors_divide_and_shift() {
+    for op in [Binary::Div, Binary::Rem, Binary::Shl, Binary::Shr, Binary::UShr] {
+        check(|case| {
+            let (x, word) = (case.input(0, DType::I32), case.input(1, DType::I32));
+            let small = case.b.binary_imm(Binary::UShr, word, 27);
+            let positive = case.b.binary_imm(Binary::Max, small, 1);
+            let value = case.b.binary(op, x, positive);
+            case.output(value);
+        });
+    }
+}
+
+#[test]
+fn dots_are_exact() {
+    let extremes = [0xffff_ffff, 0x8080_8080, 0x7f7f_7f7f, 0x00ff_807f].repeat(16);
+    check_on(&[extremes, random_words(1024)].concat(), |case| {
+        let (x, y) = (case.input(0, DType::I32), case.input(1, DType::I32));
+        let ty = case.b.ty(x);
+        let sum = [(x, y), (y, x), (x, x)]
+            .into_iter()
+            .fold(y, |sum, (a, b)| case.b.op(Op::Dot(Dot::Bytes, sum, a, b), ty));
+        case.output(sum);
+    });
+    check(|case| {
+        // Moderate exponents keep each product exact, with or without FMA.
+        let [x, y] = [0, 1].map(|position| {
+            let word = case.input(position, DType::I32);
+            let word = case.b.binary_imm(Binary::And, word, 0x81ff_81ff);
+            case.b.binary_imm(Binary::Or, word, 0x3e00_3e00)
+        });
+        let sum = case.b.bitcast(x, Elem::F32);
+        let sum = case.b.op(Op::Dot(Dot::BFloats, sum, x, y), case.b.ty(sum));
+        case.output(sum);
+    });
+}
+
+fn legalised_text(b: Builder) -> String {
+    let mut program = Program::default();
+    program.functions.push(b.finish());
+    legalise(&mut program, &Machine::BASELINE);
+    assert_eq!(kernel::verify(&program), Ok(()));
+    program.to_string()
+}
+
+#[test]
+fn a_constant_mask_leaves_no_branch() {
+    let mut b = Builder::new("tail", &[Type::I64], None);
+    let count = b.index(2);
+    let mask = b.op(Op::FirstLanes(count), Type::BOOL.with_lanes(4));
+    let ones = b.float(Type::F32.with_lanes(4), 1.0);
+    b.store(Access::new(DType::F32, b.param(0), 0).masked(Some(mask)), ones);
+    let text = legalised_text(b);
+    assert_eq!((text.matches("store").count(), text.matches("if").count()), (2, 0), "{text}");
+}
+
+#[test]
+fn dead_code_goes() {
+    let mut b = Builder::new("sum", &[Type::I64], Some(Type::I64));
+    let (zero, count, unused) = (b.index(0), b.param(0), b.stack(64));
+    b.for_each(zero, count, &[], |b, _, _| {
+        b.load(Access::new(DType::F32, unused, 0), 1);
+        Vec::new()
+    });
+    let sums = b.for_each(zero, count, &[count, zero], |b, index, sums| {
+        let is_early = b.compare_imm(Cond::Lt, index, 5);
+        b.if_else(is_early, |b| vec![b.mul(sums[0], index), b.add(sums[1], index)], |_| sums.to_vec())
+    });
+    b.push(Stmt::Return(Some(sums[1])));
+    let expected = "\
+fn sum(v0: i64) -> i64 {
+  v1: i64 = for v2 in 0..v0 carry(v3: i64 = 0) {
+    v4: bool = lt v2, 5
+    v5: i64 = add v3, v2
+    v6: i64 = if v4 {
+      yield v5
+    } else {
+      yield v3
+    }
+    yield v6
+  }
+  return v1
+}
+";
+    assert_eq!(legalised_text(b), expected);
+}
