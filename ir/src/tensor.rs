@@ -59,12 +59,15 @@ impl Number {
             word[..N].copy_from_slice(&bytes[position * N..][..N]);
             u64::from_le_bytes(word)
         }
-        Self::decode(dtype, match dtype.bytes() {
-            1 => word::<1>(bytes, position),
-            2 => word::<2>(bytes, position),
-            4 => word::<4>(bytes, position),
-            _ => word::<8>(bytes, position),
-        })
+        Self::decode(
+            dtype,
+            match dtype.bytes() {
+                1 => word::<1>(bytes, position),
+                2 => word::<2>(bytes, position),
+                4 => word::<4>(bytes, position),
+                _ => word::<8>(bytes, position),
+            },
+        )
     }
 
     #[inline(always)]
@@ -97,12 +100,20 @@ impl Tensor {
 
     /// A tensor of any type, with each value cast to it.
     pub fn from_floats(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = f64>) -> Self {
-        Self::from_numbers(dtype, shape, values.into_iter().map(|x| Number::from_float(x).cast(DType::F64, dtype)))
+        Self::from_numbers(
+            dtype,
+            shape,
+            values.into_iter().map(|x| Number::from_float(x).cast(DType::F64, dtype)),
+        )
     }
 
     /// A tensor of any type, with each value cast to it.
     pub fn from_ints(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Self {
-        Self::from_numbers(dtype, shape, values.into_iter().map(|x| Number::from_int(x).cast(DType::I64, dtype)))
+        Self::from_numbers(
+            dtype,
+            shape,
+            values.into_iter().map(|x| Number::from_int(x).cast(DType::I64, dtype)),
+        )
     }
 
     pub fn len(&self) -> usize {

@@ -3,3 +3,7 @@
 mod legalise;
 
 pub use legalise::legalise;
+
+mod pipeline;
+
+pub use pipeline::{Error, KernelReport, Lowered, Options, Weights, lower};

@@ -14,7 +14,8 @@ impl Expr {
     /// The quotient, if `divisor` divides this polynomial whatever its atoms are.
     pub fn div_exact(&self, divisor: &Expr) -> Option<Expr> {
         let leading = |expr: &Expr| {
-            let highest = expr.terms().iter().max_by(|a, b| (a.atoms.len(), &a.atoms).cmp(&(b.atoms.len(), &b.atoms)));
+            let highest =
+                expr.terms().iter().max_by(|a, b| (a.atoms.len(), &a.atoms).cmp(&(b.atoms.len(), &b.atoms)));
             highest.cloned().unwrap_or(Monomial { atoms: smallvec![], coefficient: expr.offset() })
         };
         let (by, mut rest, mut quotient) = (leading(divisor), self.clone(), Expr::ZERO);
@@ -36,10 +37,14 @@ impl Expr {
     /// `(q, r)` with `self == q * divisor + r`, where `q` takes every axis whose stride is a multiple.
     fn split(&self, divisor: &Expr) -> (Expr, Expr) {
         if let Some(by) = divisor.as_const() {
-            let (mut whole, rest): (Vec<_>, Vec<_>) = self.terms().iter().cloned().partition(|t| t.coefficient % by == 0);
+            let (mut whole, rest): (Vec<_>, Vec<_>) =
+                self.terms().iter().cloned().partition(|t| t.coefficient % by == 0);
             whole.iter_mut().for_each(|term| term.coefficient /= by);
             let offset = self.offset();
-            return (Expr::from_terms(whole, offset.div_euclid(by)), Expr::from_terms(rest, offset.rem_euclid(by)));
+            return (
+                Expr::from_terms(whole, offset.div_euclid(by)),
+                Expr::from_terms(rest, offset.rem_euclid(by)),
+            );
         }
         let mut groups: Vec<(SmallVec<[Atom; 2]>, Expr)> = vec![(smallvec![], self.offset().into())];
         for term in self.terms() {
@@ -86,7 +91,9 @@ impl Ranges {
                 let shifted = x + rest.offset().checked_mul(first)?;
                 Some(self.divide(func, &shifted, &first.checked_mul(by)?.into()))
             }
-            (Func::Mod, Func::Mod) if first % by == 0 => Some(self.divide(func, &(x + rest.offset()), &by.into())),
+            (Func::Mod, Func::Mod) if first % by == 0 => {
+                Some(self.divide(func, &(x + rest.offset()), &by.into()))
+            }
             (Func::Div, Func::Mod) if first % by == 0 && rest.offset() == 0 => {
                 Some(self.divide(Func::Mod, &self.divide(Func::Div, x, &by.into()), &(first / by).into()))
             }

@@ -294,12 +294,19 @@ impl Expr {
             Atom::Call(Func::Div, args) => format!("({}/{})", operand(&args.0), operand(&args.1)),
             Atom::Call(Func::Mod, args) => format!("({}%{})", operand(&args.0), operand(&args.1)),
             Atom::Call(func, args) => {
-                format!("{}({}, {})", format!("{func:?}").to_lowercase(), args.0.named(name), args.1.named(name))
+                format!(
+                    "{}({}, {})",
+                    format!("{func:?}").to_lowercase(),
+                    args.0.named(name),
+                    args.1.named(name)
+                )
             }
         };
         let constant = Monomial { atoms: smallvec![], coefficient: self.constant };
         let mut text = String::new();
-        for term in self.terms().iter().chain((self.constant != 0 || self.terms.is_none()).then_some(&constant)) {
+        for term in
+            self.terms().iter().chain((self.constant != 0 || self.terms.is_none()).then_some(&constant))
+        {
             let size = term.coefficient.unsigned_abs();
             let number = (size != 1 || term.atoms.is_empty()).then(|| size.to_string());
             text += match (term.coefficient < 0, text.is_empty()) {
@@ -369,7 +376,10 @@ fn product(a: &Expr, b: &Expr) -> Expr {
     if *a == 1 || *b == 1 {
         return if *a == 1 { b.clone() } else { a.clone() };
     }
-    let scaled = |term: &Monomial, by: i64| Monomial { coefficient: term.coefficient.wrapping_mul(by), ..term.clone() };
+    let scaled = |term: &Monomial, by: i64| Monomial {
+        coefficient: term.coefficient.wrapping_mul(by),
+        ..term.clone()
+    };
     let mut terms = Vec::new();
     for (expr, by) in [(a, b.constant), (b, a.constant)] {
         if by != 0 {

@@ -34,7 +34,9 @@ impl Ranges {
 
     pub fn simplify(&self, expr: &Expr) -> Expr {
         self.substitute(expr, &mut |atom| match atom {
-            Atom::Axis(axis) => self.axes[*axis].as_ref().filter(|(low, high)| low == high).map(|r| r.0.clone()),
+            Atom::Axis(axis) => {
+                self.axes[*axis].as_ref().filter(|(low, high)| low == high).map(|r| r.0.clone())
+            }
             _ => None,
         })
     }
@@ -61,7 +63,8 @@ impl Ranges {
     fn absorbs(&self, a: &Expr, b: &Expr) -> bool {
         let contains = matches!(a.as_atom(), Some(Atom::Call(Func::Broadcast, args))
             if self.absorbs(&args.0, b) || self.absorbs(&args.1, b));
-        let one_only_if_b_is = b.substitute(&mut |atom| (a.as_atom() == Some(atom)).then_some(Expr::ONE)) == 1;
+        let one_only_if_b_is =
+            b.substitute(&mut |atom| (a.as_atom() == Some(atom)).then_some(Expr::ONE)) == 1;
         a == b || *a == 0 || self.interval(a).0 > 1 || contains || one_only_if_b_is
     }
 
@@ -128,8 +131,16 @@ impl Ranges {
                 Some((low, high)) => self.bound(if upper { high } else { low }, upper),
                 None => (!upper).then_some(Expr::ZERO),
             },
-            Atom::Call(Func::Mod, args) => if upper { self.bound(&(&args.1 - 1), true) } else { Some(Expr::ZERO) },
-            Atom::Call(Func::Div, args) if !args.1.varies() => Some(self.bound(&args.0, upper)?.div_floor(&args.1)),
+            Atom::Call(Func::Mod, args) => {
+                if upper {
+                    self.bound(&(&args.1 - 1), true)
+                } else {
+                    Some(Expr::ZERO)
+                }
+            }
+            Atom::Call(Func::Div, args) if !args.1.varies() => {
+                Some(self.bound(&args.0, upper)?.div_floor(&args.1))
+            }
             Atom::Call(func @ (Func::Min | Func::Max), args) => {
                 match (self.bound(&args.0, upper), self.bound(&args.1, upper)) {
                     (Some(a), Some(b)) => Some(self.call(*func, &a, &b)),
@@ -148,10 +159,12 @@ impl Ranges {
                 let (c, d) = self.atom_interval(atom);
                 // Doubling keeps a missing bound saturated when it is multiplied by -1.
                 let wide = |end: i64| if end == i64::MAX { 2 * i128::from(end) } else { end.into() };
-                let corners = [(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| saturate(wide(x).saturating_mul(wide(y))));
+                let corners =
+                    [(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| saturate(wide(x).saturating_mul(wide(y))));
                 (corners.into_iter().fold(i64::MAX, i64::min), corners.into_iter().fold(i64::MIN, i64::max))
             });
-            let add = |a: i64, b: i64, open: i64| if a == open || b == open { open } else { a.saturating_add(b) };
+            let add =
+                |a: i64, b: i64, open: i64| if a == open || b == open { open } else { a.saturating_add(b) };
             sum = (add(sum.0, product.0, i64::MIN), add(sum.1, product.1, i64::MAX));
         }
         sum

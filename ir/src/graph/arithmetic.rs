@@ -72,18 +72,21 @@ impl Unary {
             return Number::decode(dtype, value as u64);
         }
         let x = a.float();
-        carried(dtype, match self {
-            Self::Neg | Self::Not => -x,
-            Self::Abs => x.abs(),
-            Self::Sqrt => x.sqrt(),
-            Self::Floor => x.floor(),
-            Self::Ceil => x.ceil(),
-            Self::Trunc => x.trunc(),
-            Self::RoundEven => x.round_ties_even(),
-            Self::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
-            Self::Gelu => 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
-            Self::Math(function) => function.apply(x, 0.0),
-        })
+        carried(
+            dtype,
+            match self {
+                Self::Neg | Self::Not => -x,
+                Self::Abs => x.abs(),
+                Self::Sqrt => x.sqrt(),
+                Self::Floor => x.floor(),
+                Self::Ceil => x.ceil(),
+                Self::Trunc => x.trunc(),
+                Self::RoundEven => x.round_ties_even(),
+                Self::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
+                Self::Gelu => 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
+                Self::Math(function) => function.apply(x, 0.0),
+            },
+        )
     }
 }
 
@@ -110,19 +113,34 @@ impl Binary {
 
     #[inline(always)]
     fn on_floats(self, dtype: DType, x: f64, y: f64) -> Number {
-        carried(dtype, match self {
-            Self::Add => x + y,
-            Self::Sub => x - y,
-            Self::Mul => x * y,
-            Self::Div => x / y,
-            Self::Min => if x < y || x.is_nan() { x } else { y },
-            Self::Max => if x > y || x.is_nan() { x } else { y },
-            Self::Pow => libm::pow(x, y),
-            Self::Eq => return Number(u64::from(x == y)),
-            Self::Lt => return Number(u64::from(x < y)),
-            Self::Le => return Number(u64::from(x <= y)),
-            _ => libm::fmod(x, y),
-        })
+        carried(
+            dtype,
+            match self {
+                Self::Add => x + y,
+                Self::Sub => x - y,
+                Self::Mul => x * y,
+                Self::Div => x / y,
+                Self::Min => {
+                    if x < y || x.is_nan() {
+                        x
+                    } else {
+                        y
+                    }
+                }
+                Self::Max => {
+                    if x > y || x.is_nan() {
+                        x
+                    } else {
+                        y
+                    }
+                }
+                Self::Pow => libm::pow(x, y),
+                Self::Eq => return Number(u64::from(x == y)),
+                Self::Lt => return Number(u64::from(x < y)),
+                Self::Le => return Number(u64::from(x <= y)),
+                _ => libm::fmod(x, y),
+            },
+        )
     }
 
     #[inline(always)]

@@ -21,13 +21,18 @@ pub enum FoldKind {
     /// Like `Max`, but it may pass over NaN.
     Peak,
     /// The `i64` position of the first or last extreme on the fold's one axis. NaN is the most extreme.
-    Arg { max: bool, last: bool },
+    Arg {
+        max: bool,
+        last: bool,
+    },
     /// A contraction: the sum of the products of two terms.
     Dot,
     /// The mean of the second term, weighted by the softmax of the first along the fold's one axis.
     /// Where the weights are NaN, as they are if every score is minus infinity, the result is NaN,
     /// or zero with `zero_if_nan`.
-    Attention { zero_if_nan: bool },
+    Attention {
+        zero_if_nan: bool,
+    },
     /// A recurrence along the fold's one axis. The first term is the initial state, and the second
     /// the next state, in which [`ScalarOp::State`] is the current one. It has no guards.
     Iterate,
@@ -81,9 +86,17 @@ pub enum ScalarOp {
     Cast(Scalar),
     Bitcast(Scalar),
     /// Evaluates `then` only where all guards are at least zero, and `otherwise` anywhere.
-    When { guards: Vec<Expr>, then: Scalar, otherwise: Scalar },
+    When {
+        guards: Vec<Expr>,
+        then: Scalar,
+        otherwise: Scalar,
+    },
     /// An `i64` that must lie in `0..limit`. If it does not, the run fails, and this is 0 until then.
-    Checked { index: Scalar, limit: Expr, failure: Failure },
+    Checked {
+        index: Scalar,
+        limit: Expr,
+        failure: Failure,
+    },
     Fold(Fold),
     /// The state of the [`FoldKind::Iterate`] that has this axis.
     State(Axis),
@@ -93,7 +106,9 @@ impl ScalarOp {
     pub fn exprs(&self) -> &[Expr] {
         match self {
             Self::Index(expr) | Self::Checked { limit: expr, .. } => std::slice::from_ref(expr),
-            Self::Read(_, exprs) | Self::When { guards: exprs, .. } | Self::Fold(Fold { guards: exprs, .. }) => exprs,
+            Self::Read(_, exprs)
+            | Self::When { guards: exprs, .. }
+            | Self::Fold(Fold { guards: exprs, .. }) => exprs,
             _ => &[],
         }
     }
@@ -101,7 +116,9 @@ impl ScalarOp {
     pub fn exprs_mut(&mut self) -> &mut [Expr] {
         match self {
             Self::Index(expr) | Self::Checked { limit: expr, .. } => std::slice::from_mut(expr),
-            Self::Read(_, exprs) | Self::When { guards: exprs, .. } | Self::Fold(Fold { guards: exprs, .. }) => exprs,
+            Self::Read(_, exprs)
+            | Self::When { guards: exprs, .. }
+            | Self::Fold(Fold { guards: exprs, .. }) => exprs,
             _ => &mut [],
         }
     }
@@ -110,7 +127,9 @@ impl ScalarOp {
     pub fn arguments_mut(&mut self) -> SmallVec<[&mut Scalar; 3]> {
         match self {
             Self::Const(_) | Self::Index(_) | Self::Read(..) | Self::State(_) => SmallVec::new(),
-            Self::Unary(_, a) | Self::Cast(a) | Self::Bitcast(a) | Self::Checked { index: a, .. } => [a].into_iter().collect(),
+            Self::Unary(_, a) | Self::Cast(a) | Self::Bitcast(a) | Self::Checked { index: a, .. } => {
+                [a].into_iter().collect()
+            }
             Self::Binary(_, a, b) | Self::When { then: a, otherwise: b, .. } => [a, b].into_iter().collect(),
             Self::Select(a, b, c) => [a, b, c].into(),
             Self::Fold(fold) => fold.terms.iter_mut().collect(),
@@ -121,7 +140,9 @@ impl ScalarOp {
     pub fn operands(&self) -> SmallVec<[Scalar; 3]> {
         let mut operands = match *self {
             Self::Const(_) | Self::Index(_) | Self::Read(..) | Self::State(_) => SmallVec::new(),
-            Self::Unary(_, a) | Self::Cast(a) | Self::Bitcast(a) | Self::Checked { index: a, .. } => SmallVec::from_slice(&[a]),
+            Self::Unary(_, a) | Self::Cast(a) | Self::Bitcast(a) | Self::Checked { index: a, .. } => {
+                SmallVec::from_slice(&[a])
+            }
             Self::Binary(_, a, b) | Self::When { then: a, otherwise: b, .. } => SmallVec::from_slice(&[a, b]),
             Self::Select(a, b, c) => [a, b, c].into(),
             Self::Fold(ref fold) => SmallVec::from_slice(&fold.terms),
@@ -255,7 +276,9 @@ impl Compute {
     }
 
     pub fn folds(&self) -> impl Iterator<Item = (Scalar, &Fold)> {
-        self.ops().filter_map(|(scalar, op)| if let ScalarOp::Fold(fold) = op { Some((scalar, fold)) } else { None })
+        self.ops().filter_map(
+            |(scalar, op)| if let ScalarOp::Fold(fold) = op { Some((scalar, fold)) } else { None },
+        )
     }
 
     /// Every expression but the extents.
@@ -278,7 +301,10 @@ impl Compute {
     pub fn dependence(&self) -> Dependence {
         let mut found = Dependence(SecondaryMap::new());
         for (scalar, op) in self.ops() {
-            let all = op.operands().iter().fold(found.of_exprs(op.exprs()), |set, &operand| set.union(found.of(operand)));
+            let all = op
+                .operands()
+                .iter()
+                .fold(found.of_exprs(op.exprs()), |set, &operand| set.union(found.of(operand)));
             found.0[scalar] = match op {
                 ScalarOp::Fold(fold) => all.minus(AxisSet::of(fold.axes.iter().copied())),
                 ScalarOp::State(axis) => AxisSet::of([*axis]),
@@ -289,7 +315,11 @@ impl Compute {
         if self.ops().any(|(_, op)| matches!(op, ScalarOp::State(_))) {
             for (scalar, fold) in self.folds().filter(|(_, fold)| fold.kind == FoldKind::Iterate) {
                 let outer = found.of(scalar);
-                found.0.values_mut().filter(|set| set.contains(fold.axes[0])).for_each(|set| *set = set.union(outer));
+                found
+                    .0
+                    .values_mut()
+                    .filter(|set| set.contains(fold.axes[0]))
+                    .for_each(|set| *set = set.union(outer));
             }
         }
         found

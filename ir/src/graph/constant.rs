@@ -30,9 +30,12 @@ impl Constant {
     /// constants of `graph`. Elements that it does not store are zero.
     pub fn derive(graph: &Graph, compute: Compute) -> Option<Self> {
         let target = &graph.values[compute.stores[0].target];
-        let inputs: Option<Vec<_>> = compute.inputs().map(|value| Some((value, graph.values[value].constant.clone()?))).collect();
+        let inputs: Option<Vec<_>> =
+            compute.inputs().map(|value| Some((value, graph.values[value].constant.clone()?))).collect();
         let inputs = inputs?;
-        let depth = inputs.iter().map(|(_, input)| if let Self::Derived(recipe) = input { recipe.depth + 1 } else { 1 });
+        let depth = inputs
+            .iter()
+            .map(|(_, input)| if let Self::Derived(recipe) = input { recipe.depth + 1 } else { 1 });
         let depth = depth.max().unwrap_or(1);
         let recipe = Recipe { compute, inputs, dtype: target.dtype, shape: target.fixed_shape()?, depth };
         let derived = Self::Derived(Arc::new(recipe));
@@ -47,7 +50,8 @@ impl Constant {
         };
         let mut memory = Memory::default();
         memory.tensors.extend(recipe.inputs.iter().map(|(value, input)| (*value, input.tensor())));
-        run_compute(&recipe.compute, &mut memory, |_| (recipe.dtype, recipe.shape.clone())).expect("it checks no index");
+        run_compute(&recipe.compute, &mut memory, |_| (recipe.dtype, recipe.shape.clone()))
+            .expect("it checks no index");
         memory.tensors.remove(&recipe.compute.stores[0].target).expect("it was just stored")
     }
 }

@@ -114,14 +114,28 @@ pub struct Loop {
 #[derive(Clone, Debug)]
 pub enum Op {
     Compute(Compute),
-    Concat { parts: Vec<Value>, axis: usize, output: Value },
+    Concat {
+        parts: Vec<Value>,
+        axis: usize,
+        output: Value,
+    },
     /// The `i64` positions of the least or greatest keys along the last axis, in order, as many
     /// as the output's last size. Ties keep their order, and NaN is above everything.
-    Sort { keys: Value, descending: bool, output: Value },
+    Sort {
+        keys: Value,
+        descending: bool,
+        output: Value,
+    },
     /// Defines a symbol as the one element of an `i64` tensor, which is not negative unless the symbol is signed.
-    Bind { value: Value, sym: Sym },
+    Bind {
+        value: Value,
+        sym: Sym,
+    },
     /// Fails the run unless all are at least zero.
-    Assert { holds: Vec<Expr>, failure: Failure },
+    Assert {
+        holds: Vec<Expr>,
+        failure: Failure,
+    },
     If(If),
     Loop(Loop),
 }
@@ -191,7 +205,8 @@ fn distinct(values: impl IntoIterator<Item = Value>) -> impl Iterator<Item = Val
 impl Compute {
     pub fn inputs(&self) -> impl Iterator<Item = Value> {
         let own = self.seed.map(|_| self.stores[0].target);
-        distinct(self.seed.into_iter().chain(self.reads().map(|(_, value, _)| value))).filter(move |&value| Some(value) != own)
+        distinct(self.seed.into_iter().chain(self.reads().map(|(_, value, _)| value)))
+            .filter(move |&value| Some(value) != own)
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = Value> {
@@ -200,7 +215,10 @@ impl Compute {
 
     /// Whether it uses no symbol.
     pub fn is_fixed(&self) -> bool {
-        !self.exprs().chain(self.extents.values()).any(|expr| expr.any(&mut |atom| matches!(atom, Atom::Sym(_))))
+        !self
+            .exprs()
+            .chain(self.extents.values())
+            .any(|expr| expr.any(&mut |atom| matches!(atom, Atom::Sym(_))))
     }
 
     /// Whether it can fail the run.
@@ -235,7 +253,9 @@ impl Node {
         match &self.op {
             Op::Compute(compute) => compute.inputs().collect(),
             Op::Concat { parts, .. } => parts.clone(),
-            Op::Sort { keys: value, .. } | Op::Bind { value, .. } | Op::If(If { cond: value, .. }) => vec![*value],
+            Op::Sort { keys: value, .. } | Op::Bind { value, .. } | Op::If(If { cond: value, .. }) => {
+                vec![*value]
+            }
             Op::Assert { .. } => Vec::new(),
             Op::Loop(repeat) => repeat.carried.iter().map(|carried| carried.init).collect(),
         }
@@ -295,7 +315,9 @@ impl Node {
                 }
             }
             Op::Concat { parts, .. } => parts.iter_mut().for_each(set),
-            Op::Sort { keys: value, .. } | Op::Bind { value, .. } | Op::If(If { cond: value, .. }) => set(value),
+            Op::Sort { keys: value, .. } | Op::Bind { value, .. } | Op::If(If { cond: value, .. }) => {
+                set(value)
+            }
             Op::Assert { .. } => {}
             Op::Loop(repeat) => repeat.carried.iter_mut().for_each(|carried| set(&mut carried.init)),
         }

@@ -29,7 +29,8 @@ impl<'a> Formulas<'a> {
         operands.chain(compute.stores.iter().map(|store| store.value)).for_each(|scalar| uses[scalar] += 1);
         let mut named = SecondaryMap::new();
         for (scalar, op) in compute.ops() {
-            named[scalar] = matches!(op, ScalarOp::Fold(_)) || (uses[scalar] > 1 && !matches!(op, ScalarOp::Const(_)));
+            named[scalar] =
+                matches!(op, ScalarOp::Fold(_)) || (uses[scalar] > 1 && !matches!(op, ScalarOp::Const(_)));
         }
         for expr in compute.exprs() {
             expr.visit(|atom| {
@@ -42,7 +43,9 @@ impl<'a> Formulas<'a> {
     }
 
     fn axes(&self, axes: &[Axis]) -> String {
-        join(axes.iter().map(|&axis| format!("{axis} < {}", self.graph.describe(&self.compute.extents[axis]))))
+        join(
+            axes.iter().map(|&axis| format!("{axis} < {}", self.graph.describe(&self.compute.extents[axis]))),
+        )
     }
 
     fn guards(&self, guards: &[Expr]) -> String {
@@ -55,7 +58,9 @@ impl<'a> Formulas<'a> {
 
     fn formula(&self, scalar: Scalar) -> String {
         let dtype = self.compute.dtype(scalar);
-        let call = |name: String, arguments: &[Scalar]| format!("{name}({})", join(arguments.iter().map(|&a| self.operand(a))));
+        let call = |name: String, arguments: &[Scalar]| {
+            format!("{name}({})", join(arguments.iter().map(|&a| self.operand(a))))
+        };
         match self.compute.op(scalar) {
             ScalarOp::Const(number) if dtype == DType::F64 => format!("{:?}", number.float()),
             ScalarOp::Const(number) if dtype.is_float() => format!("{:?}", number.float() as f32),
@@ -71,11 +76,17 @@ impl<'a> Formulas<'a> {
             ScalarOp::When { guards, then, otherwise } => {
                 format!("({}{} else {})", self.operand(*then), self.guards(guards), self.operand(*otherwise))
             }
-            ScalarOp::Checked { index, limit, .. } => format!("checked({} < {})", self.operand(*index), self.graph.describe(limit)),
+            ScalarOp::Checked { index, limit, .. } => {
+                format!("checked({} < {})", self.operand(*index), self.graph.describe(limit))
+            }
             ScalarOp::Fold(fold) => {
                 let name = match fold.kind {
-                    FoldKind::Arg { max, last } => format!("{}arg{}", if last { "last_" } else { "" }, if max { "max" } else { "min" }),
-                    FoldKind::Attention { zero_if_nan } => format!("attention{}", if zero_if_nan { "_or_zero" } else { "" }),
+                    FoldKind::Arg { max, last } => {
+                        format!("{}arg{}", if last { "last_" } else { "" }, if max { "max" } else { "min" })
+                    }
+                    FoldKind::Attention { zero_if_nan } => {
+                        format!("attention{}", if zero_if_nan { "_or_zero" } else { "" })
+                    }
                     kind => lowercase(kind),
                 };
                 call(format!("{name}[{}{}]", self.axes(&fold.axes), self.guards(&fold.guards)), &fold.terms)
@@ -96,7 +107,8 @@ impl Graph {
         }
         for store in &compute.stores {
             let (index, guards) = (self.describe_shape(&store.index), formulas.guards(&store.guards));
-            text += &format!("{indent}  {}{index} = {}{guards}\n", store.target, formulas.operand(store.value));
+            text +=
+                &format!("{indent}  {}{index} = {}{guards}\n", store.target, formulas.operand(store.value));
         }
         text
     }
@@ -114,18 +126,30 @@ impl Graph {
     fn print_node(&self, f: &mut impl Write, node: &Node, indent: &str) -> fmt::Result {
         if !node.sources.is_empty() {
             let sources = node.sources.iter().map(|&source| &self.sources[source]);
-            writeln!(f, "{indent}# {}", join(sources.map(|source| format!("{} {:?}", source.operator, source.name))))?;
+            writeln!(
+                f,
+                "{indent}# {}",
+                join(sources.map(|source| format!("{} {:?}", source.operator, source.name)))
+            )?;
         }
         let name = |sym| self.describe(&Expr::from(sym));
-        let defined = node.outputs().into_iter().map(|value| self.declare(value)).chain(node.symbols().into_iter().map(name));
+        let defined = node
+            .outputs()
+            .into_iter()
+            .map(|value| self.declare(value))
+            .chain(node.symbols().into_iter().map(name));
         let defined = join(defined);
         write!(f, "{indent}{defined}{}", if defined.is_empty() { "" } else { " = " })?;
         match &node.op {
             Op::Compute(compute) => f.write_str(&self.describe_compute(compute, indent)),
             Op::Concat { parts, axis, .. } => writeln!(f, "concat {} on axis {axis}", join(parts)),
-            Op::Sort { keys, descending, .. } => writeln!(f, "sort {keys}{}", if *descending { " descending" } else { "" }),
+            Op::Sort { keys, descending, .. } => {
+                writeln!(f, "sort {keys}{}", if *descending { " descending" } else { "" })
+            }
             Op::Bind { value, .. } => writeln!(f, "bind {value}"),
-            Op::Assert { holds, .. } => writeln!(f, "assert {}", join(holds.iter().map(|e| format!("{} >= 0", self.describe(e))))),
+            Op::Assert { holds, .. } => {
+                writeln!(f, "assert {}", join(holds.iter().map(|e| format!("{} >= 0", self.describe(e)))))
+            }
             Op::If(choice) => {
                 writeln!(f, "if {}", choice.cond)?;
                 self.print_region(f, &choice.branches[0], indent)?;
@@ -138,7 +162,10 @@ impl Graph {
                     let [init, next] = [&counter.init, &counter.next].map(|expr| self.describe(expr));
                     writeln!(f, "{indent}  {} = {init}, then {next}", name(counter.sym))?;
                 }
-                repeat.carried.iter().try_for_each(|c| writeln!(f, "{indent}  {} = {}", self.declare(c.param), c.init))?;
+                repeat
+                    .carried
+                    .iter()
+                    .try_for_each(|c| writeln!(f, "{indent}  {} = {}", self.declare(c.param), c.init))?;
                 self.print_region(f, &repeat.body, indent)
             }
         }
@@ -147,12 +174,19 @@ impl Graph {
 
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inputs.iter().try_for_each(|port| writeln!(f, "input {:?} {}", port.name, self.declare(port.value)))?;
-        let mut used: std::collections::BTreeSet<Value> = self.outputs.iter().map(|port| port.value).collect();
+        self.inputs
+            .iter()
+            .try_for_each(|port| writeln!(f, "input {:?} {}", port.name, self.declare(port.value)))?;
+        let mut used: std::collections::BTreeSet<Value> =
+            self.outputs.iter().map(|port| port.value).collect();
         walk(&self.nodes, &mut |node| {
-            used.extend(node.operands().iter().chain(node.regions().iter().flat_map(|region| &region.results)));
+            used.extend(
+                node.operands().iter().chain(node.regions().iter().flat_map(|region| &region.results)),
+            );
         });
-        used.into_iter().filter(|&value| self.is_constant(value)).try_for_each(|value| writeln!(f, "constant {}", self.declare(value)))?;
+        used.into_iter()
+            .filter(|&value| self.is_constant(value))
+            .try_for_each(|value| writeln!(f, "constant {}", self.declare(value)))?;
         self.nodes.iter().try_for_each(|node| self.print_node(f, node, ""))?;
         self.outputs.iter().try_for_each(|port| writeln!(f, "output {:?} {}", port.name, port.value))
     }

@@ -13,7 +13,8 @@ fn ensure(holds: bool, problem: impl FnOnce() -> String) -> Result {
 
 /// Checks that tensors and symbols are defined once and before their use, and that types and ranks agree.
 pub fn verify(graph: &Graph) -> Result {
-    let mut scope = Visible { graph, values: FxHashSet::default(), symbols: graph.seed.into_iter().collect() };
+    let mut scope =
+        Visible { graph, values: FxHashSet::default(), symbols: graph.seed.into_iter().collect() };
     for port in &graph.inputs {
         scope.symbols.extend(port.shape.iter().filter_map(Expr::as_sym));
         scope.define(port.value)?;
@@ -31,7 +32,9 @@ struct Visible<'a> {
 
 impl Visible<'_> {
     fn value(&self, value: Value) -> Result {
-        ensure(self.values.contains(&value) || self.graph.is_constant(value), || format!("{value} is not in scope"))
+        ensure(self.values.contains(&value) || self.graph.is_constant(value), || {
+            format!("{value} is not in scope")
+        })
     }
 
     fn exprs<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result {
@@ -48,24 +51,38 @@ impl Visible<'_> {
 
     fn alike(&self, a: Value, b: Value) -> Result {
         let (x, y) = (&self.graph.values[a], &self.graph.values[b]);
-        ensure(x.dtype == y.dtype && x.shape.len() == y.shape.len(), || format!("{a} and {b} differ in type or rank"))
+        ensure(x.dtype == y.dtype && x.shape.len() == y.shape.len(), || {
+            format!("{a} and {b} differ in type or rank")
+        })
     }
 
     fn region(mut self, region: &Region, targets: &[Value], at_end: Vec<&Expr>) -> Result {
         region.nodes.iter().try_for_each(|node| self.node(node))?;
         ensure(region.results.len() == targets.len(), || "a region has the wrong number of results".into())?;
-        region.results.iter().zip(targets).try_for_each(|(&result, &target)| self.value(result).and(self.alike(result, target)))?;
+        region
+            .results
+            .iter()
+            .zip(targets)
+            .try_for_each(|(&result, &target)| self.value(result).and(self.alike(result, target)))?;
         self.exprs(at_end)
     }
 
     fn node(&mut self, node: &Node) -> Result {
         node.operands().into_iter().try_for_each(|value| self.value(value))?;
         match &node.op {
-            Op::Compute(compute) => self.compute(compute).map_err(|e| format!("{e} in {}", self.graph.describe_compute(compute, "")))?,
-            Op::Concat { parts, output, .. } => parts.iter().try_for_each(|&part| self.alike(part, *output))?,
+            Op::Compute(compute) => self
+                .compute(compute)
+                .map_err(|e| format!("{e} in {}", self.graph.describe_compute(compute, "")))?,
+            Op::Concat { parts, output, .. } => {
+                parts.iter().try_for_each(|&part| self.alike(part, *output))?
+            }
             Op::If(choice) => {
                 for (side, branch) in choice.branches.iter().enumerate() {
-                    self.clone().region(branch, &choice.outputs, choice.sizes.iter().map(|(_, sizes)| &sizes[side]).collect())?;
+                    self.clone().region(
+                        branch,
+                        &choice.outputs,
+                        choice.sizes.iter().map(|(_, sizes)| &sizes[side]).collect(),
+                    )?;
                 }
             }
             Op::Loop(repeat) => {
@@ -73,8 +90,15 @@ impl Visible<'_> {
                 let mut inner = self.clone();
                 inner.symbols.extend(node.symbols());
                 inner.exprs([&repeat.condition])?;
-                repeat.carried.iter().try_for_each(|c| inner.define(c.param).and(self.alike(c.param, c.init)))?;
-                inner.region(&repeat.body, &node.outputs(), repeat.counters.iter().map(|counter| &counter.next).collect())?;
+                repeat
+                    .carried
+                    .iter()
+                    .try_for_each(|c| inner.define(c.param).and(self.alike(c.param, c.init)))?;
+                inner.region(
+                    &repeat.body,
+                    &node.outputs(),
+                    repeat.counters.iter().map(|counter| &counter.next).collect(),
+                )?;
             }
             Op::Sort { .. } | Op::Bind { .. } | Op::Assert { .. } => {}
         }
@@ -91,14 +115,18 @@ impl Visible<'_> {
         };
         let of = |scalar| compute.dtype(scalar);
         for (scalar, (op, dtype)) in &compute.scalars {
-            ensure(op.operands().iter().all(|&operand| operand < scalar), || format!("{scalar} comes before an operand"))?;
+            ensure(op.operands().iter().all(|&operand| operand < scalar), || {
+                format!("{scalar} comes before an operand")
+            })?;
             let dtype = *dtype;
             let typed = match op {
                 ScalarOp::Index(_) => dtype == DType::I64,
                 ScalarOp::Read(value, index) => element(*value, index, dtype),
                 ScalarOp::Unary(op, a) => of(*a) == dtype && op.accepts(dtype),
                 ScalarOp::Binary(op, a, b) => {
-                    of(*a) == of(*b) && op.accepts(of(*a)) && dtype == if op.compares() { DType::Bool } else { of(*a) }
+                    of(*a) == of(*b)
+                        && op.accepts(of(*a))
+                        && dtype == if op.compares() { DType::Bool } else { of(*a) }
                 }
                 ScalarOp::Select(cond, a, b) => (of(*cond), of(*a), of(*b)) == (DType::Bool, dtype, dtype),
                 ScalarOp::Bitcast(a) => of(*a).bytes() == dtype.bytes(),
@@ -111,8 +139,12 @@ impl Visible<'_> {
         }
         let (dependence, outer) = (compute.dependence(), AxisSet::of(compute.axes.iter().copied()));
         compute.stores.iter().try_for_each(|store| {
-            ensure(element(store.target, &store.index, of(store.value)), || format!("{} gets the wrong type or rank", store.target))?;
-            let used = dependence.of(store.value).union(dependence.of_exprs(store.index.iter().chain(&store.guards)));
+            ensure(element(store.target, &store.index, of(store.value)), || {
+                format!("{} gets the wrong type or rank", store.target)
+            })?;
+            let used = dependence
+                .of(store.value)
+                .union(dependence.of_exprs(store.index.iter().chain(&store.guards)));
             ensure(used.minus(outer).is_empty(), || format!("{} uses an axis outside its fold", store.target))
         })
     }

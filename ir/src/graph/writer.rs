@@ -66,7 +66,9 @@ impl<'a> Copier<'a> {
         let (mut op, dtype) = self.from.scalars[scalar].clone();
         match &mut op {
             ScalarOp::Fold(fold) => fold.axes = self.fold_axes(to, fold),
-            ScalarOp::State(axis) => *axis = self.axes[*axis].as_ref().and_then(Expr::as_axis).unwrap_or(*axis),
+            ScalarOp::State(axis) => {
+                *axis = self.axes[*axis].as_ref().and_then(Expr::as_axis).unwrap_or(*axis)
+            }
             _ => {}
         }
         op.exprs_mut().iter_mut().for_each(|expr| *expr = self.expr(to, expr, on_read));
@@ -201,7 +203,9 @@ impl Writer {
                 _ => return None,
             },
             ScalarOp::Select(_, a, b) if a == b => return Some(a),
-            ScalarOp::Select(cond, a, b) => return self.constant(cond).map(|cond| if cond.0 != 0 { a } else { b }),
+            ScalarOp::Select(cond, a, b) => {
+                return self.constant(cond).map(|cond| if cond.0 != 0 { a } else { b });
+            }
             ScalarOp::Cast(a) | ScalarOp::Bitcast(a) if of(a) == dtype => return Some(a),
             ScalarOp::Cast(a) => self.constant(a)?.cast(of(a), dtype),
             ScalarOp::Bitcast(a) => self.constant(a)?.bitcast(of(a), dtype),

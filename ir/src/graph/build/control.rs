@@ -31,14 +31,21 @@ impl Builder {
         }
         let cond = self.reshape(cond, &[])?;
         if then.results.len() != otherwise.results.len() {
-            return Err(BuildError(format!("has branches with {} and {} outputs", then.results.len(), otherwise.results.len())));
+            return Err(BuildError(format!(
+                "has branches with {} and {} outputs",
+                then.results.len(),
+                otherwise.results.len()
+            )));
         }
-        let inner: Vec<_> = branches.iter().flat_map(|branch| &branch.nodes).flat_map(|node| node.symbols()).collect();
+        let inner: Vec<_> =
+            branches.iter().flat_map(|branch| &branch.nodes).flat_map(|node| node.symbols()).collect();
         let (mut outputs, mut sizes) = (Vec::new(), Vec::new());
         for (&a, &b) in then.results.iter().zip(&otherwise.results) {
             if (self.dtype(a), self.rank(a)) != (self.dtype(b), self.rank(b)) {
                 let [a, b] = [a, b].map(|value| format!("{}{}", self.dtype(value), self.describe(value)));
-                return Err(BuildError(format!("has branches that give {a} and {b}, which differ in type or rank")));
+                return Err(BuildError(format!(
+                    "has branches that give {a} and {b}, which differ in type or rank"
+                )));
             }
             let mut shape = Vec::new();
             for pair in self.shape(a).into_iter().zip(self.shape(b)).map(<[Expr; 2]>::from) {

@@ -27,7 +27,8 @@ impl Builder {
         self.compute(&shape, |scope, index| {
             let position = flatten(index, &shape);
             let first = scope.index(&elements[0]);
-            (1..elements.len()).fold(first, |earlier, n| scope.when(vec![&position - n], scope.index(&elements[n]), earlier))
+            (1..elements.len())
+                .fold(first, |earlier, n| scope.when(vec![&position - n], scope.index(&elements[n]), earlier))
         })
     }
 
@@ -52,7 +53,10 @@ impl Builder {
         let limit = if self.graph.is_constant(value) { i64::MAX } else { CONSTANT_ELEMENTS };
         let count = self.count(value).as_const().filter(|&count| count <= limit && !dtype.is_float());
         let count = count.ok_or_else(|| {
-            BuildError(format!("needs a list of integers whose length is fixed, not {dtype}{}", self.describe(value)))
+            BuildError(format!(
+                "needs a list of integers whose length is fixed, not {dtype}{}",
+                self.describe(value)
+            ))
         })?;
         let mut elements = Vec::new();
         for position in 0..count as usize {
@@ -76,7 +80,9 @@ impl Builder {
             Some(Constant::Data(tensor)) if !tensor.dtype.is_float() && position < tensor.len() => {
                 Some(tensor.get(position).int().into())
             }
-            _ => self.regions.iter().rev().find_map(|region| region.known.get(&value))?.get(position)?.clone(),
+            _ => {
+                self.regions.iter().rev().find_map(|region| region.known.get(&value))?.get(position)?.clone()
+            }
         }
     }
 
@@ -85,7 +91,8 @@ impl Builder {
         let numbers: Option<Vec<i64>> = elements.iter().map(|element| element.as_ref()?.as_const()).collect();
         let info = &mut self.graph.values[value];
         if let (Some(numbers), Some(shape)) = (numbers, info.fixed_shape()) {
-            info.constant.get_or_insert_with(|| Constant::Data(Tensor::from_ints(info.dtype, &shape, numbers)));
+            info.constant
+                .get_or_insert_with(|| Constant::Data(Tensor::from_ints(info.dtype, &shape, numbers)));
             return true;
         }
         if elements.iter().any(Option::is_some) {
@@ -98,20 +105,30 @@ impl Builder {
     pub(super) fn work_out(&mut self, compute: &Compute) -> Result<bool> {
         let target = compute.stores[0].target;
         let info = &self.graph.values[target];
-        let (Some(count), Some(shape)) = (info.count().as_const(), info.fixed_shape()) else { return Ok(false) };
-        let steps = compute.extents.values().try_fold(1i64, |steps, extent| Some(steps.saturating_mul(extent.as_const()?.max(1))));
+        let (Some(count), Some(shape)) = (info.count().as_const(), info.fixed_shape()) else {
+            return Ok(false);
+        };
+        let steps = compute
+            .extents
+            .values()
+            .try_fold(1i64, |steps, extent| Some(steps.saturating_mul(extent.as_const()?.max(1))));
         if count > CONSTANT_ELEMENTS || steps.is_none_or(|steps| steps > CONSTANT_STEPS) {
             return Ok(false);
         }
-        let inputs: Option<_> = compute.inputs().map(|input| Some((input, self.as_constant(input)?))).collect();
+        let inputs: Option<_> =
+            compute.inputs().map(|input| Some((input, self.as_constant(input)?))).collect();
         if let (Some(tensors), true) = (inputs, compute.is_fixed()) {
             let mut memory = Memory { tensors, ..Memory::default() };
             // A failed check is left for the run to report, as a branch may never get there.
             let done = run_compute(compute, &mut memory, |_| (info.dtype, shape.clone())).is_ok();
-            self.graph.values[target].constant = memory.tensors.remove(&target).filter(|_| done).map(Constant::Data);
+            self.graph.values[target].constant =
+                memory.tensors.remove(&target).filter(|_| done).map(Constant::Data);
             return Ok(done);
         }
-        if !followed(info.dtype) || compute.seed.is_some() || steps.is_some_and(|steps| steps > SYMBOLIC_ELEMENTS) {
+        if !followed(info.dtype)
+            || compute.seed.is_some()
+            || steps.is_some_and(|steps| steps > SYMBOLIC_ELEMENTS)
+        {
             return Ok(false);
         }
         let element = |position: i64| {
@@ -126,19 +143,26 @@ impl Builder {
     /// Like [`Self::work_out`], for a concatenation.
     pub(super) fn work_out_concat(&mut self, parts: &[Value], axis: usize, output: Value) -> bool {
         let info = &self.graph.values[output];
-        let fixed = info.fixed_shape().filter(|shape| shape.iter().product::<usize>() <= CONSTANT_ELEMENTS as usize);
-        let runs: Option<Vec<usize>> =
-            parts.iter().map(|&part| Some(self.graph.values[part].fixed_shape()?[axis..].iter().product())).collect();
+        let fixed =
+            info.fixed_shape().filter(|shape| shape.iter().product::<usize>() <= CONSTANT_ELEMENTS as usize);
+        let runs: Option<Vec<usize>> = parts
+            .iter()
+            .map(|&part| Some(self.graph.values[part].fixed_shape()?[axis..].iter().product()))
+            .collect();
         let (Some(shape), Some(runs)) = (fixed, runs) else { return false };
         let origins = (0..shape[..axis].iter().product()).flat_map(|outer: usize| {
-            runs.iter().enumerate().flat_map(move |(part, &run)| (0..run).map(move |n| (part, outer * run + n)))
+            runs.iter()
+                .enumerate()
+                .flat_map(move |(part, &run)| (0..run).map(move |n| (part, outer * run + n)))
         });
         if let Some(tensors) = parts.iter().map(|&part| self.as_constant(part)).collect::<Option<Vec<_>>>() {
-            let joined = Tensor::from_numbers(info.dtype, &shape, origins.map(|(part, n)| tensors[part].get(n)));
+            let joined =
+                Tensor::from_numbers(info.dtype, &shape, origins.map(|(part, n)| tensors[part].get(n)));
             self.graph.values[output].constant = Some(Constant::Data(joined));
             return true;
         }
-        followed(info.dtype) && self.remember(output, origins.map(|(part, n)| self.known(parts[part], n)).collect())
+        followed(info.dtype)
+            && self.remember(output, origins.map(|(part, n)| self.known(parts[part], n)).collect())
     }
 }
 
@@ -182,7 +206,9 @@ impl Evaluation<'_> {
                 (Unary::Abs, a) => a.at_least(-&a),
                 (_, a) => -a,
             },
-            ScalarOp::Binary(op, a, b) => binary(*op, self.compute.dtype(*a), self.scalar(*a)?, self.scalar(*b)?)?,
+            ScalarOp::Binary(op, a, b) => {
+                binary(*op, self.compute.dtype(*a), self.scalar(*a)?, self.scalar(*b)?)?
+            }
             ScalarOp::Select(cond, a, b) => match self.scalar(*cond)? {
                 cond if cond == 0 => self.scalar(*b)?,
                 cond if cond == 1 => self.scalar(*a)?,
@@ -197,9 +223,9 @@ impl Evaluation<'_> {
                 let holds: Option<Expr> = guards.iter().map(|guard| Some(self.expr(guard)?.step())).product();
                 self.scalar(if holds?.as_const()? == 1 { *then } else { *otherwise })?
             }
-            ScalarOp::Checked { index, limit, .. } => {
-                self.scalar(*index).filter(|index| index.is_nonnegative() && (limit - 1 - index).is_nonnegative())?
-            }
+            ScalarOp::Checked { index, limit, .. } => self
+                .scalar(*index)
+                .filter(|index| index.is_nonnegative() && (limit - 1 - index).is_nonnegative())?,
             ScalarOp::Fold(fold) if fold.guards.is_empty() => {
                 let op = match fold.kind {
                     FoldKind::Sum => Binary::Add,
@@ -208,7 +234,8 @@ impl Evaluation<'_> {
                     FoldKind::Min => Binary::Min,
                     _ => return None,
                 };
-                let extents: Vec<Expr> = fold.axes.iter().map(|&axis| self.compute.extents[axis].clone()).collect();
+                let extents: Vec<Expr> =
+                    fold.axes.iter().map(|&axis| self.compute.extents[axis].clone()).collect();
                 let mut total = None;
                 for position in 0..extents.iter().product::<Expr>().as_const()? {
                     for (axis, at) in fold.axes.iter().zip(unflatten(&position.into(), &extents)) {
@@ -224,7 +251,8 @@ impl Evaluation<'_> {
             }
             _ => return None,
         };
-        let wrapped = value.as_const().map(|number| Number::from_int(number).cast(DType::I64, *dtype).int().into());
+        let wrapped =
+            value.as_const().map(|number| Number::from_int(number).cast(DType::I64, *dtype).int().into());
         Some(wrapped.unwrap_or(value)).filter(|value| value.size() <= SYMBOLIC_ATOMS)
     }
 }
@@ -234,7 +262,10 @@ fn binary(op: Binary, dtype: DType, a: Expr, b: Expr) -> Option<Expr> {
         return Some(op.apply(dtype, Number::from_int(a), Number::from_int(b)).int().into());
     }
     // Differences are compared, and must not wrap.
-    let modest = |e: &Expr| e.offset().unsigned_abs() < 1 << 61 && !e.any(&mut |atom| matches!(atom, Atom::Sym(sym) if sym.signed));
+    let modest = |e: &Expr| {
+        e.offset().unsigned_abs() < 1 << 61
+            && !e.any(&mut |atom| matches!(atom, Atom::Sym(sym) if sym.signed))
+    };
     let natural = a.is_nonnegative() && b.is_nonnegative();
     let exact = dtype != DType::I32 || (modest(&a) && modest(&b));
     Some(match op {

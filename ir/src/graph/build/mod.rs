@@ -11,7 +11,9 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 pub use term::{IntoTerm, Scope, Term};
 
-use super::{AxisSet, Compute, Constant, Failure, Graph, Node, Op, Source, SourceInfo, Store, Value, ValueInfo, Writer};
+use super::{
+    AxisSet, Compute, Constant, Failure, Graph, Node, Op, Source, SourceInfo, Store, Value, ValueInfo, Writer,
+};
 use crate::{DType, Expr, Sym, Tensor};
 
 /// Why a node cannot be built, as words that follow the node's name: "cannot multiply ...".
@@ -92,7 +94,11 @@ impl Builder {
 
     pub fn constant(&mut self, tensor: Tensor) -> Value {
         let shape = tensor.shape.iter().map(|&size| size.into()).collect();
-        self.graph.values.push(ValueInfo { dtype: tensor.dtype, shape, constant: Some(Constant::Data(tensor)) })
+        self.graph.values.push(ValueInfo {
+            dtype: tensor.dtype,
+            shape,
+            constant: Some(Constant::Data(tensor)),
+        })
     }
 
     /// The contents of a constant: one that was given, or a small one worked out from such.
@@ -121,7 +127,11 @@ impl Builder {
 
     /// Needs every expression to be at least zero. That is an error now if it can never be, and is
     /// checked when the model runs if it cannot be proved.
-    pub fn require(&mut self, holds: impl IntoIterator<Item = Expr>, message: impl FnOnce(&Graph) -> String) -> Result<()> {
+    pub fn require(
+        &mut self,
+        holds: impl IntoIterator<Item = Expr>,
+        message: impl FnOnce(&Graph) -> String,
+    ) -> Result<()> {
         let holds: Vec<Expr> = holds.into_iter().filter(|expr| !expr.is_nonnegative()).collect();
         if holds.is_empty() {
             return Ok(());
@@ -136,7 +146,12 @@ impl Builder {
     }
 
     /// [`Self::require`]s two sizes to be equal, and returns the simpler.
-    pub fn require_equal(&mut self, a: &Expr, b: &Expr, message: impl FnOnce(&Graph) -> String) -> Result<Expr> {
+    pub fn require_equal(
+        &mut self,
+        a: &Expr,
+        b: &Expr,
+        message: impl FnOnce(&Graph) -> String,
+    ) -> Result<Expr> {
         self.require([a - b, b - a], message)?;
         Ok(if b.size() < a.size() { b.clone() } else { a.clone() })
     }
@@ -151,26 +166,47 @@ impl Builder {
         /// Sizes that double in length with each node would otherwise exhaust memory.
         const MAX_ATOMS: usize = 2000;
         if shape.len() > Self::MAX_RANK {
-            return Err(BuildError(format!("has a tensor of rank {}, and the limit is {}", shape.len(), Self::MAX_RANK)));
+            return Err(BuildError(format!(
+                "has a tensor of rank {}, and the limit is {}",
+                shape.len(),
+                Self::MAX_RANK
+            )));
         }
         let terms = shape.iter().fold(1usize, |terms, size| terms.saturating_mul(size.terms().len() + 1));
         if terms > 1 << 16 || shape.iter().any(|size| size.size() > MAX_ATOMS) {
             return Err(BuildError("has a size too intricate to follow: pin the open dimensions".into()));
         }
-        self.require(shape.iter().cloned(), |graph| format!("has a negative size in {}", graph.describe_shape(shape)))?;
-        let fixed = shape.iter().filter_map(Expr::as_const).fold(8i64, |bytes, size| bytes.saturating_mul(size.max(1)));
+        self.require(shape.iter().cloned(), |graph| {
+            format!("has a negative size in {}", graph.describe_shape(shape))
+        })?;
+        let fixed = shape
+            .iter()
+            .filter_map(Expr::as_const)
+            .fold(8i64, |bytes, size| bytes.saturating_mul(size.max(1)));
         if fixed > Self::MAX_BYTES {
-            return Err(BuildError(format!("has a tensor too large for any memory: {}", self.graph.describe_shape(shape))));
+            return Err(BuildError(format!(
+                "has a tensor too large for any memory: {}",
+                self.graph.describe_shape(shape)
+            )));
         }
         Ok(())
     }
 
     /// A tensor of `shape`, from a formula for the element at an index.
-    pub fn compute(&mut self, shape: &[Expr], element: impl for<'a> FnOnce(Scope<'a>, &[Expr]) -> Term<'a>) -> Result<Value> {
+    pub fn compute(
+        &mut self,
+        shape: &[Expr],
+        element: impl for<'a> FnOnce(Scope<'a>, &[Expr]) -> Term<'a>,
+    ) -> Result<Value> {
         let target = self.placeholder(DType::F32, shape.to_vec())?;
         let compute = self.draft(shape, None, |scope, index| {
             let value = element(scope, index).scalar;
-            scope.draft.borrow_mut().writer.store(Store { target, index: index.to_vec(), guards: Vec::new(), value });
+            scope.draft.borrow_mut().writer.store(Store {
+                target,
+                index: index.to_vec(),
+                guards: Vec::new(),
+                value,
+            });
         })?;
         self.graph.values[target].dtype = compute.dtype(compute.stores[0].value);
         self.add_compute(compute)
@@ -180,14 +216,24 @@ impl Builder {
     ///
     /// `step` is given the copy, which it may read and must [`store`](Scope::store) to. At one index,
     /// all reads come before all stores. This covers scatters, scans, and anything else that is sequential.
-    pub fn update(&mut self, seed: Value, shape: &[Expr], step: impl for<'a> FnOnce(Scope<'a>, Value, &[Expr])) -> Result<Value> {
+    pub fn update(
+        &mut self,
+        seed: Value,
+        shape: &[Expr],
+        step: impl for<'a> FnOnce(Scope<'a>, Value, &[Expr]),
+    ) -> Result<Value> {
         self.check_shape(shape)?;
         let target = self.graph.add_value(self.dtype(seed), self.shape(seed));
         let compute = self.draft(shape, Some(seed), |scope, index| step(scope, target, index))?;
         self.add_compute(compute)
     }
 
-    fn draft(&mut self, shape: &[Expr], seed: Option<Value>, write: impl for<'a> FnOnce(Scope<'a>, &[Expr])) -> Result<Compute> {
+    fn draft(
+        &mut self,
+        shape: &[Expr],
+        seed: Option<Value>,
+        write: impl for<'a> FnOnce(Scope<'a>, &[Expr]),
+    ) -> Result<Compute> {
         let (writer, index) = Writer::over(shape.iter().cloned());
         let draft = RefCell::new(term::Draft { writer, error: None, checks: Vec::new() });
         write(Scope { graph: &self.graph, draft: &draft }, &index);
@@ -202,7 +248,10 @@ impl Builder {
         // A failed check reads element 0 instead, which must therefore exist.
         let points = shape.iter().map(|size| size.at_most(1)).product::<Expr>();
         for (limit, message) in draft.checks {
-            self.require([limit.at_most(1) - &points].into_iter().filter(|_| !(&limit - 1).is_nonnegative()), |_| message)?;
+            self.require(
+                [limit.at_most(1) - &points].into_iter().filter(|_| !(&limit - 1).is_nonnegative()),
+                |_| message,
+            )?;
         }
         Ok(draft.writer.finish(seed))
     }
@@ -221,9 +270,15 @@ impl Builder {
     }
 
     /// Applies a formula to the elements of tensors that are broadcast together.
-    pub fn zip<const N: usize>(&mut self, values: [Value; N], formula: impl for<'a> FnOnce([Term<'a>; N]) -> Term<'a>) -> Result<Value> {
+    pub fn zip<const N: usize>(
+        &mut self,
+        values: [Value; N],
+        formula: impl for<'a> FnOnce([Term<'a>; N]) -> Term<'a>,
+    ) -> Result<Value> {
         let shape = self.broadcast(&values.map(|value| self.shape(value)))?;
-        self.compute(&shape, |scope, index| formula(values.map(|value| scope.read_broadcast(value, index, &shape))))
+        self.compute(&shape, |scope, index| {
+            formula(values.map(|value| scope.read_broadcast(value, index, &shape)))
+        })
     }
 
     pub fn cast(&mut self, x: Value, dtype: DType) -> Result<Value> {

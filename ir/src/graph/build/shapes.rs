@@ -18,10 +18,14 @@ impl Builder {
         let rank = shapes.iter().map(Vec::len).max().unwrap_or(0);
         let mut full = vec![Expr::ONE; rank];
         for shape in shapes {
-            full[rank - shape.len()..].iter_mut().zip(shape).for_each(|(full, size)| *full = full.broadcast(size));
+            full[rank - shape.len()..]
+                .iter_mut()
+                .zip(shape)
+                .for_each(|(full, size)| *full = full.broadcast(size));
         }
         let sizes = shapes.iter().flat_map(|shape| shape.iter().zip(&full[rank - shape.len()..]));
-        let fits: Vec<Expr> = sizes.map(|(size, full)| size.equals(full).at_least(size.equals(1)) - 1).collect();
+        let fits: Vec<Expr> =
+            sizes.map(|(size, full)| size.equals(full).at_least(size.equals(1)) - 1).collect();
         self.require(fits, |graph| {
             let shapes: Vec<String> = shapes.iter().map(|shape| graph.describe_shape(shape)).collect();
             format!("cannot broadcast {}", shapes.join(" with "))
@@ -42,7 +46,11 @@ impl Builder {
     /// `x` repeated to fill exactly `shape`.
     pub fn expand(&mut self, x: Value, shape: &[Expr]) -> Result<Value> {
         self.require_broadcast(x, shape)?;
-        if self.shape(x) == shape { Ok(x) } else { self.compute(shape, |scope, index| scope.read_broadcast(x, index, shape)) }
+        if self.shape(x) == shape {
+            Ok(x)
+        } else {
+            self.compute(shape, |scope, index| scope.read_broadcast(x, index, shape))
+        }
     }
 
     /// The same elements in row-major order, as another shape.
@@ -56,7 +64,8 @@ impl Builder {
             format!("cannot reshape {} to {}", graph.describe_shape(&old), graph.describe_shape(shape))
         })?;
         let front = old.iter().zip(shape).take_while(|(a, b)| a == b).count();
-        let back = old[front..].iter().rev().zip(shape[front..].iter().rev()).take_while(|(a, b)| a == b).count();
+        let back =
+            old[front..].iter().rev().zip(shape[front..].iter().rev()).take_while(|(a, b)| a == b).count();
         let (changed, was) = (front..shape.len() - back, &old[front..old.len() - back]);
         self.compute(shape, |scope, index| {
             let middle = unflatten(&flatten(&index[changed.clone()], &shape[changed.clone()]), was);
@@ -67,11 +76,16 @@ impl Builder {
     /// Axis `a` of the result is axis `order[a]` of `x`.
     pub fn transpose(&mut self, x: Value, order: &[usize]) -> Result<Value> {
         let old = self.shape(x);
-        let inverse: Option<Vec<usize>> = (0..old.len()).map(|axis| order.iter().position(|&a| a == axis)).collect();
+        let inverse: Option<Vec<usize>> =
+            (0..old.len()).map(|axis| order.iter().position(|&a| a == axis)).collect();
         let inverse = inverse.filter(|_| order.len() == old.len());
-        let inverse = inverse.ok_or_else(|| BuildError(format!("cannot reorder the axes of {} as {order:?}", self.describe(x))))?;
+        let inverse = inverse.ok_or_else(|| {
+            BuildError(format!("cannot reorder the axes of {} as {order:?}", self.describe(x)))
+        })?;
         let shape: Vec<Expr> = order.iter().map(|&axis| old[axis].clone()).collect();
-        self.compute(&shape, |scope, index| scope.read(x, &inverse.iter().map(|&axis| index[axis].clone()).collect::<Vec<_>>()))
+        self.compute(&shape, |scope, index| {
+            scope.read(x, &inverse.iter().map(|&axis| index[axis].clone()).collect::<Vec<_>>())
+        })
     }
 
     /// `length` elements from `start` along one axis, which the caller keeps in range.
@@ -93,7 +107,9 @@ impl Builder {
                 return Err(BuildError(format!("mixes elements of types {dtype} and {}", self.dtype(part))));
             }
             let (own, first) = (self.shape(part), self.describe(parts[0]));
-            let problem = |graph: &super::Graph| format!("cannot join {first} and {} along axis {axis}", graph.describe_shape(&own));
+            let problem = |graph: &super::Graph| {
+                format!("cannot join {first} and {} along axis {axis}", graph.describe_shape(&own))
+            };
             self.require_equal(&own.len().into(), &shape.len().into(), problem)?;
             for (position, size) in own.iter().enumerate() {
                 shape[position] = match position == axis {
@@ -102,7 +118,8 @@ impl Builder {
                 };
             }
         }
-        let parts: Vec<Value> = parts.iter().copied().filter(|&part| self.graph.values[part].shape[axis] != 0).collect();
+        let parts: Vec<Value> =
+            parts.iter().copied().filter(|&part| self.graph.values[part].shape[axis] != 0).collect();
         match parts[..] {
             [] => self.fill(dtype, &shape, 0.0),
             [only] => Ok(only),

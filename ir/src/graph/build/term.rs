@@ -57,7 +57,13 @@ impl<'a> Scope<'a> {
         Term { scope: self, scalar: self.draft.borrow_mut().writer.push(op, dtype) }
     }
 
-    fn checked_push(self, valid: bool, op: ScalarOp, dtype: DType, problem: impl FnOnce() -> String) -> Term<'a> {
+    fn checked_push(
+        self,
+        valid: bool,
+        op: ScalarOp,
+        dtype: DType,
+        problem: impl FnOnce() -> String,
+    ) -> Term<'a> {
         if valid {
             return self.push(op, dtype);
         }
@@ -85,9 +91,18 @@ impl<'a> Scope<'a> {
     /// An element. The caller keeps `index` in range, by construction, by a guard or by [`Term::checked`].
     pub fn read(self, value: Value, index: &[Expr]) -> Term<'a> {
         let info = &self.graph.values[value];
-        self.checked_push(info.shape.len() == index.len(), ScalarOp::Read(value, index.to_vec()), info.dtype, || {
-            format!("needs a tensor of rank {}, not one of shape {}", index.len(), self.graph.describe_shape(&info.shape))
-        })
+        self.checked_push(
+            info.shape.len() == index.len(),
+            ScalarOp::Read(value, index.to_vec()),
+            info.dtype,
+            || {
+                format!(
+                    "needs a tensor of rank {}, not one of shape {}",
+                    index.len(),
+                    self.graph.describe_shape(&info.shape)
+                )
+            },
+        )
     }
 
     /// The element that broadcasting `value` to `shape` puts at `index`.
@@ -95,15 +110,24 @@ impl<'a> Scope<'a> {
     pub fn read_broadcast(self, value: Value, index: &[Expr], shape: &[Expr]) -> Term<'a> {
         let own = self.shape(value);
         let skipped = index.len().saturating_sub(own.len());
-        let positions = own.iter().zip(&index[skipped..]).zip(&shape[skipped..]).map(|((size, position), full)| {
-            if super::shapes::is_whole(size, full) { position.clone() } else { position * (size - 1).at_most(1) }
-        });
+        let positions =
+            own.iter().zip(&index[skipped..]).zip(&shape[skipped..]).map(|((size, position), full)| {
+                if super::shapes::is_whole(size, full) {
+                    position.clone()
+                } else {
+                    position * (size - 1).at_most(1)
+                }
+            });
         self.read(value, &positions.collect::<Vec<_>>())
     }
 
     /// Guards that hold where `index` lies inside `value`.
     pub fn inside(self, value: Value, index: &[Expr]) -> Vec<Expr> {
-        index.iter().zip(self.shape(value)).flat_map(|(position, size)| [position.clone(), size - 1 - position]).collect()
+        index
+            .iter()
+            .zip(self.shape(value))
+            .flat_map(|(position, size)| [position.clone(), size - 1 - position])
+            .collect()
     }
 
     /// `then` where all guards are at least zero. It is not evaluated elsewhere.
@@ -136,7 +160,12 @@ impl<'a> Scope<'a> {
     }
 
     /// Applies `next` to `init` for each step below `steps`, which it is also given.
-    pub fn iterate(self, steps: &Expr, init: Term<'a>, next: impl FnOnce(Term<'a>, &Expr) -> Term<'a>) -> Term<'a> {
+    pub fn iterate(
+        self,
+        steps: &Expr,
+        init: Term<'a>,
+        next: impl FnOnce(Term<'a>, &Expr) -> Term<'a>,
+    ) -> Term<'a> {
         let axis = self.draft.borrow_mut().writer.axis(steps.clone());
         let next = next(self.push(ScalarOp::State(axis), init.dtype()), &axis.into());
         self.fold(FoldKind::Iterate, &[axis.into()], Vec::new(), &[init, next])
@@ -146,7 +175,12 @@ impl<'a> Scope<'a> {
     pub fn store(self, target: Value, index: &[Expr], guards: Vec<Expr>, value: Term<'a>) {
         let old = self.read(target, index);
         old.pair(value, ScalarOp::Const(Number(0)));
-        self.draft.borrow_mut().writer.store(Store { target, index: index.to_vec(), guards, value: value.scalar });
+        self.draft.borrow_mut().writer.store(Store {
+            target,
+            index: index.to_vec(),
+            guards,
+            value: value.scalar,
+        });
     }
 }
 
@@ -196,9 +230,18 @@ impl<'a> Term<'a> {
         let other = other.into_term(self);
         let (a, b) = (self.dtype(), other.dtype());
         let result = if op.compares() { DType::Bool } else { a };
-        self.scope.checked_push(a == b && op.accepts(a), ScalarOp::Binary(op, self.scalar, other.scalar), result, || {
-            if a == b { format!("is not defined for elements of type {a}") } else { format!("mixes elements of types {a} and {b}") }
-        })
+        self.scope.checked_push(
+            a == b && op.accepts(a),
+            ScalarOp::Binary(op, self.scalar, other.scalar),
+            result,
+            || {
+                if a == b {
+                    format!("is not defined for elements of type {a}")
+                } else {
+                    format!("mixes elements of types {a} and {b}")
+                }
+            },
+        )
     }
 
     unary_methods! {
@@ -237,9 +280,10 @@ impl<'a> Term<'a> {
     /// `then` where this `Bool` is true. Both sides are evaluated.
     pub fn select(self, then: Self, otherwise: impl IntoTerm<'a>) -> Self {
         let (otherwise, own) = (otherwise.into_term(then), self.dtype());
-        let cond = self.scope.checked_push(own == DType::Bool, ScalarOp::Cast(self.scalar), DType::Bool, || {
-            format!("needs a condition of type bool, not {own}")
-        });
+        let cond =
+            self.scope.checked_push(own == DType::Bool, ScalarOp::Cast(self.scalar), DType::Bool, || {
+                format!("needs a condition of type bool, not {own}")
+            });
         then.pair(otherwise, ScalarOp::Select(cond.scalar, then.scalar, otherwise.scalar))
     }
 
@@ -251,7 +295,9 @@ impl<'a> Term<'a> {
     pub fn bitcast(self, dtype: DType) -> Self {
         let own = self.dtype();
         let valid = own.bytes() == dtype.bytes() && (own == dtype || ![own, dtype].contains(&DType::Bool));
-        self.scope.checked_push(valid, ScalarOp::Bitcast(self.scalar), dtype, || format!("cannot reinterpret {own} as {dtype}"))
+        self.scope.checked_push(valid, ScalarOp::Bitcast(self.scalar), dtype, || {
+            format!("cannot reinterpret {own} as {dtype}")
+        })
     }
 
     /// The value as an index that the caller knows to be in range, or guards.

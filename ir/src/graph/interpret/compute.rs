@@ -59,7 +59,9 @@ impl Positions {
     fn combine(&self, other: &Self, points: usize, f: impl Fn(i64, i64) -> i64) -> Self {
         match (self, other) {
             (&Self::Linear(a, 0), &Self::Linear(b, 0)) => Self::Linear(f(a, b), 0),
-            _ => Self::Listed((0..points).map(|point| Number::from_int(f(self.at(point), other.at(point)))).collect()),
+            _ => Self::Listed(
+                (0..points).map(|point| Number::from_int(f(self.at(point), other.at(point)))).collect(),
+            ),
         }
     }
 
@@ -72,7 +74,8 @@ impl Positions {
 
     fn times(&self, other: &Self, points: usize) -> Self {
         match (self, other) {
-            (&Self::Linear(a, step), &Self::Linear(by, 0)) | (&Self::Linear(by, 0), &Self::Linear(a, step)) => {
+            (&Self::Linear(a, step), &Self::Linear(by, 0))
+            | (&Self::Linear(by, 0), &Self::Linear(a, step)) => {
                 Self::Linear(a.wrapping_mul(by), step.wrapping_mul(by))
             }
             _ => self.combine(other, points, i64::wrapping_mul),
@@ -179,10 +182,16 @@ impl Evaluator<'_> {
     fn store_row(&mut self) {
         let mut pending = Vec::new();
         for store in &self.compute.stores {
-            let number = self.targets.iter().position(|target| target.value == store.target).expect("it is a target");
+            let number =
+                self.targets.iter().position(|target| target.value == store.target).expect("it is a target");
             pending.extend(self.guarded(&store.guards, |this| {
                 let index: Vec<_> = store.index.iter().map(|position| this.expr(position)).collect();
-                (number, this.address(&index, &this.targets[number].shape), this.scalar(store.value), this.active.clone())
+                (
+                    number,
+                    this.address(&index, &this.targets[number].shape),
+                    this.scalar(store.value),
+                    this.active.clone(),
+                )
             }));
         }
         for (number, address, row, active) in pending {
@@ -236,7 +245,9 @@ impl Evaluator<'_> {
                         row if row.len() == 1 => Positions::Linear(row[0].int(), 0),
                         row => Positions::Listed(row),
                     },
-                    Atom::Call(func, args) => self.expr(&args.0).combine(&self.expr(&args.1), self.points, |a, b| func.apply(a, b)),
+                    Atom::Call(func, args) => {
+                        self.expr(&args.0).combine(&self.expr(&args.1), self.points, |a, b| func.apply(a, b))
+                    }
                 };
                 product = product.times(&factor, self.points);
             }
@@ -261,7 +272,8 @@ impl Evaluator<'_> {
 
     fn read(&mut self, value: Value, index: &[Expr], dtype: DType) -> Row {
         let index: Vec<_> = index.iter().map(|position| self.expr(position)).collect();
-        let (shape, bytes): (&[usize], &[u8]) = match self.targets.iter().find(|target| target.value == value) {
+        let (shape, bytes): (&[usize], &[u8]) = match self.targets.iter().find(|target| target.value == value)
+        {
             Some(target) => (&target.shape, &target.bytes),
             None => (&self.memory.tensors[&value].shape, &self.memory.tensors[&value].bytes),
         };
@@ -300,7 +312,9 @@ impl Evaluator<'_> {
                 self.each(|point| at(if at(&cond, point).0 != 0 { &a } else { &b }, point))
             }
             ScalarOp::Cast(a) => self.scalar(*a).iter().map(|x| x.cast(compute.dtype(*a), dtype)).collect(),
-            ScalarOp::Bitcast(a) => self.scalar(*a).iter().map(|x| x.bitcast(compute.dtype(*a), dtype)).collect(),
+            ScalarOp::Bitcast(a) => {
+                self.scalar(*a).iter().map(|x| x.bitcast(compute.dtype(*a), dtype)).collect()
+            }
             ScalarOp::When { guards, then, otherwise } => {
                 let otherwise = self.scalar(*otherwise);
                 let merged = self.guarded(guards, |this| {
@@ -331,7 +345,8 @@ impl Evaluator<'_> {
         let (own, kept) = (AxisSet::of(fold.axes.iter().copied()), self.evaluated.len());
         self.for_each_point(&fold.axes, &mut |this| {
             this.guarded(&fold.guards, |this| {
-                let (first, last) = (this.scalar(fold.terms[0]), this.scalar(fold.terms[fold.terms.len() - 1]));
+                let (first, last) =
+                    (this.scalar(fold.terms[0]), this.scalar(fold.terms[fold.terms.len() - 1]));
                 let step = fold.axes.first().map_or(0, |&axis| this.axes[axis].0);
                 for point in (0..this.points).filter(|&point| this.is_active(point)) {
                     visit(point, at(&first, point), at(&last, point), step);
@@ -356,10 +371,13 @@ impl Evaluator<'_> {
                 let mut best: Vec<Option<Number>> = vec![None; self.points];
                 let holds = |op: Binary, a: Number, b: Number| op.apply(dtype, a, b).0 != 0;
                 let beats = |a: Number, b: Number| {
-                    (!holds(Binary::Eq, a, a) && holds(Binary::Eq, b, b)) || if max { holds(Binary::Lt, b, a) } else { holds(Binary::Lt, a, b) }
+                    (!holds(Binary::Eq, a, a) && holds(Binary::Eq, b, b))
+                        || if max { holds(Binary::Lt, b, a) } else { holds(Binary::Lt, a, b) }
                 };
                 self.for_each_term(fold, |point, term, _, step| {
-                    if best[point].is_none_or(|best| if last { !beats(best, term) } else { beats(term, best) }) {
+                    if best[point]
+                        .is_none_or(|best| if last { !beats(best, term) } else { beats(term, best) })
+                    {
                         (best[point], totals[point]) = (Some(term), Number::from_int(step));
                     }
                 });
@@ -367,12 +385,16 @@ impl Evaluator<'_> {
             }
             FoldKind::Attention { zero_if_nan } => {
                 let mut terms = vec![Vec::new(); self.points];
-                self.for_each_term(fold, |point, score, value, _| terms[point].push((score.float(), value.float())));
+                self.for_each_term(fold, |point, score, value, _| {
+                    terms[point].push((score.float(), value.float()))
+                });
                 for (total, terms) in totals.iter_mut().zip(terms) {
                     let peak = terms.iter().fold(f64::NEG_INFINITY, |peak, term| peak.max(term.0));
                     let weighted = terms.iter().map(|&(score, value)| (libm::exp(score - peak), value));
-                    let (weight, sum) = weighted.fold((0.0, 0.0), |(weight, sum), (w, value)| (weight + w, sum + w * value));
-                    *total = Number::from_float(if weight > 0.0 || !zero_if_nan { sum / weight } else { 0.0 });
+                    let (weight, sum) =
+                        weighted.fold((0.0, 0.0), |(weight, sum), (w, value)| (weight + w, sum + w * value));
+                    *total =
+                        Number::from_float(if weight > 0.0 || !zero_if_nan { sum / weight } else { 0.0 });
                 }
             }
             FoldKind::Iterate => {
@@ -387,9 +409,14 @@ impl Evaluator<'_> {
             }
             _ => {
                 let op = fold.kind.combiner();
-                self.for_each_term(fold, |point, term, _, _| totals[point] = op.apply(wide, totals[point], term));
+                self.for_each_term(fold, |point, term, _, _| {
+                    totals[point] = op.apply(wide, totals[point], term)
+                });
             }
         }
-        totals.into_iter().map(|total| if dtype.is_float() { carried(dtype, total.float()) } else { total }).collect()
+        totals
+            .into_iter()
+            .map(|total| if dtype.is_float() { carried(dtype, total.float()) } else { total })
+            .collect()
     }
 }

@@ -41,17 +41,25 @@ impl<'a> Interpreter<'a> {
         let mut run = Self { graph, memory: Memory::default() };
         run.memory.symbols.extend(graph.seed.map(|sym| (sym, seed as i64)));
         if inputs.len() != graph.inputs.len() {
-            return Err(RunError(format!("the model has {} inputs, not {}", graph.inputs.len(), inputs.len())));
+            return Err(RunError(format!(
+                "the model has {} inputs, not {}",
+                graph.inputs.len(),
+                inputs.len()
+            )));
         }
         for (port, input) in graph.inputs.iter().zip(inputs) {
-            let mut fits = port.shape.len() == input.shape.len() && graph.values[port.value].dtype == input.dtype;
+            let mut fits =
+                port.shape.len() == input.shape.len() && graph.values[port.value].dtype == input.dtype;
             for (size, &given) in port.shape.iter().zip(&input.shape) {
                 size.as_sym().map(|sym| run.memory.symbols.entry(sym).or_insert(given as i64));
                 fits &= run.memory.size(size) == given as i64;
             }
             if !fits {
                 let (dtype, shape) = (graph.values[port.value].dtype, graph.describe_shape(&port.shape));
-                return Err(RunError(format!("input \"{}\" must be {dtype}{shape}, not {}{:?}", port.name, input.dtype, input.shape)));
+                return Err(RunError(format!(
+                    "input \"{}\" must be {dtype}{shape}, not {}{:?}",
+                    port.name, input.dtype, input.shape
+                )));
             }
             let shape = run.sizes(&graph.values[port.value].shape);
             run.memory.tensors.insert(port.value, Tensor { shape, ..input.clone() });
@@ -62,7 +70,8 @@ impl<'a> Interpreter<'a> {
 
     /// The outputs, each with its port's shape and its value's bytes.
     pub fn outputs(&self) -> Vec<Tensor> {
-        let output = |port: &super::Port| Some(Tensor { shape: self.sizes(&port.shape), ..self.value(port.value)? });
+        let output =
+            |port: &super::Port| Some(Tensor { shape: self.sizes(&port.shape), ..self.value(port.value)? });
         self.graph.outputs.iter().filter_map(output).collect()
     }
 
@@ -96,21 +105,26 @@ impl<'a> Interpreter<'a> {
             Op::Compute(compute) => {
                 self.set_all(compute.inputs().map(|input| (input, input)), Vec::new());
                 let info = |value: Value| &self.graph.values[value];
-                let types: FxHashMap<_, _> = compute.outputs().map(|v| (v, (info(v).dtype, self.sizes(&info(v).shape)))).collect();
+                let types: FxHashMap<_, _> =
+                    compute.outputs().map(|v| (v, (info(v).dtype, self.sizes(&info(v).shape)))).collect();
                 run_compute(compute, &mut self.memory, |target| types[&target].clone())?;
             }
             Op::Concat { parts, axis, output } => {
                 let shape = self.sizes(&self.graph.values[*output].shape);
-                let (parts, rows): (Vec<_>, usize) = (parts.iter().map(|&part| self.get(part)).collect(), shape[..*axis].iter().product());
+                let (parts, rows): (Vec<_>, usize) =
+                    (parts.iter().map(|&part| self.get(part)).collect(), shape[..*axis].iter().product());
                 let mut bytes = Vec::new();
                 for (row, part) in (0..rows).flat_map(|row| parts.iter().map(move |part| (row, part))) {
                     let run = part.bytes.len() / rows;
                     bytes.extend_from_slice(&part.bytes[row * run..][..run]);
                 }
-                self.memory.tensors.insert(*output, Tensor { dtype: parts[0].dtype, shape, bytes: bytes.into() });
+                self.memory
+                    .tensors
+                    .insert(*output, Tensor { dtype: parts[0].dtype, shape, bytes: bytes.into() });
             }
             Op::Sort { keys, descending, output } => {
-                let sorted = sort(&self.get(*keys), *descending, &self.sizes(&self.graph.values[*output].shape));
+                let sorted =
+                    sort(&self.get(*keys), *descending, &self.sizes(&self.graph.values[*output].shape));
                 self.memory.tensors.insert(*output, sorted);
             }
             Op::Bind { value, sym } => _ = self.memory.symbols.insert(*sym, self.get(*value).get(0).int()),
@@ -128,7 +142,10 @@ impl<'a> Interpreter<'a> {
             }
             Op::Loop(repeat) => {
                 let (carried, counters) = (&repeat.carried, &repeat.counters);
-                self.set_all(carried.iter().map(|c| (c.param, c.init)), counters.iter().map(|c| (c.sym, &c.init)).collect());
+                self.set_all(
+                    carried.iter().map(|c| (c.param, c.init)),
+                    counters.iter().map(|c| (c.sym, &c.init)).collect(),
+                );
                 while self.memory.size(&repeat.condition) >= 0 {
                     self.nodes(&repeat.body.nodes)?;
                     let next = carried.iter().map(|c| c.param).zip(repeat.body.results.iter().copied());
