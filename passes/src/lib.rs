@@ -1,5 +1,6 @@
 //! The passes of olc. **Internal:** use the `olc` crate, which is stable.
 
+pub mod generate;
 mod legalise;
 
 pub use legalise::legalise;

@@ -1,0 +1,3 @@
+//! The generators that write kernel IR.
+
+pub mod math;
