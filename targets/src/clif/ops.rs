@@ -1,0 +1,219 @@
+//! Translates the operations that define a value to CLIF.
+
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
+use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, types};
+use olc_ir::kernel::{Binary, Cond, Dot, Elem, Op, Type, Unary, Value};
+
+use super::translate::{Binding, Translator, clif_type};
+use crate::error::{Error, Result};
+use crate::image::{External, Symbol};
+
+impl Translator<'_> {
+    pub fn op(&mut self, op: &Op, ty: Type) -> Result<clif::Value> {
+        let output = clif_type(ty);
+        let args: Vec<clif::Value> = match *op {
+            Op::Binary(shift @ (Binary::Shl | Binary::Shr | Binary::UShr), a, count) if ty.is_vector() => {
+                let (a, count) = (self.get(a)?, self.uniform_count(count)?);
+                return self.integer_binary(shift, a, count);
+            }
+            _ => self.get_all(&op.operands())?,
+        };
+        Ok(match (op, &args[..]) {
+            (&Op::Const(bits), _) if ty.is_vector() => self.vector(ty, |_| bits),
+            (&Op::Const(bits), _) => match ty.elem {
+                Elem::F32 => self.ins().f32const(Ieee32::with_bits(bits as u32)),
+                Elem::F64 => self.ins().f64const(Ieee64::with_bits(bits)),
+                _ => self.ins().iconst(output, bits as i64),
+            },
+            (Op::Lanes(lanes), _) => self.vector(ty, |lane| lanes[lane]),
+            (&Op::Unary(op, _), &[a]) => self.unary(op, a, ty)?,
+            (&Op::Binary(op, ..), &[a, b]) if ty.elem.is_float() => self.float_binary(op, a, b)?,
+            (&Op::Binary(op, ..), &[a, b]) => self.integer_binary(op, a, b)?,
+            (Op::Dot(Dot::Words, ..), &[sum, a, b]) => {
+                let [a, b] = [a, b].map(|x| self.cast(x, types::I16X8));
+                let [low_a, low_b] = [a, b].map(|x| self.ins().swiden_low(x));
+                let [high_a, high_b] = [a, b].map(|x| self.ins().swiden_high(x));
+                let (low, high) = (self.ins().imul(low_a, low_b), self.ins().imul(high_a, high_b));
+                let pairs = self.ins().iadd_pairwise(low, high);
+                self.ins().iadd(sum, pairs)
+            }
+            (&Op::Compare(cond, ..), &[a, b]) => self.compare(cond, a, b),
+            (Op::Select(..), &[cond, a, b]) => self.select(cond, a, b),
+            (Op::Convert(_), &[a]) => self.convert(a, output),
+            (Op::Bitcast(_), &[a]) => self.cast(a, output),
+            (Op::Splat(_), &[a]) if ty.elem == Elem::Bool => {
+                let lane = self.ins().bmask(output.lane_type(), a);
+                self.ins().splat(output, lane)
+            }
+            (Op::Splat(_), &[a]) => self.ins().splat(output, a),
+            (&Op::Extract(_, lane), &[a]) => {
+                let lane = self.ins().extractlane(a, lane);
+                if ty.elem == Elem::Bool { self.ins().icmp_imm_s(IntCC::NotEqual, lane, 0) } else { lane }
+            }
+            (&Op::Insert(.., lane), &[vector, scalar]) => self.ins().insertlane(vector, scalar, lane),
+            (Op::Shuffle(.., lanes), &[a, b]) => {
+                let size = 16 / ty.lanes;
+                let bytes = lanes.iter().flat_map(|&lane| lane * size..(lane + 1) * size).collect();
+                self.shuffle_bytes([a, b], bytes, output)
+            }
+            (Op::MaskBits(_), &[mask]) => self.ins().vhigh_bits(types::I32, mask),
+            (Op::FirstLanes(_), &[count]) => {
+                let numbers =
+                    self.vector(Type::I32.with_lanes(4), |word| word as u64 * u64::from(ty.lanes) / 4);
+                let count = self.ins().ireduce(types::I32, count);
+                let count = self.ins().splat(types::I32X4, count);
+                let mask = self.ins().icmp(IntCC::SignedLessThan, numbers, count);
+                self.cast(mask, output)
+            }
+            (&Op::Load(access), _) => self.load(access, ty)?,
+            (&Op::LoadSplat(access), _) => {
+                let scalar = self.load(access, ty.with_lanes(1))?;
+                if ty.is_vector() { self.ins().splat(output, scalar) } else { scalar }
+            }
+            (&Op::Libm(function, _), _) => {
+                self.call_out(Symbol::External(External::Libm(function)), &args, Type::F64, ty)
+            }
+            (&Op::StackAddress(slot), _) => self.stack_address(slot),
+            (&Op::DataAddress(id), _) => self.address_of(Symbol::Data(id)),
+            (Op::WeightsAddress, _) => {
+                let pointer = self.address_of(Symbol::External(External::WeightsPointer));
+                self.ins().load(types::I64, MemFlagsData::trusted().with_readonly(), pointer, 0)
+            }
+            (Op::MissingFeature, _) => {
+                let cache = self.address_of(Symbol::External(External::FeatureCache));
+                self.call_out(Symbol::FeatureCheck, &[cache], Type::I64, ty)
+            }
+            _ => return Err(Error::not_legal(op)),
+        })
+    }
+
+    fn type_of(&self, value: clif::Value) -> clif::Type {
+        self.builder.func.dfg.value_type(value)
+    }
+
+    pub fn cast(&mut self, value: clif::Value, to: clif::Type) -> clif::Value {
+        if self.type_of(value) == to {
+            return value;
+        }
+        self.ins().bitcast(to, MemFlagsData::new().with_endianness(Endianness::Little), value)
+    }
+
+    pub fn shuffle_bytes(&mut self, from: [clif::Value; 2], bytes: Vec<u8>, to: clif::Type) -> clif::Value {
+        let [a, b] = from.map(|vector| self.cast(vector, types::I8X16));
+        let bytes = self.builder.func.dfg.immediates.push(bytes.into());
+        let shuffled = self.ins().shuffle(a, b, bytes);
+        self.cast(shuffled, to)
+    }
+
+    fn vector(&mut self, ty: Type, bits: impl Fn(usize) -> u64) -> clif::Value {
+        let lanes = usize::from(ty.lanes);
+        let lane = |lane| if ty.elem == Elem::Bool { bits(lane).wrapping_neg() } else { bits(lane) };
+        let bytes: Vec<u8> =
+            (0..lanes).flat_map(|i| lane(i).to_le_bytes().into_iter().take(16 / lanes)).collect();
+        let constant = self.builder.func.dfg.constants.insert(bytes.into());
+        self.ins().vconst(clif_type(ty), constant)
+    }
+
+    /// The scalar that CLIF shifts all lanes by.
+    fn uniform_count(&mut self, count: Value) -> Result<clif::Value> {
+        match self.values[count] {
+            Binding::Constant(&Op::Const(bits)) => Ok(self.ins().iconst(types::I32, bits as i64)),
+            _ => Err(Error::internal("a vector is shifted by a count that is not constant")),
+        }
+    }
+
+    fn unary(&mut self, op: Unary, a: clif::Value, ty: Type) -> Result<clif::Value> {
+        let ins = self.ins();
+        Ok(match op {
+            Unary::Neg if ty.elem.is_float() => ins.fneg(a),
+            Unary::Neg => ins.ineg(a),
+            Unary::Abs if ty.elem.is_float() => ins.fabs(a),
+            Unary::Abs => ins.iabs(a),
+            Unary::Not if ty == Type::BOOL => ins.icmp_imm_s(IntCC::Equal, a, 0),
+            Unary::Not => ins.bnot(a),
+            Unary::Sqrt => ins.sqrt(a),
+            Unary::Floor => ins.floor(a),
+            Unary::Ceil => ins.ceil(a),
+            Unary::Trunc => ins.trunc(a),
+            Unary::RoundEven => ins.nearest(a),
+            Unary::RoundF16 | Unary::RoundBF16 => return Err(Error::not_legal(op)),
+        })
+    }
+
+    fn float_binary(&mut self, op: Binary, a: clif::Value, b: clif::Value) -> Result<clif::Value> {
+        Ok(match op {
+            Binary::Add => self.ins().fadd(a, b),
+            Binary::Sub => self.ins().fsub(a, b),
+            Binary::Mul => self.ins().fmul(a, b),
+            Binary::Div => self.ins().fdiv(a, b),
+            Binary::Min | Binary::Max => {
+                let (low, high) = if op == Binary::Min { (a, b) } else { (b, a) };
+                let takes_a = self.compare(Cond::Lt, low, high);
+                self.select(takes_a, a, b)
+            }
+            _ => return Err(Error::not_legal(op)),
+        })
+    }
+
+    fn integer_binary(&mut self, op: Binary, a: clif::Value, b: clif::Value) -> Result<clif::Value> {
+        let ins = self.ins();
+        Ok(match op {
+            Binary::Add => ins.iadd(a, b),
+            Binary::Sub => ins.isub(a, b),
+            Binary::Mul => ins.imul(a, b),
+            Binary::Div => ins.sdiv(a, b),
+            Binary::Rem => ins.srem(a, b),
+            Binary::UDiv => ins.udiv(a, b),
+            Binary::URem => ins.urem(a, b),
+            Binary::Min => ins.smin(a, b),
+            Binary::Max => ins.smax(a, b),
+            Binary::And => ins.band(a, b),
+            Binary::Or => ins.bor(a, b),
+            Binary::Xor => ins.bxor(a, b),
+            Binary::Shl => ins.ishl(a, b),
+            Binary::Shr => ins.sshr(a, b),
+            Binary::UShr => ins.ushr(a, b),
+            Binary::Scale => return Err(Error::not_legal(op)),
+        })
+    }
+
+    fn compare(&mut self, cond: Cond, a: clif::Value, b: clif::Value) -> clif::Value {
+        let (integer, float) = match cond {
+            Cond::Eq => (IntCC::Equal, FloatCC::Equal),
+            Cond::Ne => (IntCC::NotEqual, FloatCC::NotEqual),
+            Cond::Lt => (IntCC::SignedLessThan, FloatCC::LessThan),
+            Cond::Le => (IntCC::SignedLessThanOrEqual, FloatCC::LessThanOrEqual),
+            Cond::ULt => (IntCC::UnsignedLessThan, FloatCC::LessThan),
+            Cond::ULe => (IntCC::UnsignedLessThanOrEqual, FloatCC::LessThanOrEqual),
+        };
+        match self.type_of(a).lane_type().is_float() {
+            true => self.ins().fcmp(float, a, b),
+            false => self.ins().icmp(integer, a, b),
+        }
+    }
+
+    fn select(&mut self, cond: clif::Value, a: clif::Value, b: clif::Value) -> clif::Value {
+        let ty = self.type_of(a);
+        if !ty.is_vector() {
+            return self.ins().select(cond, a, b);
+        }
+        let mask = self.cast(cond, ty);
+        self.ins().bitselect(mask, a, b)
+    }
+
+    fn convert(&mut self, a: clif::Value, to: clif::Type) -> clif::Value {
+        let from = self.type_of(a);
+        let widens = to.bits() > from.bits();
+        let ins = self.ins();
+        match (from.lane_type().is_float(), to.lane_type().is_float()) {
+            _ if from == to => a,
+            (false, false) if widens => ins.sextend(to, a),
+            (false, false) => ins.ireduce(to, a),
+            (false, true) => ins.fcvt_from_sint(to, a),
+            (true, false) => ins.fcvt_to_sint_sat(to, a),
+            (true, true) if widens => ins.fpromote(to, a),
+            (true, true) => ins.fdemote(to, a),
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! Translates a function's statements and control flow to CLIF.
+
+use std::mem::offset_of;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{
+    self as clif, AbiParam, BlockArg, ExtFuncData, ExternalName, FuncRef, GlobalValueData, InstBuilder,
+    MemFlagsData, Signature, StackSlotData, StackSlotKind, UserExternalName, types,
+};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContext};
+use olc_ir::kernel::{Block, Carried, Elem, FuncId, Function, Op, Program, StackSlot, Stmt, Type, Value};
+use rustc_hash::FxHashMap;
+
+use crate::error::{Error, Result};
+use crate::image::{ALIGNMENT, Symbol};
+
+/// The layout of `olc_executor`.
+#[repr(C)]
+struct Executor {
+    workers: u64,
+    run: u64,
+}
+
+/// Returns the function, and the symbols that its external names index.
+pub fn translate(
+    program: &Program,
+    function: &Function,
+    isa: &dyn TargetIsa,
+) -> Result<(clif::Function, Vec<Symbol>)> {
+    let convention = isa.default_call_conv();
+    let mut output =
+        clif::Function::with_name_signature(Default::default(), signature_of(function, convention));
+    let mut context = FunctionBuilderContext::new();
+    let mut translator = Translator {
+        program,
+        function,
+        convention,
+        builder: FunctionBuilder::new(&mut output, &mut context),
+        values: SecondaryMap::new(),
+        slots: PrimaryMap::new(),
+        symbols: Vec::new(),
+        callees: FxHashMap::default(),
+    };
+    translator.body()?;
+    let Translator { mut builder, symbols, .. } = translator;
+    builder.seal_all_blocks();
+    builder.finalize(isa.frontend_config());
+    Ok((output, symbols))
+}
+
+/// A scalar `Bool` is a byte that holds 0 or 1. A mask has all bits of a lane equal.
+pub fn clif_type(ty: Type) -> clif::Type {
+    let lane = match (ty.elem, ty.lanes) {
+        (Elem::Bool, 1) => types::I8,
+        (Elem::Bool, 2) | (Elem::I64, _) => types::I64,
+        (Elem::Bool | Elem::I32, _) => types::I32,
+        (Elem::F32, _) => types::F32,
+        (Elem::F64, _) => types::F64,
+    };
+    lane.by(ty.lanes.into()).unwrap_or(types::INVALID)
+}
+
+fn signature(params: &[Type], result: Option<Type>, call_conv: CallConv) -> Signature {
+    let abi = |&ty| AbiParam::new(clif_type(ty));
+    Signature {
+        params: params.iter().map(abi).collect(),
+        returns: result.iter().map(abi).collect(),
+        call_conv,
+    }
+}
+
+fn signature_of(function: &Function, convention: CallConv) -> Signature {
+    let params: Vec<_> = function.params.iter().map(|&param| function.types[param]).collect();
+    signature(&params, function.result, convention)
+}
+
+#[derive(Clone, Copy, Default)]
+pub enum Binding<'a> {
+    #[default]
+    Unknown,
+    Computed(clif::Value),
+    /// A constant, which is made again at each use so that it holds no register between them.
+    Constant(&'a Op),
+}
+
+pub struct Translator<'a> {
+    program: &'a Program,
+    pub function: &'a Function,
+    convention: CallConv,
+    pub builder: FunctionBuilder<'a>,
+    pub values: SecondaryMap<Value, Binding<'a>>,
+    slots: PrimaryMap<StackSlot, clif::StackSlot>,
+    symbols: Vec<Symbol>,
+    callees: FxHashMap<Symbol, FuncRef>,
+}
+
+/// What a block yields, or `None` if control never reaches its end.
+type Yields = Option<Vec<BlockArg>>;
+
+impl<'a> Translator<'a> {
+    pub fn ins(&mut self) -> FuncInstBuilder<'_, 'a> {
+        self.builder.ins()
+    }
+
+    pub fn get(&mut self, value: Value) -> Result<clif::Value> {
+        match self.values[value] {
+            Binding::Computed(computed) => Ok(computed),
+            Binding::Constant(op) => self.op(op, self.function.types[value]),
+            Binding::Unknown => Err(Error::Internal(format!("{value} is used before it is defined"))),
+        }
+    }
+
+    pub fn get_all<T: From<clif::Value>>(&mut self, values: &[Value]) -> Result<Vec<T>> {
+        values.iter().map(|&value| self.get(value).map(T::from)).collect()
+    }
+
+    fn body(&mut self) -> Result<()> {
+        // Cranelift aligns frames to 16 bytes only, so each slot has room to be aligned further.
+        for &bytes in self.function.stack.values() {
+            let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes + ALIGNMENT as u32, 4);
+            self.slots.push(self.builder.create_sized_stack_slot(slot));
+        }
+        let entry = self.block_with(&self.function.params);
+        self.builder.switch_to_block(entry);
+        if self.block(&self.function.body)?.is_some() {
+            self.ins().return_(&[]);
+        }
+        Ok(())
+    }
+
+    pub fn stack_address(&mut self, slot: StackSlot) -> clif::Value {
+        let slot = self.slots[slot];
+        let beyond = self.ins().stack_addr(types::I64, slot, ALIGNMENT as i32 - 1);
+        self.ins().band_imm_s(beyond, -(ALIGNMENT as i64))
+    }
+
+    fn name(&mut self, symbol: Symbol) -> ExternalName {
+        let name = UserExternalName::new(0, self.symbols.len() as u32);
+        self.symbols.push(symbol);
+        ExternalName::User(self.builder.func.declare_imported_user_function(name))
+    }
+
+    pub fn address_of(&mut self, symbol: Symbol) -> clif::Value {
+        let name = self.name(symbol);
+        let data = GlobalValueData::Symbol { name, offset: 0.into(), colocated: true, tls: false };
+        let global = self.builder.create_global_value(data);
+        self.ins().symbol_value(types::I64, global)
+    }
+
+    fn callee(&mut self, symbol: Symbol, signature: Signature) -> FuncRef {
+        if let Some(&callee) = self.callees.get(&symbol) {
+            return callee;
+        }
+        let (name, signature) = (self.name(symbol), self.builder.import_signature(signature));
+        let data = ExtFuncData { name, signature, colocated: true, patchable: false };
+        let callee = self.builder.import_function(data);
+        self.callees.insert(symbol, callee);
+        callee
+    }
+
+    /// Calls a function that is not part of the program, and whose parameters all have one type.
+    pub fn call_out(
+        &mut self,
+        symbol: Symbol,
+        args: &[clif::Value],
+        param: Type,
+        result: Type,
+    ) -> clif::Value {
+        let signature = signature(&vec![param; args.len()], Some(result), self.convention);
+        let callee = self.callee(symbol, signature);
+        let call = self.ins().call(callee, args);
+        self.builder.inst_results(call)[0]
+    }
+
+    fn function_ref(&mut self, id: FuncId) -> FuncRef {
+        self.callee(Symbol::Function(id), signature_of(&self.program.functions[id], self.convention))
+    }
+
+    /// A new block whose parameters are the given values.
+    fn block_with(&mut self, params: &[Value]) -> clif::Block {
+        let block = self.builder.create_block();
+        for &param in params {
+            let ty = clif_type(self.function.types[param]);
+            self.values[param] = Binding::Computed(self.builder.append_block_param(block, ty));
+        }
+        block
+    }
+
+    fn block(&mut self, block: &'a Block) -> Result<Yields> {
+        for stmt in &block.stmts {
+            if !self.stmt(stmt)? {
+                return Ok(None);
+            }
+        }
+        self.get_all(&block.yields).map(Some)
+    }
+
+    /// Returns whether control can reach the next statement.
+    fn stmt(&mut self, stmt: &'a Stmt) -> Result<bool> {
+        match *stmt {
+            Stmt::Let(value, ref op @ (Op::Const(_) | Op::Lanes(_) | Op::DataAddress(_))) => {
+                self.values[value] = Binding::Constant(op);
+            }
+            Stmt::Let(value, ref op) => {
+                self.values[value] = Binding::Computed(self.op(op, self.function.types[value])?);
+            }
+            Stmt::Store(access, value) => self.store(access, value)?,
+            Stmt::Prefetch { .. } => return Err(Error::not_legal(stmt)),
+            Stmt::For { index, start, end, step, ref carried, ref body } => {
+                self.for_loop(index, [start, end], step, carried, body)?;
+            }
+            Stmt::Repeat { ref carried, ref body, again } => return self.repeat(carried, body, again),
+            Stmt::If { cond, ref then, ref otherwise, ref results } => {
+                return self.branch(cond, [then, otherwise], results);
+            }
+            Stmt::Call { callee, ref args, result } => {
+                let (callee, args) = (self.function_ref(callee), self.get_all(args)?);
+                let call = self.ins().call(callee, &args);
+                if let Some(result) = result {
+                    self.values[result] = Binding::Computed(self.builder.inst_results(call)[0]);
+                }
+            }
+            Stmt::Parallel { executor, tasks, task, closure } => {
+                let task = self.function_ref(task);
+                let task = self.ins().func_addr(types::I64, task);
+                let args = [self.get(executor)?, self.get(tasks)?, task, self.get(closure)?];
+                let offset = offset_of!(Executor, run) as i32;
+                let run = self.ins().load(types::I64, MemFlagsData::trusted(), args[0], offset);
+                let signature =
+                    self.builder.import_signature(signature(&[Type::I64; 4], None, self.convention));
+                self.ins().call_indirect(signature, run, &args);
+            }
+            Stmt::Return(value) => {
+                let values = self.get_all(value.as_slice())?;
+                self.ins().return_(&values);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn for_loop(
+        &mut self,
+        index: Value,
+        [start, end]: [Value; 2],
+        step: i32,
+        carried: &Carried,
+        body: &'a Block,
+    ) -> Result<()> {
+        let header = self.block_with(&[&carried.params[..], &[index]].concat());
+        let after = self.block_with(&carried.results);
+        let (inits, start) = (self.get_all(&carried.inits)?, self.get(start)?);
+        let test = |this: &mut Self, index: clif::Value, carried: Vec<BlockArg>| {
+            let end = this.get(end)?;
+            let enters = this.ins().icmp(IntCC::SignedLessThan, index, end);
+            this.ins().brif(enters, header, carried.iter().chain(&[index.into()]), after, &carried);
+            Ok::<_, Error>(())
+        };
+        test(self, start, inits)?;
+        self.builder.switch_to_block(header);
+        if let Some(yields) = self.block(body)? {
+            let index = self.get(index)?;
+            let next = self.ins().iadd_imm_s(index, i64::from(step));
+            test(self, next, yields)?;
+        }
+        self.builder.switch_to_block(after);
+        Ok(())
+    }
+
+    fn repeat(&mut self, carried: &Carried, body: &'a Block, again: Value) -> Result<bool> {
+        let (header, inits) = (self.block_with(&carried.params), self.get_all(&carried.inits)?);
+        self.ins().jump(header, &inits);
+        self.builder.switch_to_block(header);
+        let Some(yields) = self.block(body)? else { return Ok(false) };
+        let (after, again) = (self.block_with(&carried.results), self.get(again)?);
+        self.ins().brif(again, header, &yields, after, &yields);
+        self.builder.switch_to_block(after);
+        Ok(true)
+    }
+
+    fn branch(&mut self, cond: Value, arms: [&'a Block; 2], results: &[Value]) -> Result<bool> {
+        let after = self.block_with(results);
+        let is_empty = |arm: &Block| arm.stmts.is_empty() && arm.yields.is_empty();
+        let entries = arms.map(|arm| if is_empty(arm) { after } else { self.builder.create_block() });
+        let cond = self.get(cond)?;
+        self.ins().brif(cond, entries[0], &[], entries[1], &[]);
+        let mut continues = entries.contains(&after);
+        for (arm, entry) in arms.into_iter().zip(entries).filter(|&(_, entry)| entry != after) {
+            self.builder.switch_to_block(entry);
+            if arm.returns() && arm.stmts.iter().all(|stmt| stmt.blocks().next().is_none()) {
+                self.builder.set_cold_block(entry);
+            }
+            if let Some(yields) = self.block(arm)? {
+                self.ins().jump(after, &yields);
+                continues = true;
+            }
+        }
+        if continues {
+            self.builder.switch_to_block(after);
+        }
+        Ok(continues)
+    }
+}

@@ -1,0 +1,218 @@
+//! Emits an allocated function: its frame, its instructions and the jumps between its blocks.
+//!
+//! From the top, a frame holds the caller's `rbp`, saved registers, padding to 64 bytes, spills
+//! and stack slots.
+
+use iced_x86::Mnemonic::{
+    And, Dec, Kmovw, Lea, Mov, Nop, Pop, Push, Ret, Sub, Vgatherdps, Vmovaps, Vxorps, Vzeroupper,
+};
+use iced_x86::Register::{self, R11D, RBP, RIP, RSP};
+use regalloc2::{Allocation, PReg};
+use smallvec::SmallVec;
+
+use super::inst::{Arg, Base, BlockId, Body, Exit, GENERAL, Inst, MASK, Mem, VECTOR, general};
+use super::regalloc::{Allocated, CALLEE_SAVED, SPILL_UNIT, Step};
+use crate::Target;
+use crate::error::{Error, Result};
+use crate::image::Code;
+use crate::x86::assembler::{Assembler, Flag};
+use crate::x86::forms::Operand::{self, Imm, Reg};
+use crate::x86::forms::{Memory, WriteMask};
+
+/// A frame grows by at most this much between touches, so it cannot step over a guard page.
+const PAGE: i64 = 4096;
+
+pub fn emit(body: &Body, allocated: &Allocated, target: &Target) -> Result<Code> {
+    let mut emitter = Emitter {
+        body,
+        asm: Assembler::new(target.required()),
+        saved: CALLEE_SAVED
+            .into_iter()
+            .filter(|&register| allocated.used.contains(general(register)))
+            .collect(),
+        frame_bytes: i64::from(body.slot_bytes) + allocated.spill_bytes.next_multiple_of(64) as i64,
+    };
+    emitter.prologue()?;
+    emitter.blocks(&allocated.blocks)?;
+    Ok(emitter.asm.finish(&body.pool))
+}
+
+struct Emitter<'a> {
+    body: &'a Body,
+    asm: Assembler,
+    saved: Vec<Register>,
+    frame_bytes: i64,
+}
+
+impl Emitter<'_> {
+    fn prologue(&mut self) -> Result<()> {
+        let asm = &mut self.asm;
+        asm.emit(Push, &[Reg(RBP)])?;
+        asm.emit(Mov, &[Reg(RBP), Reg(RSP)])?;
+        self.saved.iter().try_for_each(|&register| asm.emit(Push, &[Reg(register)]))?;
+        if self.frame_bytes == 0 {
+            return Ok(());
+        }
+        asm.emit(And, &[Reg(RSP), Imm(-64)])?;
+        if self.frame_bytes >= PAGE {
+            // Aligning may already have entered a new page.
+            let (again, touch) = (asm.label(), [Operand::Mem(Memory::at(RSP, -4, 4)), Reg(R11D)]);
+            asm.emit(Mov, &[Reg(R11D), Imm(self.frame_bytes / PAGE)])?;
+            asm.emit(Mov, &touch)?;
+            asm.bind(again);
+            asm.emit(Sub, &[Reg(RSP), Imm(PAGE)])?;
+            asm.emit(Mov, &touch)?;
+            asm.emit(Dec, &[Reg(R11D)])?;
+            asm.jump(Some(Flag::NotEqual), again);
+        }
+        asm.emit(Sub, &[Reg(RSP), Imm(self.frame_bytes % PAGE)])
+    }
+
+    fn epilogue(&mut self) -> Result<()> {
+        let asm = &mut self.asm;
+        asm.emit(Vzeroupper, &[])?;
+        if self.frame_bytes > 0 {
+            asm.emit(Lea, &[Reg(RSP), Operand::Mem(Memory::at(RBP, -8 * self.saved.len() as i32, 0))])?;
+        }
+        self.saved.iter().rev().chain(&[RBP]).try_for_each(|&register| asm.emit(Pop, &[Reg(register)]))?;
+        asm.emit(Ret, &[])
+    }
+
+    fn blocks(&mut self, steps: &[Vec<Step>]) -> Result<()> {
+        let blocks = &self.body.blocks;
+        // Every cycle holds a branch, so following empty blocks comes to an end.
+        let destination = |mut id: BlockId| {
+            while let ([], &Exit::Jump(next, _)) = (&steps[id][..], &blocks[id].exit) {
+                id = next;
+            }
+            id
+        };
+        let labels: Vec<_> = blocks.iter().map(|_| self.asm.label()).collect();
+        let mut order = (0..blocks.len()).filter(|&id| destination(id) == id).peekable();
+        while let Some(id) = order.next() {
+            if blocks[id].starts_innermost_loop {
+                self.asm.align_loop();
+            }
+            self.asm.bind(labels[id]);
+            for step in &steps[id] {
+                match *step {
+                    Step::Inst(inst, ref places) => self.inst(inst, places)?,
+                    Step::Move { from, to } => self.copy(from, to)?,
+                }
+            }
+            let next = order.peek().copied();
+            let last = match blocks[id].exit {
+                Exit::Return(_) => {
+                    self.epilogue()?;
+                    continue;
+                }
+                Exit::Jump(to, _) => destination(to),
+                Exit::Branch { flag, taken, otherwise } => {
+                    let (taken, otherwise) = (destination(taken), destination(otherwise));
+                    let (flag, taken, otherwise) = match next == Some(taken) {
+                        true => (flag.negated(), otherwise, taken),
+                        false => (flag, taken, otherwise),
+                    };
+                    self.asm.jump(Some(flag), labels[taken]);
+                    otherwise
+                }
+            };
+            if next != Some(last) {
+                self.asm.jump(None, labels[last]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the flags alone, since it may stand between a comparison and its reader.
+    fn copy(&mut self, from: Allocation, to: Allocation) -> Result<()> {
+        let register =
+            from.as_reg().or(to.as_reg()).ok_or_else(|| Error::internal("a move has no register"))?;
+        let (mnemonic, bytes) = match register.class() {
+            GENERAL => (Mov, 8),
+            VECTOR => (Vmovaps, self.body.vector_bytes),
+            MASK => (Kmovw, 2),
+        };
+        self.asm.emit(mnemonic, &[self.place(to, bytes), self.place(from, bytes)])
+    }
+
+    fn place(&self, place: Allocation, bytes: u8) -> Operand {
+        match place.as_stack() {
+            Some(slot) => Operand::Mem(Memory::at(
+                RSP,
+                self.body.slot_bytes + (slot.index() * SPILL_UNIT) as i32,
+                bytes,
+            )),
+            None => Reg(register(place, bytes)),
+        }
+    }
+
+    fn inst(&mut self, inst: &Inst, places: &[Allocation]) -> Result<()> {
+        let mut places = places.iter().copied();
+        let mut next = || places.next().unwrap_or(Allocation::none());
+        let mut operands = SmallVec::<[Operand; 4]>::new();
+        for arg in &inst.args {
+            match *arg {
+                Arg::Use(reg) | Arg::Anywhere(reg) | Arg::Def(reg) | Arg::EarlyDef(reg) => {
+                    operands.push(self.place(next(), reg.bytes));
+                }
+                Arg::Update { def, .. } => {
+                    next();
+                    operands.push(self.place(next(), def.bytes));
+                }
+                Arg::Same => operands.push(operands[0]),
+                Arg::Implicit(_) => _ = next(),
+                Arg::Mem(mem) => operands.push(Operand::Mem(memory(mem, &mut next))),
+                Arg::Imm(value) => operands.push(Imm(value)),
+            }
+        }
+        let mask = inst.mask.map(|mask| WriteMask { register: register(next(), 2), zeroing: mask.zeroing });
+        match (inst.mnemonic, &operands[..]) {
+            (Nop, _) => Ok(()),
+            (Vgatherdps, &[result, memory, Reg(scratch), mask]) => {
+                // Lanes that are off keep this zero. The gather clears its mask as it goes.
+                self.asm.emit(Vxorps, &[result; 3])?;
+                self.asm.emit(if scratch.is_k() { Kmovw } else { Vmovaps }, &[Reg(scratch), mask])?;
+                if scratch.is_k() {
+                    let mask = WriteMask { register: scratch, zeroing: false };
+                    self.asm.emit_masked(Vgatherdps, &[result, memory], Some(mask))
+                } else {
+                    self.asm.emit(Vgatherdps, &[result, memory, Reg(scratch)])
+                }
+            }
+            _ => self.asm.emit_masked(inst.mnemonic, &operands, mask),
+        }
+    }
+}
+
+fn memory(mem: Mem, next: &mut impl FnMut() -> Allocation) -> Memory {
+    const RETURN_ADDRESS_AND_RBP: i32 = 16;
+    let (base, offset) = match mem.base {
+        Base::Reg(_) => (register(next(), 8), mem.offset),
+        Base::Frame => (RSP, mem.offset),
+        Base::Arguments => (RBP, mem.offset + RETURN_ADDRESS_AND_RBP),
+        Base::Pool => (RIP, mem.offset),
+    };
+    let (index, scale) =
+        mem.index.map_or((Register::None, 1), |(index, scale)| (register(next(), index.bytes), scale));
+    Memory { base, index, scale, offset, bytes: mem.bytes, broadcast: mem.broadcast }
+}
+
+/// The name of the low `bytes` of a register.
+fn register(place: Allocation, bytes: u8) -> Register {
+    let register: PReg = place.as_reg().expect("the operand was constrained to a register");
+    let number = register.hw_enc() as u32;
+    let first = match (register.class(), bytes) {
+        // `ah` to `bh` lie between `bl` and `spl`.
+        (GENERAL, 1) if number >= 4 => Register::AH,
+        (GENERAL, 1) => Register::AL,
+        (GENERAL, 2) => Register::AX,
+        (GENERAL, 4) => Register::EAX,
+        (GENERAL, _) => Register::RAX,
+        (VECTOR, 16) => Register::XMM0,
+        (VECTOR, 32) => Register::YMM0,
+        (VECTOR, _) => Register::ZMM0,
+        (MASK, _) => Register::K0,
+    };
+    first + number
+}

@@ -1,0 +1,52 @@
+//! The function behind `Op::MissingFeature`, written by hand because CLIF has no CPUID.
+
+use iced_x86::Mnemonic::{Cmp, Cpuid, Dec, Inc, Mov, Not, Pop, Push, Ret, Test, Xgetbv};
+use iced_x86::Register::{EAX, ECX, R8D, R9D, RBX, RDI};
+
+use super::assembler::{Assembler, Flag};
+use super::features::{Feature, Query};
+use super::forms::Memory;
+use super::forms::Operand::{Imm, Mem, Reg};
+use crate::error::Result;
+use crate::image::Code;
+
+/// Assembles `uint32_t check(uint32_t *cache)`.
+///
+/// The cache starts as 0 and then holds the answer plus one. Threads that race store the same value.
+pub fn assemble(features: &[Feature]) -> Result<Code> {
+    let mut asm = Assembler::new(features);
+    let (answered, cached) = (asm.label(), asm.label());
+    let cache = Mem(Memory::at(RDI, 0, 4));
+    asm.emit(Mov, &[Reg(EAX), cache])?;
+    asm.emit(Cmp, &[Reg(EAX), Imm(0)])?;
+    asm.jump(Some(Flag::NotEqual), cached);
+
+    asm.emit(Push, &[Reg(RBX)])?;
+    asm.emit(Mov, &[Reg(R8D), Imm(1)])?;
+    for group in features.chunk_by(|a, b| a.query == b.query) {
+        let (instruction, eax, ecx) = match group[0].query {
+            Query::Cpuid { leaf, subleaf } => (Cpuid, leaf, subleaf),
+            Query::SavedState => (Xgetbv, 0, 0),
+        };
+        asm.emit(Mov, &[Reg(EAX), Imm(eax.into())])?;
+        asm.emit(Mov, &[Reg(ECX), Imm(ecx.into())])?;
+        asm.emit(instruction, &[])?;
+        for feature in group {
+            asm.emit(Inc, &[Reg(R8D)])?;
+            asm.emit(Mov, &[Reg(R9D), Reg(feature.register)])?;
+            asm.emit(Not, &[Reg(R9D)])?;
+            asm.emit(Test, &[Reg(R9D), Imm(feature.bits.into())])?;
+            asm.jump(Some(Flag::NotEqual), answered);
+        }
+    }
+    asm.emit(Mov, &[Reg(R8D), Imm(1)])?;
+    asm.bind(answered);
+    asm.emit(Pop, &[Reg(RBX)])?;
+    asm.emit(Mov, &[cache, Reg(R8D)])?;
+    asm.emit(Mov, &[Reg(EAX), Reg(R8D)])?;
+
+    asm.bind(cached);
+    asm.emit(Dec, &[Reg(EAX)])?;
+    asm.emit(Ret, &[])?;
+    Ok(asm.finish(&[]))
+}

@@ -1,0 +1,109 @@
+//! The optional parts of x86-64, and how to ask a processor for them.
+
+use iced_x86::{CpuidFeature as Id, Register};
+
+/// A question to the processor, which answers in `eax`, `ebx`, `ecx` and `edx`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Query {
+    Cpuid {
+        leaf: u32,
+        subleaf: u32,
+    },
+    /// `xgetbv`: the registers that the operating system saves.
+    SavedState,
+}
+
+/// Present if all of `bits` are set in one register of a query's answer.
+///
+/// Features are tested in order, up to the first that is missing. That makes each query valid:
+/// OSXSAVE comes before `xgetbv`, and every processor with AVX has leaf 7.
+#[derive(Clone, Copy, Debug)]
+pub struct Feature {
+    pub name: &'static str,
+    pub enables: Id,
+    pub query: Query,
+    pub register: Register,
+    pub bits: u32,
+}
+
+const fn cpuid(name: &'static str, enables: Id, leaf: (u32, u32), register: Register, bit: u32) -> Feature {
+    Feature { name, enables, query: Query::Cpuid { leaf: leaf.0, subleaf: leaf.1 }, register, bits: 1 << bit }
+}
+
+const fn saved_state(name: &'static str, bits: u32) -> Feature {
+    Feature { name, enables: Id::XSAVE, query: Query::SavedState, register: Register::EAX, bits }
+}
+
+pub const SSE42: &[Feature] = &[
+    cpuid("SSSE3", Id::SSSE3, (1, 0), Register::ECX, 9),
+    cpuid("SSE4.1", Id::SSE4_1, (1, 0), Register::ECX, 19),
+    cpuid("SSE4.2", Id::SSE4_2, (1, 0), Register::ECX, 20),
+];
+
+pub const AVX2: &[Feature] = &[
+    cpuid("AVX", Id::AVX, (1, 0), Register::ECX, 28),
+    cpuid("FMA", Id::FMA, (1, 0), Register::ECX, 12),
+    cpuid("F16C", Id::F16C, (1, 0), Register::ECX, 29),
+    cpuid("OSXSAVE", Id::XSAVE, (1, 0), Register::ECX, 27),
+    saved_state("AVX support in the operating system", 0b110),
+    cpuid("AVX2", Id::AVX2, (7, 0), Register::EBX, 5),
+    cpuid("BMI2", Id::BMI2, (7, 0), Register::EBX, 8),
+];
+
+pub const AVX_VNNI: &[Feature] = &[cpuid("AVX-VNNI", Id::AVX_VNNI, (7, 1), Register::EAX, 4)];
+
+pub const AVX512: &[Feature] = &[
+    cpuid("AVX-512F", Id::AVX512F, (7, 0), Register::EBX, 16),
+    cpuid("AVX-512DQ", Id::AVX512DQ, (7, 0), Register::EBX, 17),
+    cpuid("AVX-512BW", Id::AVX512BW, (7, 0), Register::EBX, 30),
+    cpuid("AVX-512VL", Id::AVX512VL, (7, 0), Register::EBX, 31),
+    saved_state("AVX-512 support in the operating system", 0b1110_0000),
+];
+
+pub const AVX512_VNNI: &[Feature] = &[cpuid("AVX-512 VNNI", Id::AVX512_VNNI, (7, 0), Register::ECX, 11)];
+
+pub const AVX512_BF16: &[Feature] = &[cpuid("AVX-512 BF16", Id::AVX512_BF16, (7, 1), Register::EAX, 5)];
+
+pub fn first_missing_on_host(features: &[Feature]) -> Option<usize> {
+    // CPUID is slow in a virtual machine, so neighbours share an answer.
+    let mut absent_bits = features.chunk_by(|a, b| a.query == b.query).flat_map(|group| {
+        let answer = ask(group[0].query);
+        group.iter().map(move |feature| feature.bits & !answer[feature.register.number()])
+    });
+    absent_bits.position(|bits| bits != 0)
+}
+
+/// The bytes in the host's data cache of one level, if it tells.
+pub fn host_cache_size(level: u32) -> Option<usize> {
+    // Intel and AMD describe their caches in one format, under different leaves.
+    let exists = |&leaf: &u32| ask(Query::Cpuid { leaf: leaf & 0x8000_0000, subleaf: 0 })[0] >= leaf;
+    [4, 0x8000_001d].into_iter().filter(exists).find_map(|leaf| {
+        let caches = (0..8).map(|subleaf| ask(Query::Cpuid { leaf, subleaf }));
+        let holds_data = |eax: u32| eax & 1 == 1;
+        let [_, sets, _, ebx] = caches
+            .take_while(|&[eax, ..]| eax & 31 != 0)
+            .find(|&[eax, ..]| holds_data(eax) && eax >> 5 & 7 == level)?;
+        let factors = [ebx >> 22, ebx >> 12 & 0x3ff, ebx & 0xfff, sets];
+        Some(factors.iter().map(|&factor| factor as usize + 1).product()).filter(|&size| size >= 16 << 10)
+    })
+}
+
+/// The answer's registers by number: `eax`, `ecx`, `edx`, `ebx`.
+#[cfg(target_arch = "x86_64")]
+fn ask(query: Query) -> [u32; 4] {
+    use std::arch::x86_64::{__cpuid_count, _xgetbv};
+    match query {
+        Query::Cpuid { leaf, subleaf } => {
+            let answer = __cpuid_count(leaf, subleaf);
+            [answer.eax, answer.ecx, answer.edx, answer.ebx]
+        }
+        // SAFETY: the processor has `xgetbv`, as detection has just found.
+        Query::SavedState if is_x86_feature_detected!("xsave") => [unsafe { _xgetbv(0) } as u32, 0, 0, 0],
+        Query::SavedState => [0; 4],
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn ask(_: Query) -> [u32; 4] {
+    [0; 4]
+}

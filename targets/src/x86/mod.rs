@@ -1,0 +1,7 @@
+//! What is particular to x86-64 below instruction selection: features, encoding and decoding.
+
+pub mod assembler;
+pub mod disassemble;
+pub mod feature_check;
+pub mod features;
+pub mod forms;
