@@ -1,0 +1,78 @@
+/* The C interface of every compiled model, version 1. NAME is the model's --name.
+ * Generated headers declare these types once (guarded), and add typed helpers of their own. */
+#ifndef OLC_ABI_1
+#define OLC_ABI_1
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define OLC_MAX_RANK 8 /* of inputs and outputs; a model beyond it is refused when compiled */
+
+enum {
+  OLC_OK = 0,
+  OLC_GROW = 1 /* A buffer is too small: enlarge each to its `needed`, then call again. */
+  /* Any other status is an error that NAME_message explains. */
+};
+
+/* Memory that the caller owns. Element alignment is enough; a workspace needs none. */
+typedef struct {
+  void *data;
+  size_t capacity; /* bytes at `data` */
+  size_t needed;   /* written for outputs and the workspace; on OLC_OK, an output's exact size */
+} olc_buffer;
+
+/* Dense and row-major. Types under 8 bits are packed as in ONNX's raw_data.
+ * A string element is a `const char *` to NUL-terminated UTF-8. An output's strings point into the
+ * model, the inputs' strings or the workspace, and last until those are freed or used again. */
+typedef struct {
+  olc_buffer buffer;
+  int32_t dtype; /* ONNX's TensorProto.DataType */
+  int32_t rank;
+  int64_t shape[OLC_MAX_RANK];
+} olc_tensor;
+
+/* Runs task(closure, index, worker) for each index below `tasks`, and returns when all are done.
+ * `worker` is below `workers`, and no two tasks with the same `worker` overlap in time.
+ * Tasks never wait for each other, so running them one after another is valid. */
+typedef struct olc_executor {
+  size_t workers;
+  void (*run)(const struct olc_executor *self, size_t tasks,
+              void (*task)(void *closure, size_t index, size_t worker), void *closure);
+} olc_executor;
+
+/* How to run. NULL, or zero in a field, means the default. Later versions add fields at the end. */
+typedef struct {
+  size_t size;                  /* sizeof(olc_context) as the caller knows it */
+  const olc_executor *executor; /* default: the calling thread */
+  const void *weights;          /* the mapped file, for a model compiled with --weights */
+  size_t weights_size;
+  uint64_t seed; /* random operators are a pure function of seed, node, iteration and index */
+} olc_context;
+
+/* From the runtime library, and exported by every shared library that olc writes.
+ * `workers` counts the calling thread; 0 means the CPUs that the process may use. */
+olc_executor *olc_pool_create(size_t workers);
+void olc_pool_destroy(olc_executor *pool);
+
+/* Zero in a field means the default. Later versions add fields at the end. */
+typedef struct {
+  size_t size;               /* sizeof(olc_pool_options) as the caller knows it */
+  size_t workers;            /* as for olc_pool_create */
+  int32_t spin_microseconds; /* how long an idle thread polls before it sleeps; negative: not at all */
+  int32_t pin;               /* nonzero binds each thread that the pool starts to a CPU of its own */
+} olc_pool_options;
+
+/* NULL options mean the defaults. A pool has fewer workers than were asked for if the system refuses
+ * threads, and is NULL only if memory runs out. Threads may share a pool: a call that finds it busy
+ * runs its tasks itself. */
+olc_executor *olc_pool_create_with(const olc_pool_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

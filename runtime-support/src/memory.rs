@@ -1,0 +1,77 @@
+//! Aligned, uninitialised memory that a session lends to its model.
+
+use std::alloc::{self, Layout};
+use std::ffi::{c_int, c_void};
+use std::ptr::NonNull;
+
+use crate::{Error, abi};
+
+const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+const MADV_HUGEPAGE: c_int = 14;
+
+unsafe extern "C" {
+    fn madvise(address: *mut c_void, bytes: usize, advice: c_int) -> c_int;
+}
+
+#[derive(Debug)]
+pub(crate) struct Memory {
+    data: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: it owns its bytes, as a `Vec` does.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
+
+impl Default for Memory {
+    fn default() -> Self {
+        let layout = Layout::new::<()>().align_to(CACHE_LINE).expect("a power of two");
+        Self { data: layout.dangling_ptr(), layout }
+    }
+}
+
+impl Memory {
+    pub(crate) fn as_ptr(&self) -> *const u8 {
+        self.data.as_ptr()
+    }
+
+    pub(crate) fn lend(&mut self) -> abi::Buffer {
+        abi::Buffer { data: self.data.as_ptr().cast(), capacity: self.layout.size(), needed: 0 }
+    }
+
+    /// Makes room for `needed` bytes, and returns whether that lost the contents. It grows by at
+    /// least half, so that a size that creeps up costs few retries.
+    pub(crate) fn reserve(&mut self, needed: usize) -> Result<bool, Error> {
+        if needed <= self.layout.size() {
+            return Ok(false);
+        }
+        let ample = needed.max(self.layout.size() / 2 * 3);
+        *self = Self::default();
+        *self = Self::new(ample).or_else(|| Self::new(needed)).ok_or(Error::OutOfMemory { bytes: needed })?;
+        Ok(true)
+    }
+
+    fn new(bytes: usize) -> Option<Self> {
+        let huge = bytes >= HUGE_PAGE;
+        let layout = Layout::from_size_align(bytes, if huge { HUGE_PAGE } else { CACHE_LINE }).ok()?;
+        let layout = layout.pad_to_align();
+        // SAFETY: `reserve` asks for more than it has, so the size is not zero.
+        let data = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        if huge {
+            // SAFETY: the range is whole pages of this allocation, and the advice changes no contents.
+            unsafe { madvise(data.as_ptr().cast(), layout.size(), MADV_HUGEPAGE) };
+        }
+        Some(Self { data, layout })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.layout.size() > 0 {
+            // SAFETY: `new` allocated it with this layout.
+            unsafe { alloc::dealloc(self.data.as_ptr(), self.layout) }
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! The thread pool. It uses only `core` and the C library, because it is also built for C programs.
+//!
+//! A call cuts its indices into one contiguous share for each worker, and the caller is worker 0.
+//! A worker takes its own share in increasing order, then steals from the far end of others. The
+//! caller waits for tasks, never for workers, so one that is asleep or descheduled delays nothing.
+
+mod cgroup;
+mod os;
+mod share;
+
+use core::ffi::{c_int, c_void};
+use core::ops::Range;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, fence};
+use core::time::Duration;
+use core::{hint, slice};
+
+use self::share::{Job, Round, Share};
+use crate::abi::{Executor, TaskFn};
+
+const MAX_WORKERS: usize = 1024;
+/// A worker stops stealing after this many empty shares in a row, so that a large pool's workers do
+/// not all read each other's cache lines. The caller visits every share.
+const EMPTY_SHARES: usize = 8;
+const POLLS_PER_CLOCK_READING: usize = 128;
+/// After this long, a polling thread offers its CPU, which the awaited thread may need.
+const YIELD_AFTER: Duration = Duration::from_micros(50);
+
+/// How to make a pool. Start from [`PoolOptions::default`], since fields may be added.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PoolOptions {
+    /// How many threads run tasks, counting the caller, up to 1024. The default, 0, means as many
+    /// as the process's CPU affinity and control groups allow.
+    pub workers: usize,
+    /// How long an idle thread polls for work before it sleeps. The default is 2 ms.
+    pub spin: Duration,
+    /// Binds worker `w` to the `w`-th CPU that is allowed. The caller, worker 0, is never bound.
+    pub pin: bool,
+}
+
+impl Default for PoolOptions {
+    fn default() -> Self {
+        Self { workers: 0, spin: Duration::from_millis(2), pin: false }
+    }
+}
+
+/// Written by every call, so it lies apart from what workers read.
+#[derive(Default)]
+#[repr(align(128))]
+struct CallerState {
+    busy: AtomicBool,
+    rounds: AtomicU16,
+}
+
+struct State {
+    spin: Duration,
+    /// Odd while a worker may be asleep on it.
+    bell: AtomicU32,
+    stopping: AtomicBool,
+    caller: CallerState,
+}
+
+#[repr(C)]
+struct Pool {
+    executor: Executor,
+    /// As many as were asked for, of which the first `executor.workers` have a thread.
+    workers: NonNull<Worker>,
+    /// The process that has the threads, which a forked child does not.
+    process: c_int,
+    state: State,
+}
+
+struct Worker {
+    share: Share,
+    seat: Seat,
+    thread: os::Thread,
+}
+
+/// What a thread is told when it starts.
+#[derive(Clone, Copy)]
+struct Seat {
+    pool: NonNull<Pool>,
+    number: usize,
+    cpu: Option<usize>,
+}
+
+/// Starts a pool, with fewer workers if the system refuses threads. Fails only for lack of memory.
+pub(crate) fn create(options: &PoolOptions) -> Option<NonNull<Executor>> {
+    let allowed = os::CpuSet::allowed();
+    let wanted = match options.workers {
+        0 => allowed.iter().count().min(cgroup::cpu_limit(&os::read_file).unwrap_or(usize::MAX)),
+        workers => workers,
+    };
+    let wanted = wanted.clamp(1, MAX_WORKERS);
+    let pool = os::allocate::<Pool>(1)?;
+    let Some(workers) = os::allocate::<Worker>(wanted) else {
+        // SAFETY: the memory was just allocated.
+        unsafe { os::free(pool.as_ptr().cast()) };
+        return None;
+    };
+    let (bell, stopping, caller) = Default::default();
+    let state = State { spin: options.spin, bell, stopping, caller };
+    let mut cpus = allowed.iter().cycle();
+    // SAFETY: each write is within its allocation. Until work is published, a thread refers only to
+    // `Pool::workers`, `Pool::state` and its own seat and share, none of which is written after it starts.
+    unsafe {
+        pool.write(Pool { executor: Executor { workers: 0, run }, workers, process: os::getpid(), state });
+        for number in 0..wanted {
+            let seat = Seat { pool, number, cpu: cpus.next().filter(|_| options.pin) };
+            let worker = workers.add(number).as_ptr();
+            worker.write(Worker { share: Share::default(), seat, thread: 0 });
+            if number > 0
+                && os::pthread_create(&raw mut (*worker).thread, ptr::null(), work, worker.cast()) != 0
+            {
+                break;
+            }
+            (*pool.as_ptr()).executor.workers += 1;
+        }
+    }
+    Some(pool.cast())
+}
+
+/// # Safety
+///
+/// `executor` must come from [`create`], and be neither in use nor used again.
+pub(crate) unsafe fn destroy(executor: NonNull<Executor>) {
+    // SAFETY: the executor is the first field of a pool, and the threads end before it is freed.
+    unsafe {
+        let pool = executor.cast::<Pool>().as_ref();
+        if pool.process == os::getpid() {
+            pool.state.stopping.store(true, Relaxed);
+            pool.state.wake_sleepers();
+            for worker in pool.workers(pool.executor.workers).iter().skip(1) {
+                os::pthread_join(worker.thread, ptr::null_mut());
+            }
+        }
+        os::free(pool.workers.as_ptr().cast());
+        os::free(executor.as_ptr().cast());
+    }
+}
+
+/// [`Executor::run`].
+unsafe extern "C" fn run(executor: *const Executor, tasks: usize, task: TaskFn, closure: *mut c_void) {
+    // SAFETY: the executor is the first field of a live pool.
+    let pool = unsafe { &*executor.cast::<Pool>() };
+    let busy = &pool.state.caller.busy;
+    if tasks < 2 || pool.executor.workers < 2 || busy.swap(true, Acquire) {
+        // SAFETY: the caller vouches for the task.
+        return (0..tasks).for_each(|index| unsafe { task(closure, index, 0) });
+    }
+    let mut rest = 0..tasks;
+    while !rest.is_empty() {
+        let end = rest.start + rest.len().min(share::CAPACITY);
+        // SAFETY: this thread set `busy`, and the caller vouches for the task.
+        unsafe { pool.run_round(Job { task, closure }, rest.start..end) };
+        rest.start = end;
+    }
+    busy.store(false, Release);
+}
+
+/// The life of a worker's thread.
+unsafe extern "C" fn work(worker: *mut c_void) -> *mut c_void {
+    let worker = worker.cast::<Worker>();
+    // SAFETY: `create` passes a worker of a pool, and both outlive the thread.
+    let (Seat { pool, number, cpu }, share) = unsafe { ((*worker).seat, &(*worker).share) };
+    // SAFETY: as above.
+    let state = unsafe { &(*pool.as_ptr()).state };
+    os::name_this_thread(c"olc-worker");
+    if let Some(cpu) = cpu {
+        os::pin_this_thread(cpu);
+    }
+    let mut round = Round::default();
+    loop {
+        state.idle_until(|| share.round() != round || state.stopping.load(Relaxed));
+        if state.stopping.load(Relaxed) {
+            return ptr::null_mut();
+        }
+        round = share.round();
+        // SAFETY: work was published, so `create` has returned, and has set up that many workers.
+        let workers = unsafe { pool.as_ref().workers(share.shares()) };
+        share.drain(round, number, true);
+        let mut empty = 0;
+        for victim in workers.iter().skip(number + 1).chain(workers.iter().take(number)) {
+            empty = if victim.share.drain(round, number, false) { 0 } else { empty + 1 };
+            if empty == EMPTY_SHARES {
+                break;
+            }
+        }
+    }
+}
+
+impl Pool {
+    /// # Safety
+    ///
+    /// `count` must not exceed `executor.workers`.
+    unsafe fn workers(&self, count: usize) -> &[Worker] {
+        // SAFETY: `create` initialised that many.
+        unsafe { slice::from_raw_parts(self.workers.as_ptr(), count) }
+    }
+
+    /// # Safety
+    ///
+    /// This thread must hold `busy`, and `job` must be sound to run on `indices` in parallel.
+    unsafe fn run_round(&self, job: Job, indices: Range<usize>) {
+        let rounds = &self.state.caller.rounds;
+        let round = Round { number: rounds.load(Relaxed).wrapping_add(1) };
+        rounds.store(round.number, Relaxed);
+        let shares = self.executor.workers.min(indices.len());
+        // SAFETY: there are no more shares than workers.
+        let workers = unsafe { self.workers(shares) };
+        let boundary = |number: usize| indices.start + number * indices.len() / shares;
+        for (number, worker) in workers.iter().enumerate() {
+            // SAFETY: every earlier round is done, and this one is before the function returns.
+            unsafe { worker.share.publish(round, shares, job, boundary(number)..boundary(number + 1)) };
+        }
+        self.state.wake_sleepers();
+        for (number, worker) in workers.iter().enumerate() {
+            worker.share.drain(round, 0, number == 0);
+        }
+        for Worker { share, .. } in workers {
+            if !self.state.poll(|| share.is_done()) {
+                share.sleep_until_done();
+            }
+        }
+    }
+}
+
+impl State {
+    /// Returns whether `ready` came to hold within the time allowed for spinning.
+    fn poll(&self, ready: impl Fn() -> bool) -> bool {
+        let mut start = None;
+        loop {
+            for _ in 0..POLLS_PER_CLOCK_READING {
+                if ready() {
+                    return true;
+                }
+                hint::spin_loop();
+            }
+            let now = os::now();
+            let waited = now.saturating_sub(*start.get_or_insert(now));
+            if waited >= self.spin {
+                return false;
+            }
+            if waited >= YIELD_AFTER {
+                os::sched_yield();
+            }
+        }
+    }
+
+    /// The fences here and in [`Self::wake_sleepers`] ensure that either the worker sees the news or
+    /// the waker sees the odd bell.
+    fn idle_until(&self, ready: impl Fn() -> bool) {
+        while !self.poll(&ready) {
+            let bell = self.bell.fetch_or(1, Relaxed) | 1;
+            fence(SeqCst);
+            if !ready() {
+                os::sleep(&self.bell, bell);
+            }
+        }
+    }
+
+    fn wake_sleepers(&self) {
+        fence(SeqCst);
+        if self.bell.load(Relaxed) & 1 != 0 {
+            self.bell.fetch_add(1, SeqCst);
+            os::wake_all(&self.bell);
+        }
+    }
+}

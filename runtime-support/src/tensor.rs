@@ -1,0 +1,192 @@
+//! The tensors that go into and come out of a session.
+
+use std::ffi::{CStr, CString, c_char};
+use std::slice;
+
+use crate::memory::Memory;
+use crate::{Error, abi};
+
+const STRING: i32 = 8;
+
+/// The alignment of an element of an ONNX type.
+fn alignment(dtype: i32) -> usize {
+    const FLOAT16: i32 = 10;
+    const BFLOAT16: i32 = 16;
+    match dtype {
+        f64::DTYPE | i64::DTYPE | u64::DTYPE => 8,
+        f32::DTYPE | i32::DTYPE | u32::DTYPE => 4,
+        FLOAT16 | BFLOAT16 | i16::DTYPE | u16::DTYPE => 2,
+        _ => 1,
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A Rust type that is an ONNX element type. Tensors of other types travel as bytes.
+pub trait Element: Copy + sealed::Sealed {
+    /// Its `TensorProto.DataType`.
+    const DTYPE: i32;
+}
+
+macro_rules! elements {
+    ($($ty:ty = $dtype:literal),*) => {$(
+        impl sealed::Sealed for $ty {}
+        impl Element for $ty {
+            const DTYPE: i32 = $dtype;
+        }
+    )*};
+}
+
+elements!(
+    f32 = 1,
+    u8 = 2,
+    i8 = 3,
+    u16 = 4,
+    i16 = 5,
+    i32 = 6,
+    i64 = 7,
+    bool = 9,
+    f64 = 11,
+    u32 = 12,
+    u64 = 13
+);
+
+/// A borrowed, dense, row-major tensor. The model checks its type, shape and length when it runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    dtype: i32,
+    shape: &'a [usize],
+    data: Data<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Data<'a> {
+    Bytes(&'a [u8]),
+    Strings(&'a [CString]),
+}
+
+impl<'a> Input<'a> {
+    /// A tensor of numbers or booleans.
+    pub fn new<T: Element>(shape: &'a [usize], elements: &'a [T]) -> Self {
+        // SAFETY: no element type has padding.
+        let bytes = unsafe { slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) };
+        Self::from_bytes(T::DTYPE, shape, bytes)
+    }
+
+    /// A tensor of any `TensorProto.DataType` but strings, laid out as ONNX's `raw_data`.
+    /// Bytes that are not aligned for the type are copied on each run.
+    pub fn from_bytes(dtype: i32, shape: &'a [usize], bytes: &'a [u8]) -> Self {
+        Self { dtype, shape, data: Data::Bytes(bytes) }
+    }
+
+    /// A tensor of UTF-8 strings.
+    pub fn strings(shape: &'a [usize], strings: &'a [CString]) -> Self {
+        Self { dtype: STRING, shape, data: Data::Strings(strings) }
+    }
+
+    /// The C form of the input at position `input`, which may point into `staging`.
+    pub(crate) fn lend(&self, input: usize, staging: &mut Memory) -> Result<abi::Tensor, Error> {
+        let mut tensor =
+            abi::Tensor { dtype: self.dtype, rank: self.shape.len() as i32, ..Default::default() };
+        if self.shape.len() > abi::MAX_RANK || self.shape.iter().any(|&size| i64::try_from(size).is_err()) {
+            return Err(Error::InputShape { input, shape: self.shape.to_vec() });
+        }
+        tensor.shape.iter_mut().zip(self.shape).for_each(|(to, &size)| *to = size as i64);
+        (tensor.buffer.data, tensor.buffer.capacity) = match self.data {
+            Data::Bytes(_) if self.dtype == STRING => return Err(Error::StringBytes { input }),
+            Data::Bytes(bytes) if bytes.as_ptr().addr().is_multiple_of(alignment(self.dtype)) => {
+                (bytes.as_ptr().cast_mut().cast(), bytes.len())
+            }
+            Data::Bytes(bytes) => stage(staging, bytes.iter().copied())?,
+            Data::Strings(strings) => stage(staging, strings.iter().map(|string| string.as_ptr()))?,
+        };
+        Ok(tensor)
+    }
+}
+
+/// Copies the items of a slice's iterator, and returns their address and size.
+fn stage<T>(
+    staging: &mut Memory,
+    items: impl ExactSizeIterator<Item = T>,
+) -> Result<(*mut std::ffi::c_void, usize), Error> {
+    let bytes = items.len() * size_of::<T>();
+    staging.reserve(bytes)?;
+    let data = staging.lend().data;
+    // SAFETY: the memory is aligned to a cache line, and has room for every item.
+    items.enumerate().for_each(|(position, item)| unsafe { data.cast::<T>().add(position).write(item) });
+    Ok((data, bytes))
+}
+
+/// A dense, row-major tensor that a model wrote, aligned to 64 bytes.
+#[derive(Debug)]
+pub struct Output {
+    pub(crate) memory: Memory,
+    dtype: i32,
+    shape: Vec<usize>,
+    bytes: usize,
+    strings: Vec<CString>,
+}
+
+impl Output {
+    pub(crate) fn empty() -> Self {
+        Self { memory: Memory::default(), dtype: 0, shape: Vec::new(), bytes: 0, strings: Vec::new() }
+    }
+
+    /// Takes on what the model wrote. Strings are copied, since they may point into the inputs.
+    ///
+    /// # Safety
+    ///
+    /// `tensor` must be this output, from a call that has just succeeded.
+    pub(crate) unsafe fn accept(&mut self, tensor: &abi::Tensor) {
+        (self.dtype, self.bytes) = (tensor.dtype, tensor.buffer.needed);
+        self.shape.clear();
+        self.shape.extend(tensor.shape[..tensor.rank as usize].iter().map(|&size| size as usize));
+        self.strings.clear();
+        if self.dtype == STRING {
+            let count = std::mem::take(&mut self.bytes) / size_of::<*const c_char>();
+            // SAFETY: the model wrote that many pointers, to strings that are still alive.
+            unsafe {
+                let pointers = slice::from_raw_parts(self.memory.as_ptr().cast::<*const c_char>(), count);
+                self.strings.extend(pointers.iter().map(|&pointer| CStr::from_ptr(pointer).to_owned()));
+            }
+        }
+    }
+
+    /// Its `TensorProto.DataType`.
+    pub fn dtype(&self) -> i32 {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements, laid out as ONNX's `raw_data`. It is empty for strings.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: an output is visible only after a call in which the model wrote this many bytes.
+        unsafe { slice::from_raw_parts(self.memory.as_ptr(), self.bytes) }
+    }
+
+    /// The elements, if they are of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
+        let bytes = self.bytes();
+        let valid =
+            self.dtype == T::DTYPE && (T::DTYPE != bool::DTYPE || bytes.iter().all(|&byte| byte <= 1));
+        // SAFETY: the memory is aligned, booleans were checked, and any bits are a number.
+        valid.then(|| unsafe { slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len() / size_of::<T>()) })
+    }
+
+    /// The elements, if they are strings.
+    pub fn strings(&self) -> Option<&[CString]> {
+        (self.dtype == STRING).then_some(&self.strings)
+    }
+
+    /// The same tensor, as an input for another session.
+    pub fn as_input(&self) -> Input<'_> {
+        let data = self.strings().map_or(Data::Bytes(self.bytes()), Data::Strings);
+        Input { dtype: self.dtype, shape: &self.shape, data }
+    }
+}
