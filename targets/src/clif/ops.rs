@@ -38,6 +38,13 @@ impl Translator<'_> {
                 let pairs = self.ins().iadd_pairwise(low, high);
                 self.ins().iadd(sum, pairs)
             }
+            (&Op::Compare(cond, ..), &[a, b]) if ty.is_vector() => {
+                // Cranelift would fold a load into `cmpps`, which faults unless it is aligned.
+                // Casts cost nothing, and hide the load.
+                let (vector, bytes) = (self.type_of(b), self.cast(b, types::I8X16));
+                let b = self.cast(bytes, vector);
+                self.compare(cond, a, b)
+            }
             (&Op::Compare(cond, ..), &[a, b]) => self.compare(cond, a, b),
             (Op::Select(..), &[cond, a, b]) => self.select(cond, a, b),
             (Op::Convert(_), &[a]) => self.convert(a, output),
