@@ -1,1 +1,4 @@
+//! An ahead-of-time ONNX compiler for CPUs.
 
+#[doc(hidden)]
+pub mod onnx;

@@ -1,0 +1,6 @@
+//! The layers of neural networks.
+
+use super::Operator;
+
+/// The table of each file of the family.
+pub(super) const TABLES: &[&[Operator]] = &[];

@@ -1,0 +1,6 @@
+//! Casts and quantisation.
+
+use super::Operator;
+
+/// The table of each file of the family.
+pub(super) const TABLES: &[&[Operator]] = &[];
