@@ -9,6 +9,8 @@ mod interpret;
 mod lane;
 mod ops;
 mod print;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
