@@ -1,4 +1,49 @@
-//! An ahead-of-time ONNX compiler for CPUs.
+//! An ahead-of-time compiler from ONNX models to native code that needs no inference runtime.
+//!
+//! A [`Model`] is loaded from a file and [compiled](Model::compile). The result is
+//! [written](Compiled::write) as an object for a program to link, or run in this process by a
+//! [`Session`].
+//!
+//! ```
+//! use olc::{CompileOptions, LoadOptions, Model, SessionOptions, Tensor};
+//!
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/digits/digits.onnx");
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let folder = folder.path();
+//! let model = Model::load_with(path, &LoadOptions::new().dim("batch", 1))?;
+//! let compiled = model.compile(&CompileOptions::new())?;
+//! compiled.write(folder.join("digits.o"))?; // and digits.h
+//!
+//! let mut session = compiled.session(&SessionOptions::new())?;
+//! let outputs = session.run(&[Tensor::new(&[1, 64], &[0.0_f32; 64])?])?;
+//! let scores: &[f32] = outputs[0].as_slice()?;
+//! assert!((scores.iter().sum::<f32>() - 1.0).abs() < 1e-5);
+//! # Ok::<(), olc::Error>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod check;
+#[doc(hidden)]
+pub mod cli;
+mod compile;
+mod error;
+mod guard;
+mod measure;
+mod model;
 #[doc(hidden)]
 pub mod onnx;
+mod output;
+mod port;
+mod session;
+mod tensor;
+
+pub use compile::{CompileOptions, Compiled, Stage};
+pub use error::{Error, Result};
+pub use measure::{MemoryLevel, Processor};
+pub use model::{LoadOptions, Model};
+pub use olc_runtime::Element;
+pub use output::write_runtime;
+pub use port::{Dim, Port};
+pub use session::{Session, SessionOptions};
+pub use tensor::{ElementType, Tensor};

@@ -1,1 +1,7 @@
+//! What the end-to-end tests share: a way to write ONNX models in Rust, and ways to judge results.
 
+mod judge;
+mod onnx;
+
+pub use judge::{assert_close, cpus, random, run_everywhere};
+pub use onnx::{Attribute, Onnx, tensor_proto};

@@ -1,0 +1,93 @@
+//! Compares compiled code with the interpreter, and finds the node at which they part.
+
+use olc_ir::graph::{self, Graph, Interpreter, Value};
+use rustc_hash::FxHashMap;
+
+use crate::tensor::{Tolerance, last_place};
+use crate::{CompileOptions, ElementType, Model, Result, SessionOptions, Tensor};
+
+/// Reordered sums and Winograd stay well inside this, and a wrong element rarely does.
+const RELATIVE_ERROR: f64 = 1e-3;
+
+fn mismatch(got: &Tensor, expected: &Tensor) -> Option<String> {
+    let norm = Some(RELATIVE_ERROR.max(8.0 * last_place(expected.dtype())));
+    Tolerance { norm, ..Tolerance::default() }.mismatch(got, expected)
+}
+
+/// Says where `outputs`, which compiled code gave for `inputs`, first differ from the interpreter's.
+pub(crate) fn first_difference(
+    model: &Model,
+    options: &CompileOptions,
+    execution: &SessionOptions,
+    inputs: &[Tensor],
+    outputs: &[Tensor],
+) -> Result<Option<String>> {
+    let (graph, reference) = (&model.graph, model.trace(inputs, execution.seed)?);
+    let expected = model.outputs_of(&reference)?;
+    let mut compared = graph.outputs.iter().zip(outputs.iter().zip(&expected));
+    let Some((port, problem)) =
+        compared.find_map(|(port, (got, expected))| Some((port, mismatch(got, expected)?)))
+    else {
+        return Ok(None);
+    };
+    let mut report = format!("output \"{}\" differs from the interpreter's: {problem}", port.name);
+    let differs = |value| {
+        let Some((probe, expected)) = probe(model, &reference, value) else { return Ok(None) };
+        let got = probe.compile(options)?.session(execution)?.run(inputs)?;
+        Ok(mismatch(&got[0], &expected))
+    };
+    if let Some((node, problem)) = bisect(graph, port.value, problem, differs)? {
+        let sources = graph.nodes[node].sources.iter().map(|&source| &graph.sources[source]);
+        let names: Vec<_> =
+            sources.map(|source| format!("\"{}\" ({})", source.name, source.operator)).collect();
+        report += &format!("\n  the first node that differs is {}: {problem}", names.join(", "));
+    }
+    Ok(Some(report))
+}
+
+/// The model with `value` as its only output, and what that should hold.
+fn probe(model: &Model, reference: &Interpreter, value: Value) -> Option<(Model, Tensor)> {
+    let (info, expected) = (&model.graph.values[value], reference.value(value)?);
+    let dtype = ElementType(info.dtype.into());
+    let expected = Tensor::from_bytes(dtype, &expected.shape, &expected.bytes).ok()?;
+    let port = graph::Port { name: "probe".into(), code: dtype.code(), shape: info.shape.clone(), value };
+    let graph = Graph { outputs: vec![port], state: Vec::new(), ..model.graph.clone() };
+    (info.shape.len() <= olc_runtime::abi::MAX_RANK).then(|| (model.with_graph(graph), expected))
+}
+
+/// Finds a node behind `wrong` whose result differs though those of the nodes that feed it do not.
+///
+/// Like `git bisect`, it halves the suspects: a wrong node leaves only its ancestors, and a right
+/// one clears its own.
+fn bisect(
+    graph: &Graph,
+    wrong: Value,
+    problem: String,
+    mut differs: impl FnMut(Value) -> Result<Option<String>>,
+) -> Result<Option<(usize, String)>> {
+    let made = graph
+        .nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(at, node)| node.outputs().into_iter().map(move |v| (v, at)));
+    let maker: FxHashMap<Value, usize> = made.collect();
+    let ancestors = |value: Value| {
+        let (mut found, mut pending) = (rustc_hash::FxHashSet::default(), vec![value]);
+        while let Some(value) = pending.pop() {
+            let inputs = graph.nodes[maker[&value]].inputs();
+            pending
+                .extend(inputs.into_iter().filter(|input| maker.contains_key(input) && found.insert(*input)));
+        }
+        found
+    };
+    let Some(&node) = maker.get(&wrong) else { return Ok(None) };
+    let (mut culprit, mut suspects) = ((node, problem), Vec::from_iter(ancestors(wrong)));
+    suspects.sort_by_key(|value| (maker[value], *value));
+    while !suspects.is_empty() {
+        let middle = suspects.remove(suspects.len() / 2);
+        let (behind, problem) = (ancestors(middle), differs(middle)?);
+        suspects.retain(|suspect| behind.contains(suspect) == problem.is_some());
+        culprit = problem.map_or(culprit, |problem| (maker[&middle], problem));
+    }
+    Ok(Some(culprit))
+}

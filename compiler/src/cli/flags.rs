@@ -1,0 +1,173 @@
+//! Flags that several commands share.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::table::{Table, duration};
+use crate::{CompileOptions, Compiled, Element, Error, LoadOptions, Model, Result, SessionOptions, Tensor};
+
+/// Splits `NAME=VALUE` at the last `=`, since a model's names may hold any text.
+fn pair(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.rsplit_once('=').ok_or("it needs an `=` between the name and the value")?;
+    Ok((name.into(), value.into()))
+}
+
+/// A number that sizes can be computed from without overflow.
+fn size(text: &str) -> Result<usize, String> {
+    text.trim().parse().ok().filter(|&size| size < 1 << 48).ok_or(format!("`{text}` is not a size"))
+}
+
+fn dim(text: &str) -> Result<(String, usize), String> {
+    pair(text).and_then(|(name, value)| Ok((name, size(&value)?)))
+}
+
+fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
+    let (name, sizes) = pair(text)?;
+    Ok((name, sizes.split_terminator(',').map(size).collect::<Result<_, _>>()?))
+}
+
+/// A file, a scalar, or with commas a vector.
+fn constant(text: &str) -> Result<Tensor> {
+    fn parsed<T: Element + FromStr>(text: &str) -> Option<Result<Tensor>> {
+        let values: Vec<T> =
+            text.split_terminator(',').map(|word| word.trim().parse().ok()).collect::<Option<_>>()?;
+        Some(Tensor::new(&[values.len()][..usize::from(values.len() != 1 || text.contains(','))], &values))
+    }
+    if text.ends_with(".npy") || text.ends_with(".pb") {
+        return Tensor::load(text);
+    }
+    parsed::<i64>(text).or_else(|| parsed::<f64>(text)).or_else(|| parsed::<bool>(text)).unwrap_or_else(
+        || {
+            Err(Error::InvalidOption(format!(
+                "--const: `{text}` is not numbers, booleans or a .npy or .pb file"
+            )))
+        },
+    )
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct LoadFlags {
+    /// Pin a named dimension
+    #[arg(long, value_name = "NAME=SIZE", value_parser = dim)]
+    dim: Vec<(String, usize)>,
+    /// Pin the whole shape of an input
+    #[arg(long, value_name = "NAME=SIZE,...", value_parser = shape)]
+    input_shape: Vec<(String, Vec<usize>)>,
+    /// Bind an input to numbers, or to a .npy or .pb file
+    #[arg(long = "const", value_name = "NAME=VALUE|FILE", value_parser = pair)]
+    constants: Vec<(String, String)>,
+    /// Let an output share the buffer of an input
+    #[arg(long, value_name = "IN=OUT", value_parser = pair)]
+    state: Vec<(String, String)>,
+}
+
+impl LoadFlags {
+    pub fn load(&self, path: &Path) -> Result<Model> {
+        let mut options = LoadOptions::new();
+        for (name, size) in &self.dim {
+            options = options.dim(name, *size);
+        }
+        for (name, shape) in &self.input_shape {
+            options = options.input_shape(name, shape);
+        }
+        for (input, output) in &self.state {
+            options = options.state(input, output);
+        }
+        for (name, value) in &self.constants {
+            options = options.constant(name, constant(value)?);
+        }
+        Model::load_with(path, &options)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Code generation")]
+pub struct CompileFlags {
+    /// The prefix of every symbol [default: the file's stem]
+    #[arg(long)]
+    name: Option<String>,
+    /// The processor to compile for: native, sse4.2, avx2, avx512, ...
+    #[arg(long, default_value = "native")]
+    cpu: String,
+    /// Keep convolutions direct, so that a NaN or infinity reaches only the outputs that read it
+    #[arg(long)]
+    no_winograd: bool,
+    /// Print how long each step of the compiler takes
+    #[arg(long)]
+    timings: bool,
+}
+
+impl CompileFlags {
+    /// Checks the flags, so that bad usage is reported before any work is done.
+    pub fn options(&self) -> Result<CompileOptions> {
+        let mut options = CompileOptions::new().cpu(&self.cpu).winograd(!self.no_winograd);
+        options.name = self.name.clone();
+        options.resolve()?;
+        Ok(options)
+    }
+
+    /// Prints the times of the compiler's steps and then of `last`, if asked to.
+    pub fn report(&self, compiled: &Compiled, last: Option<(&'static str, Duration)>) {
+        if self.timings {
+            let mut steps: Vec<_> = compiled.timings.iter().copied().chain(last).collect();
+            steps.push(("total", steps.iter().map(|(_, time)| *time).sum()));
+            let mut table = Table::new(&["step", ">time"]);
+            steps.iter().for_each(|(step, time)| table.row([step.to_string(), duration(time.as_secs_f64())]));
+            super::note(table);
+        }
+    }
+}
+
+/// A model, and how to compile it.
+#[derive(Args)]
+pub struct ModelFlags {
+    /// The ONNX file
+    #[arg(value_name = "MODEL")]
+    pub path: PathBuf,
+    #[command(flatten)]
+    pub load: LoadFlags,
+    #[command(flatten)]
+    pub compile: CompileFlags,
+}
+
+impl ModelFlags {
+    pub fn open(&self) -> Result<(Model, CompileOptions)> {
+        let options = self.compile.options()?;
+        Ok((self.load.load(&self.path)?, options))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Execution")]
+pub struct SessionFlags {
+    /// Threads, the calling one included; 0 is all that the process may use
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(..=1024))]
+    threads: u16,
+    /// How long an idle thread spins before it sleeps
+    #[arg(long, value_name = "MICROSECONDS")]
+    spin: Option<u32>,
+    /// Pin each thread of the pool to a CPU
+    #[arg(long)]
+    pin: bool,
+    /// The seed of random operators, and of inputs that are not given
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Name the kernels for `perf`, in /tmp/perf-PID.map
+    #[arg(long)]
+    perf_map: bool,
+}
+
+impl SessionFlags {
+    pub fn options(&self) -> SessionOptions {
+        let options = SessionOptions::new().threads(self.threads.into()).pin(self.pin);
+        let options = options.seed(self.seed).perf_map(self.perf_map);
+        match self.spin {
+            Some(spin) => options.spin(Duration::from_micros(spin.into())),
+            None => options,
+        }
+    }
+}

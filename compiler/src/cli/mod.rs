@@ -1,0 +1,94 @@
+//! The command line. It lives in the library so that other front ends can offer the same command.
+
+mod bench;
+mod compile;
+mod cpu;
+mod flags;
+mod inputs;
+mod inspect;
+mod run;
+mod table;
+mod test;
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use clap::Parser;
+
+use crate::{Error, Result, guard};
+
+/// Compiles ONNX models to native code that needs no inference runtime.
+#[derive(Parser)]
+#[command(name = "olc", version)]
+enum Command {
+    Compile(compile::Compile),
+    Run(run::Run),
+    Test(test::Test),
+    Bench(bench::Bench),
+    Inspect(inspect::Inspect),
+    Cpu(cpu::Cpu),
+    Runtime(compile::Runtime),
+}
+
+/// How a command ended that had no error to report.
+#[derive(PartialEq)]
+enum Verdict {
+    Passed,
+    /// It has already said why.
+    Failed,
+}
+
+/// Runs `olc` with these arguments, the first of which is its own name, and returns its exit code.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = match Command::try_parse_from(arguments) {
+        Ok(command) => command,
+        Err(usage) => {
+            _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    guard::silence_panics();
+    let outcome = guard::guarded(|| match command {
+        Command::Compile(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Test(command) => command.execute(),
+        Command::Bench(command) => command.execute(),
+        Command::Inspect(command) => command.execute(),
+        Command::Cpu(command) => command.execute(),
+        Command::Runtime(command) => command.execute(),
+    });
+    match outcome {
+        Ok(verdict) => u8::from(verdict == Verdict::Failed),
+        Err(error) => {
+            note(format_args!("error: {error}"));
+            match error {
+                Error::InvalidOption(_) => 2,
+                Error::Internal(_) => 3,
+                _ => 1,
+            }
+        }
+    }
+}
+
+/// Writes a line to standard output. A reader that has left, as `head` does, is no error.
+fn say(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{}", text.to_string().trim_end_matches('\n')) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::at("standard output".as_ref())(error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes lines to standard error.
+fn note(text: impl Display) {
+    for line in text.to_string().lines() {
+        _ = writeln!(io::stderr(), "{}", table::printable(line));
+    }
+}
+
+#[test]
+fn the_flags_are_consistent() {
+    <Command as clap::CommandFactory>::command().debug_assert();
+}

@@ -1,0 +1,59 @@
+//! What can go wrong, split by who can put it right.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of anything in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a message that names its cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read or written.
+    #[error("{}: {source}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// The file is not a valid ONNX model.
+    #[error("{0}")]
+    InvalidModel(String),
+    /// The model is valid, but olc cannot compile it, or not for this target.
+    #[error("{0}")]
+    Unsupported(String),
+    /// An option makes no sense, or does not fit the model.
+    #[error("{0}")]
+    InvalidOption(String),
+    /// A tensor, or the file that holds it, is malformed or of the wrong type.
+    #[error("{0}")]
+    InvalidTensor(String),
+    /// A run stopped, as for an input of the wrong shape or an index out of range.
+    #[error("{0}")]
+    Run(String),
+    /// The system linker is missing, or failed to make a shared library.
+    #[error("{0}")]
+    Link(String),
+    /// A bug in olc.
+    #[error("internal error: {0}\n  help: this is a bug in olc; please report it, with the model if you can")]
+    Internal(String),
+}
+
+impl Error {
+    /// For `map_err`: blames `path` for an I/O error.
+    pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { path: path.into(), source }
+    }
+
+    pub(crate) fn from_target(error: olc_targets::Error) -> Self {
+        match error {
+            olc_targets::Error::UnknownCpu(_) => Self::InvalidOption(error.to_string()),
+            olc_targets::Error::Unsupported(why) => Self::Unsupported(why),
+            olc_targets::Error::Io(source) => Self::Io { path: "memory for generated code".into(), source },
+            olc_targets::Error::Internal(why) => Self::Internal(why),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `olc` command.
+
+fn main() -> std::process::ExitCode {
+    olc::cli::main(std::env::args_os()).into()
+}

@@ -1,0 +1,9 @@
+//! Timing: of a processor's limits, and of a model against them.
+
+mod kernels;
+mod probes;
+mod processor;
+mod timeline;
+
+pub(crate) use kernels::{Kernel, Latency, Profile, Repeats};
+pub use processor::{MemoryLevel, Processor};

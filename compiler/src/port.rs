@@ -1,0 +1,142 @@
+//! A model's inputs and outputs, as its callers see them.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use olc_ir::Expr;
+use olc_ir::graph::{self, Graph};
+use serde_json::{Value, json};
+
+use crate::{ElementType, Error, Result, Tensor};
+
+/// The size of one axis.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Dim {
+    /// The same in every run.
+    Fixed(usize),
+    /// Decided by each run: a name such as `batch`, or for an output a formula of such names.
+    Open(String),
+}
+
+/// An input or output of a model. It prints as in `pixels: float32[batch, 64]`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its name in the ONNX file.
+    pub name: String,
+    /// The type of its elements.
+    pub dtype: ElementType,
+    /// The size of each axis.
+    pub shape: Vec<Dim>,
+}
+
+impl Port {
+    fn new(graph: &Graph, port: &graph::Port) -> Self {
+        let dim = |size: &Expr| match size.as_const().and_then(|size| usize::try_from(size).ok()) {
+            Some(size) => Dim::Fixed(size),
+            None => Dim::Open(graph.describe(size)),
+        };
+        let dtype = ElementType::from_code(port.code).expect("the importer knows each port's type");
+        Self { name: port.name.clone(), dtype, shape: port.shape.iter().map(dim).collect() }
+    }
+
+    /// Its shape, if no dimension is open.
+    pub fn fixed_shape(&self) -> Option<Vec<usize>> {
+        self.shape.iter().map(|dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None }).collect()
+    }
+
+    /// As in `float32[batch, 64]`.
+    pub(crate) fn signature(&self) -> String {
+        let sizes: Vec<_> = self.shape.iter().map(Dim::to_string).collect();
+        format!("{}[{}]", self.dtype, sizes.join(", "))
+    }
+
+    fn to_json(&self) -> Value {
+        let size = |dim: &Dim| match dim {
+            Dim::Fixed(size) => json!(size),
+            Dim::Open(name) => json!(name),
+        };
+        json!({"name": self.name, "dtype": self.dtype.code(), "shape": Value::from_iter(self.shape.iter().map(size))})
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(size) => size.fmt(f),
+            Self::Open(name) => name.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.signature())
+    }
+}
+
+/// All that a caller must know to call a model.
+#[derive(Clone, Debug)]
+pub(crate) struct Interface {
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// What `NAME_describe` returns.
+    pub description: Value,
+    /// For each axis of each input, the symbol that it defines. Two symbols may share a name.
+    symbols: Vec<Vec<Option<u32>>>,
+}
+
+impl Interface {
+    pub fn of(graph: &Graph) -> Self {
+        let ports =
+            |ports: &[graph::Port]| ports.iter().map(|port| Port::new(graph, port)).collect::<Vec<_>>();
+        let (inputs, outputs) = (ports(&graph.inputs), ports(&graph.outputs));
+        let pair = |&(input, output): &(usize, usize)| json!({"input": inputs[input].name, "output": outputs[output].name});
+        let description = json!({
+            "abi": olc_runtime::abi::VERSION,
+            "inputs": Value::from_iter(inputs.iter().map(Port::to_json)),
+            "outputs": Value::from_iter(outputs.iter().map(Port::to_json)),
+            "state": Value::from_iter(graph.state.iter().map(pair)),
+        });
+        let symbols = |port: &graph::Port| port.shape.iter().map(|size| Some(size.as_sym()?.id)).collect();
+        Self { inputs, outputs, description, symbols: graph.inputs.iter().map(symbols).collect() }
+    }
+
+    /// Checks `tensors` against the inputs, and returns the size that they give each symbol.
+    ///
+    /// Compiled code checks the same, but its static messages cannot say what was given.
+    pub fn bind(&self, tensors: &[Tensor]) -> Result<HashMap<u32, usize>> {
+        if tensors.len() != self.inputs.len() {
+            let names: Vec<_> = self.inputs.iter().map(|port| &port.name).collect();
+            return Err(Error::Run(format!(
+                "the model takes the inputs {names:?}, but is given {}",
+                tensors.len()
+            )));
+        }
+        let mut sizes = HashMap::new();
+        for ((port, tensor), symbols) in self.inputs.iter().zip(tensors).zip(&self.symbols) {
+            let misfit = |help: String| {
+                let (name, given, wanted) = (&port.name, tensor.signature(), port.signature());
+                Err(Error::Run(format!("input \"{name}\" is {given}, but must be {wanted}\n  help: {help}")))
+            };
+            if tensor.dtype() != port.dtype {
+                return misfit(format!("convert it to {}", port.dtype));
+            }
+            if tensor.shape().len() != port.shape.len() {
+                return misfit(format!("its rank must be {}", port.shape.len()));
+            }
+            for (axis, (dim, &size)) in port.shape.iter().zip(tensor.shape()).enumerate() {
+                match (dim, symbols[axis].map(|symbol| *sizes.entry(symbol).or_insert((size, &port.name)))) {
+                    (Dim::Fixed(fixed), _) if *fixed != size => {
+                        return misfit(format!("axis {axis} must be {fixed}"));
+                    }
+                    (_, Some((first, by))) if first != size => {
+                        return misfit(format!("input \"{by}\" makes {dim} {first}"));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(sizes.into_iter().map(|(symbol, (size, _))| (symbol, size)).collect())
+    }
+}

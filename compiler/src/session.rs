@@ -1,0 +1,125 @@
+//! Runs compiled code in this process.
+
+use std::time::Duration;
+
+use olc_runtime::{Executor, Input, Output, Pool, PoolOptions, abi};
+use olc_targets::Jit;
+
+use crate::guard::guarded;
+use crate::port::Interface;
+use crate::{Compiled, Error, Result, Tensor};
+
+/// How to run. By default, that is on the calling thread alone.
+#[derive(Clone, Debug)]
+pub struct SessionOptions {
+    pub(crate) pool: PoolOptions,
+    pub(crate) seed: u64,
+    perf_map: bool,
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self { pool: PoolOptions::default(), seed: 0, perf_map: false }.threads(1)
+    }
+}
+
+impl SessionOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many threads run the model, counting the caller. 0 means all that the process may use.
+    /// The results are the same bits for any number.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.pool.workers = threads;
+        self
+    }
+
+    /// How long an idle thread polls for work before it sleeps.
+    pub fn spin(mut self, spin: Duration) -> Self {
+        self.pool.spin = spin;
+        self
+    }
+
+    /// Whether each thread that the session starts is bound to a CPU.
+    pub fn pin(mut self, pin: bool) -> Self {
+        self.pool.pin = pin;
+        self
+    }
+
+    /// Decides what random operators give. The default is 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Whether to name the kernels in `/tmp/perf-PID.map`, where Linux's `perf` looks for them.
+    pub fn perf_map(self, perf_map: bool) -> Self {
+        Self { perf_map, ..self }
+    }
+}
+
+/// A model in executable memory, with its threads and a workspace that it keeps between runs.
+///
+/// It runs the same machine code that [`Compiled::write`] writes.
+pub struct Session {
+    pub(crate) runner: Runner,
+    pub(crate) pool: Pool,
+    pub(crate) interface: Interface,
+}
+
+/// Keeps code loaded for as long as it can be called.
+pub(crate) struct Runner {
+    calls: olc_runtime::Session,
+    _code: Jit,
+}
+
+impl Compiled {
+    /// Generates machine code and packs the weights, into memory. The session does not borrow `self`.
+    pub fn session(&self, options: &SessionOptions) -> Result<Session> {
+        let load =
+            || Jit::new(&self.lowered.program, &self.target, &self.weights()).map_err(Error::from_target);
+        let code = guarded(load)?;
+        if options.perf_map {
+            code.write_perf_map().map_err(Error::at("/tmp/perf-PID.map".as_ref()))?;
+        }
+        let entry = |suffix| {
+            let name = format!("{}_{suffix}", self.name());
+            code.address(&name).ok_or_else(|| Error::Internal(format!("{name} was not generated")))
+        };
+        // SAFETY: the functions have the ABI's signatures, and `Runner` keeps them loaded.
+        let model = unsafe {
+            let run = std::mem::transmute::<*const u8, abi::RunFn>(entry("run")?);
+            let message = std::mem::transmute::<*const u8, abi::MessageFn>(entry("message")?);
+            olc_runtime::Model::from_raw(run, message, self.inputs().len(), self.outputs().len())
+        };
+        let mut calls = olc_runtime::Session::new(model);
+        calls.set_seed(options.seed);
+        let (runner, pool) = (Runner { calls, _code: code }, Pool::with(options.pool.clone()));
+        Ok(Session { runner, pool, interface: self.interface.clone() })
+    }
+}
+
+impl Session {
+    /// Runs the model. Inputs and outputs are in the order of [`Compiled::inputs`] and
+    /// [`Compiled::outputs`]. After an error, the session can be used again.
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.interface.bind(inputs)?;
+        let inputs: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
+        let outputs = self.runner.run(&inputs, self.pool.executor())?;
+        outputs.iter().map(Tensor::from_output).collect()
+    }
+}
+
+impl Runner {
+    /// Runs the model and copies nothing.
+    pub fn run(&mut self, inputs: &[Input], executor: Executor) -> Result<&[Output]> {
+        self.calls.run(inputs, Some(executor)).map_err(|error| Error::Run(error.to_string()))
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("threads", &self.pool.executor().workers()).finish_non_exhaustive()
+    }
+}
