@@ -15,7 +15,9 @@ macro_rules! operators {
     };
 }
 
+mod cast;
 mod microsoft;
+mod minifloat;
 mod ml;
 mod nn;
 mod quant;
@@ -40,8 +42,14 @@ type Tables = &'static [&'static [Operator]];
 /// The families whose operators take sequences as well as tensors.
 const STRUCTURED: Tables = &[];
 
-const FAMILIES: &[Tables] =
-    &[&[unary::OPERATORS], STRUCTURED, nn::TABLES, quant::TABLES, microsoft::TABLES, ml::TABLES];
+const FAMILIES: &[Tables] = &[
+    &[cast::OPERATORS, unary::OPERATORS],
+    STRUCTURED,
+    nn::TABLES,
+    quant::TABLES,
+    microsoft::TABLES,
+    ml::TABLES,
+];
 
 /// Operators that meant something else before opset 7. The others are read at any older opset too.
 const CHANGED_IN_OPSET_7: &[&str] = &[
