@@ -2,26 +2,21 @@
 
 use std::mem::offset_of;
 
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     self as clif, AbiParam, BlockArg, ExtFuncData, ExternalName, FuncRef, GlobalValueData, InstBuilder,
     MemFlagsData, Signature, StackSlotData, StackSlotKind, UserExternalName, types,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContext};
 use olc_ir::kernel::{Block, Carried, Elem, FuncId, Function, Op, Program, StackSlot, Stmt, Type, Value};
+use olc_runtime::abi::Executor;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::image::{ALIGNMENT, Symbol};
-
-/// The layout of `olc_executor`.
-#[repr(C)]
-struct Executor {
-    workers: u64,
-    run: u64,
-}
 
 /// Returns the function, and the symbols that its external names index.
 pub fn translate(
@@ -81,6 +76,8 @@ pub enum Binding<'a> {
     #[default]
     Unknown,
     Computed(clif::Value),
+    /// Is kept in the frame, and loaded at each use.
+    Parked(clif::StackSlot),
     /// A constant, which is made again at each use so that it holds no register between them.
     Constant(&'a Op),
 }
@@ -106,10 +103,37 @@ impl<'a> Translator<'a> {
 
     pub fn get(&mut self, value: Value) -> Result<clif::Value> {
         match self.values[value] {
-            Binding::Computed(computed) => Ok(computed),
+            Binding::Computed(computed) => match self.park_if_distant(computed) {
+                Some(slot) => {
+                    self.values[value] = Binding::Parked(slot);
+                    self.get(value)
+                }
+                None => Ok(computed),
+            },
+            Binding::Parked(slot) => {
+                let (ty, address) = (self.function.types[value], self.ins().stack_addr(types::I64, slot, 0));
+                Ok(self.ins().load(clif_type(ty), MemFlagsData::trusted(), address, 0))
+            }
             Binding::Constant(op) => self.op(op, self.function.types[value]),
             Binding::Unknown => Err(Error::Internal(format!("{value} is used before it is defined"))),
         }
+    }
+
+    /// Stores a value right after its definition, if that lies far back in an entry point. Register
+    /// allocation takes time for each block that a value lives through, which would be quadratic.
+    fn park_if_distant(&mut self, value: clif::Value) -> Option<clif::StackSlot> {
+        const DISTANT: usize = 1000;
+        let dfg = &self.builder.func.dfg;
+        let (definition, ty) = (dfg.value_def(value).inst()?, dfg.value_type(value));
+        if self.function.vector_bits > 0 || dfg.num_insts() - definition.index() < DISTANT {
+            return None;
+        }
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, ty.bytes(), ty.bytes().ilog2() as u8);
+        let slot = self.builder.create_sized_stack_slot(slot);
+        let mut cursor = FuncCursor::new(self.builder.func).after_inst(definition);
+        let address = cursor.ins().stack_addr(types::I64, slot, 0);
+        cursor.ins().store(MemFlagsData::trusted(), value, address, 0);
+        Some(slot)
     }
 
     pub fn get_all<T: From<clif::Value>>(&mut self, values: &[Value]) -> Result<Vec<T>> {
