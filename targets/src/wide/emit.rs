@@ -1,17 +1,17 @@
 //! Emits an allocated function: its frame, its instructions and the jumps between its blocks.
 //!
-//! From the top, a frame holds the caller's `rbp`, saved registers, padding to 64 bytes, spills
-//! and stack slots.
+//! From the top, a frame holds the caller's `rbp`, saved registers, padding to 64 bytes, stack
+//! slots and spills.
 
 use iced_x86::Mnemonic::{
     And, Dec, Kmovw, Lea, Mov, Nop, Pop, Push, Ret, Sub, Vgatherdps, Vmovaps, Vxorps, Vzeroupper,
 };
 use iced_x86::Register::{self, R11D, RBP, RIP, RSP};
-use regalloc2::{Allocation, PReg};
 use smallvec::SmallVec;
 
-use super::inst::{Arg, Base, BlockId, Body, Exit, GENERAL, Inst, MASK, Mem, VECTOR, general};
-use super::regalloc::{Allocated, CALLEE_SAVED, SPILL_UNIT, Step};
+use super::inst::{Arg, Base, BlockId, Body, Exit, Inst, Mem};
+use super::regalloc::{Allocated, CALLEE_SAVED, Place, Step};
+use super::registers::{Class, PReg};
 use crate::Target;
 use crate::error::{Error, Result};
 use crate::image::Code;
@@ -23,24 +23,29 @@ use crate::x86::forms::{Memory, WriteMask};
 const PAGE: i64 = 4096;
 
 pub fn emit(body: &Body, allocated: &Allocated, target: &Target) -> Result<Code> {
+    let spill_bytes = allocated.spill_bytes.next_multiple_of(64) as i32;
     let mut emitter = Emitter {
         body,
+        allocated,
         asm: Assembler::new(target.required()),
         saved: CALLEE_SAVED
             .into_iter()
-            .filter(|&register| allocated.used.contains(general(register)))
+            .filter(|&register| allocated.used & PReg::general(register).bit() != 0)
             .collect(),
-        frame_bytes: i64::from(body.slot_bytes) + allocated.spill_bytes.next_multiple_of(64) as i64,
+        spill_bytes,
+        frame_bytes: i64::from(body.slot_bytes) + i64::from(spill_bytes),
     };
     emitter.prologue()?;
-    emitter.blocks(&allocated.blocks)?;
+    emitter.blocks()?;
     Ok(emitter.asm.finish(&body.pool))
 }
 
 struct Emitter<'a> {
     body: &'a Body,
+    allocated: &'a Allocated<'a>,
     asm: Assembler,
     saved: Vec<Register>,
+    spill_bytes: i32,
     frame_bytes: i64,
 }
 
@@ -78,8 +83,8 @@ impl Emitter<'_> {
         asm.emit(Ret, &[])
     }
 
-    fn blocks(&mut self, steps: &[Vec<Step>]) -> Result<()> {
-        let blocks = &self.body.blocks;
+    fn blocks(&mut self) -> Result<()> {
+        let (blocks, steps) = (&self.body.blocks, &self.allocated.blocks);
         // Every cycle holds a branch, so following empty blocks comes to an end.
         let destination = |mut id: BlockId| {
             while let ([], &Exit::Jump(next, _)) = (&steps[id][..], &blocks[id].exit) {
@@ -125,31 +130,30 @@ impl Emitter<'_> {
     }
 
     /// Leaves the flags alone, since it may stand between a comparison and its reader.
-    fn copy(&mut self, from: Allocation, to: Allocation) -> Result<()> {
-        let register =
-            from.as_reg().or(to.as_reg()).ok_or_else(|| Error::internal("a move has no register"))?;
+    fn copy(&mut self, from: Place, to: Place) -> Result<()> {
+        let ((Place::Reg(register), _) | (_, Place::Reg(register))) = (from, to) else {
+            return Err(Error::internal("a move has no register"));
+        };
         let (mnemonic, bytes) = match register.class() {
-            GENERAL => (Mov, 8),
-            VECTOR => (Vmovaps, self.body.vector_bytes),
-            MASK => (Kmovw, 2),
+            Class::General => (Mov, 8),
+            Class::Vector => (Vmovaps, self.body.vector_bytes),
+            Class::Mask => (Kmovw, 2),
         };
         self.asm.emit(mnemonic, &[self.place(to, bytes), self.place(from, bytes)])
     }
 
-    fn place(&self, place: Allocation, bytes: u8) -> Operand {
-        match place.as_stack() {
-            Some(slot) => Operand::Mem(Memory::at(
-                RSP,
-                self.body.slot_bytes + (slot.index() * SPILL_UNIT) as i32,
-                bytes,
-            )),
-            None => Reg(register(place, bytes)),
+    fn place(&self, place: Place, bytes: u8) -> Operand {
+        match place {
+            Place::Reg(register) => Reg(register.name(bytes)),
+            Place::Slot(slot) => {
+                Operand::Mem(Memory::at(RSP, self.allocated.slot_offsets[&slot] as i32, bytes))
+            }
         }
     }
 
-    fn inst(&mut self, inst: &Inst, places: &[Allocation]) -> Result<()> {
+    fn inst(&mut self, inst: &Inst, places: &[Place]) -> Result<()> {
         let mut places = places.iter().copied();
-        let mut next = || places.next().unwrap_or(Allocation::none());
+        let mut next = || places.next().expect("each operand has a place");
         let mut operands = SmallVec::<[Operand; 4]>::new();
         for arg in &inst.args {
             match *arg {
@@ -161,8 +165,8 @@ impl Emitter<'_> {
                     operands.push(self.place(next(), def.bytes));
                 }
                 Arg::Same => operands.push(operands[0]),
-                Arg::Implicit(_) => _ = next(),
-                Arg::Mem(mem) => operands.push(Operand::Mem(memory(mem, &mut next))),
+                Arg::Implicit(..) => _ = next(),
+                Arg::Mem(mem) => operands.push(Operand::Mem(memory(mem, self.spill_bytes, &mut next))),
                 Arg::Imm(value) => operands.push(Imm(value)),
             }
         }
@@ -185,11 +189,11 @@ impl Emitter<'_> {
     }
 }
 
-fn memory(mem: Mem, next: &mut impl FnMut() -> Allocation) -> Memory {
+fn memory(mem: Mem, spill_bytes: i32, next: &mut impl FnMut() -> Place) -> Memory {
     const RETURN_ADDRESS_AND_RBP: i32 = 16;
     let (base, offset) = match mem.base {
         Base::Reg(_) => (register(next(), 8), mem.offset),
-        Base::Frame => (RSP, mem.offset),
+        Base::Frame => (RSP, mem.offset.wrapping_add(spill_bytes)),
         Base::Arguments => (RBP, mem.offset + RETURN_ADDRESS_AND_RBP),
         Base::Pool => (RIP, mem.offset),
     };
@@ -198,21 +202,9 @@ fn memory(mem: Mem, next: &mut impl FnMut() -> Allocation) -> Memory {
     Memory { base, index, scale, offset, bytes: mem.bytes, broadcast: mem.broadcast }
 }
 
-/// The name of the low `bytes` of a register.
-fn register(place: Allocation, bytes: u8) -> Register {
-    let register: PReg = place.as_reg().expect("the operand was constrained to a register");
-    let number = register.hw_enc() as u32;
-    let first = match (register.class(), bytes) {
-        // `ah` to `bh` lie between `bl` and `spl`.
-        (GENERAL, 1) if number >= 4 => Register::AH,
-        (GENERAL, 1) => Register::AL,
-        (GENERAL, 2) => Register::AX,
-        (GENERAL, 4) => Register::EAX,
-        (GENERAL, _) => Register::RAX,
-        (VECTOR, 16) => Register::XMM0,
-        (VECTOR, 32) => Register::YMM0,
-        (VECTOR, _) => Register::ZMM0,
-        (MASK, _) => Register::K0,
-    };
-    first + number
+fn register(place: Place, bytes: u8) -> Register {
+    match place {
+        Place::Reg(register) => register.name(bytes),
+        Place::Slot(_) => unreachable!("only an operand that may be anywhere is left in its slot"),
+    }
 }

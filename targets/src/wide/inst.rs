@@ -1,20 +1,11 @@
 //! Machine instructions over virtual registers, in a control-flow graph in SSA form.
 
-use iced_x86::{Mnemonic, Register};
-use regalloc2::{Operand, OperandKind, PReg, RegClass, VReg};
+use iced_x86::Mnemonic;
 use smallvec::SmallVec;
 
+use super::registers::{Class, PReg, VReg};
 use crate::x86::assembler::Flag;
 use crate::x86::forms::WriteMask;
-
-pub const GENERAL: RegClass = RegClass::Int;
-/// Holds scalar floats too, and masks where they have no registers of their own.
-pub const VECTOR: RegClass = RegClass::Float;
-pub const MASK: RegClass = RegClass::Vector;
-
-pub fn general(register: Register) -> PReg {
-    PReg::new(register.number(), GENERAL)
-}
 
 /// A virtual register, and how much of it an instruction names: `eax` or `rax`, `xmm` or `zmm`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,14 +30,14 @@ impl Reg {
 
 /// The class and size in bytes of a register that is yet to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape(pub RegClass, pub u8);
+pub struct Shape(pub Class, pub u8);
 
 impl Shape {
-    pub const R8: Self = Self(GENERAL, 1);
-    pub const R32: Self = Self(GENERAL, 4);
-    pub const R64: Self = Self(GENERAL, 8);
-    pub const XMM: Self = Self(VECTOR, 16);
-    pub const K: Self = Self(MASK, 2);
+    pub const R8: Self = Self(Class::General, 1);
+    pub const R32: Self = Self(Class::General, 4);
+    pub const R64: Self = Self(Class::General, 8);
+    pub const XMM: Self = Self(Class::Vector, 16);
+    pub const K: Self = Self(Class::Mask, 2);
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -92,7 +83,7 @@ pub enum Arg {
     /// The first operand again, where its value does not matter: `xor r, r`.
     Same,
     /// A fixed register that the encoding does not mention.
-    Implicit(Operand),
+    Implicit(VReg, Role),
     Mem(Mem),
     Imm(i64),
 }
@@ -106,6 +97,32 @@ impl From<Reg> for Arg {
 impl From<Mem> for Arg {
     fn from(mem: Mem) -> Self {
         Self::Mem(mem)
+    }
+}
+
+/// A register operand, as the allocator sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub vreg: VReg,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Use,
+    Anywhere,
+    UseIn(PReg),
+    /// Is read from the register of the `Updated` operand that follows it.
+    Overwritten,
+    Updated,
+    Def,
+    EarlyDef,
+    DefIn(PReg),
+}
+
+impl Role {
+    pub fn defines(self) -> bool {
+        matches!(self, Self::Updated | Self::Def | Self::EarlyDef | Self::DefIn(_))
     }
 }
 
@@ -132,30 +149,32 @@ pub struct Inst {
 }
 
 impl Inst {
-    /// Appends its register operands: those of each argument in order, then the mask.
-    pub fn operands(&self, list: &mut Vec<Operand>) {
-        let first = list.len();
+    /// Those of each argument in order, then the mask.
+    pub fn operands(&self) -> SmallVec<[Operand; 5]> {
+        let mut operands = SmallVec::new();
+        let mut add = |vreg, role| operands.push(Operand { vreg, role });
         for arg in &self.args {
             match *arg {
-                Arg::Use(reg) => list.push(Operand::reg_use(reg.vreg)),
-                Arg::Anywhere(reg) => list.push(Operand::any_use(reg.vreg)),
-                Arg::Def(reg) => list.push(Operand::reg_def(reg.vreg)),
-                Arg::EarlyDef(reg) => list.push(Operand::reg_def_at_start(reg.vreg)),
+                Arg::Use(reg) => add(reg.vreg, Role::Use),
+                Arg::Anywhere(reg) => add(reg.vreg, Role::Anywhere),
+                Arg::Def(reg) => add(reg.vreg, Role::Def),
+                Arg::EarlyDef(reg) => add(reg.vreg, Role::EarlyDef),
                 Arg::Update { def, from } => {
-                    let input = list.len() - first;
-                    list.extend([Operand::reg_use(from.vreg), Operand::reg_reuse_def(def.vreg, input)]);
+                    add(from.vreg, Role::Overwritten);
+                    add(def.vreg, Role::Updated);
                 }
-                Arg::Implicit(operand) => list.push(operand),
+                Arg::Implicit(vreg, role) => add(vreg, role),
                 Arg::Mem(mem) => {
                     if let Base::Reg(base) = mem.base {
-                        list.push(Operand::reg_use(base.vreg));
+                        add(base.vreg, Role::Use);
                     }
-                    list.extend(mem.index.map(|(index, _)| Operand::reg_use(index.vreg)));
+                    mem.index.iter().for_each(|(index, _)| add(index.vreg, Role::Use));
                 }
                 Arg::Same | Arg::Imm(_) => {}
             }
         }
-        list.extend(self.mask.map(|mask| Operand::reg_use(mask.register.vreg)));
+        self.mask.iter().for_each(|mask| add(mask.register.vreg, Role::Use));
+        operands
     }
 }
 
@@ -172,6 +191,26 @@ pub enum Exit {
         otherwise: BlockId,
     },
     Return(Option<VReg>),
+}
+
+impl Exit {
+    pub fn successors(&self) -> impl Iterator<Item = BlockId> {
+        let successors = match *self {
+            Self::Jump(to, _) => [Some(to), None],
+            Self::Branch { taken, otherwise, .. } => [Some(taken), Some(otherwise)],
+            Self::Return(_) => [None, None],
+        };
+        successors.into_iter().flatten()
+    }
+
+    /// The values that it hands on.
+    pub fn passed(&self) -> &[VReg] {
+        match self {
+            Self::Jump(_, args) => args,
+            Self::Branch { .. } => &[],
+            Self::Return(result) => result.as_slice(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -197,27 +236,18 @@ impl Body {
     /// Drops the instructions that were folded into all their users.
     pub fn remove_unused(&mut self) {
         let mut used = vec![false; self.vregs];
-        let mut operands = Vec::new();
         for block in self.blocks.iter_mut().rev() {
-            let passed = match &block.exit {
-                Exit::Jump(_, args) => &args[..],
-                Exit::Return(result) => result.as_slice(),
-                Exit::Branch { .. } => &[],
-            };
-            passed.iter().for_each(|vreg| used[vreg.vreg()] = true);
+            block.exit.passed().iter().for_each(|vreg| used[vreg.index()] = true);
             let mut kept = true;
             block.insts.reverse();
             block.insts.retain(|inst| {
-                operands.clear();
-                inst.operands(&mut operands);
-                let of_kind =
-                    |kind| operands.iter().filter(move |o| o.kind() == kind).map(|o| o.vreg().vreg());
+                let operands = inst.operands();
                 kept = match inst.purpose {
-                    Purpose::Value => of_kind(OperandKind::Def).any(|vreg| used[vreg]),
+                    Purpose::Value => operands.iter().any(|o| o.role.defines() && used[o.vreg.index()]),
                     Purpose::Flags => kept,
                     Purpose::Effect => true,
                 };
-                of_kind(OperandKind::Use).for_each(|vreg| used[vreg] |= kept);
+                operands.iter().for_each(|operand| used[operand.vreg.index()] |= kept);
                 kept
             });
             block.insts.reverse();

@@ -7,6 +7,7 @@ mod emit;
 mod inst;
 mod lower;
 mod regalloc;
+mod registers;
 mod usage;
 
 use olc_ir::kernel::Function;
@@ -22,6 +23,6 @@ pub fn compile(function: &Function, target: &Target) -> Result<Code> {
     }
     let mut body = lower::lower(function, target.machine())?;
     body.remove_unused();
-    let allocated = regalloc::allocate(&body, target.machine())?;
+    let allocated = regalloc::allocate(&body, target.machine());
     emit::emit(&body, &allocated, target)
 }

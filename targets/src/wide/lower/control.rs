@@ -3,11 +3,11 @@
 use iced_x86::Mnemonic::{Add, Cmp, Mov, Movzx, Nop};
 use iced_x86::Register::{R8, R9, RCX, RDI, RDX, RSI};
 use olc_ir::kernel::{self, Binary, Carried, Cond, Op, Stmt, Type, Value};
-use regalloc2::{Operand, VReg};
 
 use super::Lowering;
 use crate::error::{Error, Result};
-use crate::wide::inst::{Arg, Base, Block, BlockId, Exit, Mem, Purpose, Shape, general};
+use crate::wide::inst::{Arg, Base, Block, BlockId, Exit, Mem, Purpose, Role, Shape};
+use crate::wide::registers::{PReg, VReg};
 use crate::x86::assembler::Flag;
 
 /// A block that is yet to be told where to jump, and the values that it will pass.
@@ -19,9 +19,11 @@ impl<'a> Lowering<'a> {
         let params = &self.function.params;
         self.open(&[]);
         let vregs = self.fresh_for(params);
-        let arrivals =
-            vregs.iter().zip(REGISTERS).map(|(&vreg, at)| Operand::reg_fixed_def(vreg, general(at)));
-        self.push(Purpose::Effect, Nop, arrivals.map(Arg::Implicit));
+        let arrivals = vregs
+            .iter()
+            .zip(REGISTERS)
+            .map(|(&vreg, at)| Arg::Implicit(vreg, Role::DefIn(PReg::general(at))));
+        self.push(Purpose::Effect, Nop, arrivals);
         for (position, &param) in params.iter().enumerate() {
             let mut reg = self.reg(param);
             if let Some(word) = position.checked_sub(REGISTERS.len()) {

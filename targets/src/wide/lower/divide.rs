@@ -4,10 +4,10 @@
 use iced_x86::Mnemonic::{self, Add, Div, Idiv, Imul, Mov, Movsxd, Mul, Neg, Sar, Shr, Sub};
 use iced_x86::Register::{RAX, RDX};
 use olc_ir::kernel::{Binary, Value};
-use regalloc2::Operand;
 
 use super::Lowering;
-use crate::wide::inst::{Arg, Purpose, Reg, Shape, general};
+use crate::wide::inst::{Arg, Purpose, Reg, Role, Shape};
+use crate::wide::registers::PReg;
 
 impl Lowering<'_> {
     pub(super) fn divide(&mut self, op: Binary, a: Value, b: Value) -> Reg {
@@ -91,13 +91,12 @@ impl Lowering<'_> {
     /// Adds an instruction that works on `rdx:rax`, and returns the new `rax` and `rdx`.
     fn double_word(&mut self, mnemonic: Mnemonic, low: Reg, high: Option<Reg>, operand: Reg) -> (Reg, Reg) {
         let (rax, rdx) = (self.fresh(low.shape()), self.fresh(low.shape()));
-        let fixed = [
-            Operand::reg_fixed_def(rax.vreg, general(RAX)),
-            Operand::reg_fixed_def(rdx.vreg, general(RDX)),
-            Operand::reg_fixed_use(low.vreg, general(RAX)),
-        ];
-        let fixed = fixed.into_iter().chain(high.map(|high| Operand::reg_fixed_use(high.vreg, general(RDX))));
-        self.push(Purpose::Value, mnemonic, fixed.map(Arg::Implicit).chain([operand.into()]));
+        let [first, second] = [RAX, RDX].map(PReg::general);
+        let inputs =
+            [(low, Role::UseIn(first))].into_iter().chain(high.map(|high| (high, Role::UseIn(second))));
+        let fixed = inputs.chain([(rax, Role::DefIn(first)), (rdx, Role::DefIn(second))]);
+        let fixed = fixed.map(|(reg, role)| Arg::Implicit(reg.vreg, role));
+        self.push(Purpose::Value, mnemonic, fixed.chain([operand.into()]));
         (rax, rdx)
     }
 }

@@ -5,7 +5,8 @@ use olc_ir::kernel::{Binary, Cond, Elem, Type, Unary, Value};
 
 use super::Lowering;
 use crate::error::{Error, Result};
-use crate::wide::inst::{Arg, Reg, Shape, VECTOR};
+use crate::wide::inst::{Arg, Reg, Shape};
+use crate::wide::registers::Class;
 
 /// An instruction for lanes of 32 bits, and its twin for 64.
 #[derive(Clone, Copy)]
@@ -49,8 +50,11 @@ impl Lowering<'_> {
             Unary::Neg => return Ok(self.with_bits(Widths(Vxorps, Vxorpd), x, ty, sign)),
             Unary::Abs => return Ok(self.with_bits(Widths(Vandps, Vandpd), x, ty, sign - 1)),
             Unary::RoundF16 => {
-                let halves =
-                    self.compute(Vcvtps2ph, Shape(VECTOR, (x.bytes / 2).max(16)), &[x.into(), TO_NEAREST]);
+                let halves = self.compute(
+                    Vcvtps2ph,
+                    Shape(Class::Vector, (x.bytes / 2).max(16)),
+                    &[x.into(), TO_NEAREST],
+                );
                 return Ok(self.compute(Vcvtph2ps, x.shape(), &[halves.into()]));
             }
             Unary::Sqrt => ([Vsqrtps, Vsqrtpd, Vsqrtss, Vsqrtsd], None),

@@ -6,7 +6,8 @@ use olc_ir::kernel::{Binary, Dot, Type, Unary, Value};
 use super::Lowering;
 use super::float::Widths;
 use crate::error::{Error, Result};
-use crate::wide::inst::{Arg, Reg, Shape, VECTOR};
+use crate::wide::inst::{Arg, Reg, Shape};
+use crate::wide::registers::Class;
 
 impl Lowering<'_> {
     pub(super) fn integer_unary(&mut self, op: Unary, a: Value) -> Result<Reg> {
@@ -62,7 +63,7 @@ impl Lowering<'_> {
 
     /// Divides each half as `f64`, whose rounding cannot carry a 32-bit quotient past an integer.
     fn divide_lanes(&mut self, op: Binary, a: Value, b: Value) -> Reg {
-        let (vector, half) = (self.vector, Shape(VECTOR, self.vector.1 / 2));
+        let (vector, half) = (self.vector, Shape(Class::Vector, self.vector.1 / 2));
         let (extract, insert) = match (self.avx512, half.1) {
             (false, _) => (Vextracti128, Vinserti128),
             (true, 16) => (Vextracti32x4, Vinserti32x4),

@@ -22,7 +22,7 @@ impl Lowering<'_> {
         let ty = self.ty(a);
         let mnemonic = Widths(Vbroadcastss, Vbroadcastsd).of(ty);
         match self.source(mnemonic, a) {
-            Arg::Use(reg) if ty.elem.is_int() => self.broadcast_general(reg),
+            Arg::Anywhere(reg) if ty.elem.is_int() => self.broadcast_general(reg),
             source => self.compute(mnemonic, self.vector, &[source]),
         }
     }

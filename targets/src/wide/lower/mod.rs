@@ -17,10 +17,10 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use iced_x86::Mnemonic;
 use olc_ir::Machine;
 use olc_ir::kernel::{Elem, Function, Op, StackSlot, Type, Value};
-use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 
-use super::inst::{Arg, Body, Inst, Purpose, Reg, Shape, VECTOR};
+use super::inst::{Arg, Body, Inst, Purpose, Reg, Shape};
+use super::registers::{Class, VReg};
 use super::usage::Usage;
 use crate::error::{Error, Result};
 use crate::x86::forms::WriteMask;
@@ -43,7 +43,7 @@ pub fn lower(function: &Function, machine: &Machine) -> Result<Body> {
         function,
         machine,
         avx512: machine.mask_registers,
-        vector: Shape(VECTOR, vector_bytes),
+        vector: Shape(Class::Vector, vector_bytes),
         usage: Usage::of(function),
         slots,
         values: SecondaryMap::new(),

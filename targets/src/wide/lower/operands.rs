@@ -6,7 +6,8 @@ use iced_x86::Mnemonic::{
 use olc_ir::kernel::{Access, Binary, Elem, Op, Type, Value};
 
 use super::Lowering;
-use crate::wide::inst::{Arg, Base, GENERAL, Mem, Reg, Shape};
+use crate::wide::inst::{Arg, Base, Mem, Reg, Shape};
+use crate::wide::registers::Class;
 use crate::x86::forms::can_broadcast;
 
 impl<'a> Lowering<'a> {
@@ -26,7 +27,10 @@ impl<'a> Lowering<'a> {
     pub(super) fn source(&mut self, mnemonic: Mnemonic, value: Value) -> Arg {
         let ty = self.ty(value);
         if !self.is_in_memory(value) {
-            return self.reg(value).into();
+            // A spill slot will do, where the operand's size in memory is that of its register.
+            let reg = self.reg(value);
+            let whole = reg.shape() == self.vector || reg.vreg.class() == Class::General;
+            return if whole { Arg::Anywhere(reg) } else { reg.into() };
         }
         let whole = if ty.is_vector() { self.vector.1 } else { self.lane_bytes(ty) };
         match self.values[value].op {
@@ -58,7 +62,7 @@ impl<'a> Lowering<'a> {
                 && self.usage.is_used_once(value)
         };
         match definition.op {
-            Some(Op::Const(_) | Op::Lanes(_)) => ty.elem != Elem::Bool && self.shape(ty).0 != GENERAL,
+            Some(Op::Const(_) | Op::Lanes(_)) => ty.elem != Elem::Bool && self.shape(ty).0 != Class::General,
             Some(Op::Load(access)) => folds(access),
             Some(Op::LoadSplat(access)) => self.avx512 && ty.is_vector() && folds(access),
             _ => false,
@@ -83,7 +87,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn immediate(&self, value: Value) -> Option<i32> {
-        self.known(value).filter(|_| self.shape(self.ty(value)).0 == GENERAL)?.try_into().ok()
+        self.known(value).filter(|_| self.shape(self.ty(value)).0 == Class::General)?.try_into().ok()
     }
 
     /// Leaves the flags alone, as `xor` would not.
@@ -94,7 +98,7 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn constant(&mut self, ty: Type, bits: u64) -> Reg {
         let (shape, bytes) = (self.shape(ty), self.lane_bytes(ty));
-        if shape.0 == GENERAL {
+        if shape.0 == Class::General {
             self.integer(shape, bits as i64)
         } else if ty.elem == Elem::Bool {
             self.constant_lanes(ty, &vec![bits; ty.lanes.into()])

@@ -1,0 +1,181 @@
+//! A whole program must give one answer in the JIT, an object, an archive and a shared library.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use olc_ir::DType;
+use olc_ir::kernel::{Access, Binary, Builder, Cond, Elem, Function, Libm, Op, Program, Stmt, Type, verify};
+use olc_targets::{Error, Jit, Target, Weights, assembly, clif, write_archive, write_object};
+
+use crate::runnable_targets;
+
+/// Floats that count from 0, padded with zeros to `size` bytes, of which `shortfall` never come.
+struct Counting {
+    size: usize,
+    shortfall: usize,
+}
+
+const WEIGHTS: Counting = Counting { size: 70_001, shortfall: 0 };
+
+impl Weights for Counting {
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
+        (0..64u8).try_for_each(|number| out.write_all(&f32::from(number).to_le_bytes()))?;
+        out.write_all(&vec![0; self.size - self.shortfall - 256])
+    }
+}
+
+/// `run(executor)` sums 2 * weight 19, 3 to the power 4 from libm, 5 from a table, 7 from a
+/// function's eighth argument, and the misalignments of the weights and the table.
+fn program(target: &Target) -> Program {
+    let mut program = Program::default();
+    let lanes = target.machine().lanes(4) as u8;
+    program.data.push(vec![1]);
+    let table = program.data.push(vec![0, 5]);
+
+    let mut b = Builder::new("model_task", &[Type::I64; 3], None);
+    let weights = b.load(Access::new(DType::I64, b.param(0), 0), 1);
+    let offset = b.binary_imm(Binary::Mul, b.param(1), 64);
+    let (from, to) = (b.add(weights, offset), b.add(b.param(0), offset));
+    let vector = b.load(Access::new(DType::F32, from, 0), lanes);
+    let doubled = b.add(vector, vector);
+    b.store(Access::new(DType::F32, to, 64), doubled);
+    let task = program.functions.push(b.finish());
+
+    let mut b = Builder::new("model_eighth", &[Type::I32; 8], Some(Type::I32));
+    let repeated = b.splat(b.param(7), lanes);
+    let eighth = b.extract(repeated, lanes - 1);
+    b.push(Stmt::Return(Some(eighth)));
+    let callee = program.functions.push(b.finish());
+
+    let mut b = Builder::new("model_run", &[Type::I64], Some(Type::I32));
+    let missing = b.op(Op::MissingFeature, Type::I32);
+    let is_missing = b.compare_imm(Cond::Ne, missing, 0);
+    b.when(is_missing, |b| b.push(Stmt::Return(Some(missing))));
+    let (closure, weights, tasks) = (b.stack(192), b.op(Op::WeightsAddress, Type::I64), b.index(2));
+    b.store(Access::new(DType::I64, closure, 0), weights);
+    b.push(Stmt::Parallel { executor: b.param(0), tasks, task, closure });
+    let doubled = b.load(Access::new(DType::F32, closure, 64 + 4 * 19), 1);
+    let power = Op::Libm(Libm::Pow, [3.0, 4.0].map(|x| b.float(Type::F64, x)).into());
+    let (power, table) = (b.op(power, Type::F64), b.op(Op::DataAddress(table), Type::I64));
+    let entry = b.load(Access::new(DType::U8, table, 1), 1);
+    let (args, eighth) = ((0..8).map(|number| b.int(Type::I32, number)).collect(), b.fresh(Type::I32));
+    b.push(Stmt::Call { callee, args, result: Some(eighth) });
+    let misalignments = [weights, table].map(|address| b.binary_imm(Binary::And, address, 63));
+    let sum = [doubled, power, entry].into_iter().chain(misalignments).fold(eighth, |sum, term| {
+        let term = b.convert(term, Elem::I32);
+        b.add(sum, term)
+    });
+    b.push(Stmt::Return(Some(sum)));
+    program.functions.push(Function { exported: true, ..b.finish() });
+
+    verify(&program).unwrap();
+    olc_passes::legalise(&mut program, target.machine());
+    program
+}
+
+const ANSWER: i32 = 38 + 81 + 5 + 7;
+
+#[test]
+fn the_jit_runs_a_program() {
+    type Task = extern "C" fn(*mut u8, usize, usize);
+    #[repr(C)]
+    struct Executor(usize, extern "C" fn(&Executor, usize, Task, *mut u8));
+    extern "C" fn in_order(_: &Executor, tasks: usize, task: Task, closure: *mut u8) {
+        (0..tasks).for_each(|index| task(closure, index, 0));
+    }
+    for target in runnable_targets() {
+        let jit = Jit::new(&program(&target), &target, &WEIGHTS).unwrap();
+        assert_eq!(jit.address("model_task"), None);
+        // SAFETY: the function has this signature, and `jit` outlives the call.
+        let run: extern "C" fn(&Executor) -> i32 =
+            unsafe { std::mem::transmute(jit.address("model_run").unwrap()) };
+        assert_eq!(run(&Executor(1, in_order)), ANSWER, "{}", target.name());
+    }
+}
+
+const MAIN: &str = r#"
+#include <stddef.h>
+typedef struct executor executor;
+struct executor { size_t workers; void (*run)(executor *, size_t, void (*)(void *, size_t, size_t), void *); };
+static void in_order(executor *self, size_t tasks, void (*task)(void *, size_t, size_t), void *closure) {
+  for (size_t index = 0; index < tasks; index++) task(closure, index, 0);
+}
+int model_run(executor *);
+int model_task(void) { return 0; } /* The model's function of this name is private. */
+int main(void) {
+  executor pool = {1, in_order};
+  return model_run(&pool) == model_run(&pool) ? model_run(&pool) : 255;
+}
+"#;
+
+fn cc(folder: &Path, args: &str) {
+    let strict = "-Wl,--fatal-warnings,-z,text";
+    let output =
+        Command::new("cc").current_dir(folder).args(args.split(' ')).args(["-lm", strict]).output().unwrap();
+    assert!(output.status.success(), "cc {args}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn objects_link_and_check_the_processor() {
+    if Command::new("cc").arg("--version").output().is_err() {
+        return println!("skipping: there is no cc");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let file = |name| std::fs::File::create(folder.join(name)).unwrap();
+    std::fs::write(folder.join("main.c"), MAIN).unwrap();
+    for name in ["sse4.2", "avx2-vnni", "avx512-bf16"] {
+        let target = Target::named(name).unwrap();
+        write_object(&program(&target), &target, &WEIGHTS, &mut file("model.o")).unwrap();
+        write_archive(&program(&target), &target, &WEIGHTS, &mut file("model.a")).unwrap();
+        cc(folder, "-shared model.o -o model.so");
+        for inputs in ["-no-pie model.o", "-fPIE -pie model.o", "model.a", "./model.so"] {
+            cc(folder, &format!("main.c -o main {inputs}"));
+            let status =
+                Command::new(folder.join("main")).current_dir(folder).status().unwrap().code().unwrap();
+            let expected =
+                if target.runs_here() { ANSWER..=ANSWER } else { 1..=target.features().len() as i32 };
+            assert!(expected.contains(&status), "{name} {inputs}: {status}");
+        }
+    }
+}
+
+#[test]
+fn objects_are_reproducible() {
+    let target = Target::named("avx512").unwrap();
+    let [first, second] = [(); 2].map(|()| {
+        let mut bytes = Vec::new();
+        write_object(&program(&target), &target, &WEIGHTS, &mut bytes).unwrap();
+        bytes
+    });
+    assert!(first == second);
+}
+
+#[test]
+fn weights_of_the_wrong_length_are_an_error() {
+    let (target, short) = (Target::named("sse4.2").unwrap(), Counting { shortfall: 1, ..WEIGHTS });
+    let error = write_object(&program(&target), &target, &short, &mut io::sink()).unwrap_err();
+    assert_eq!(error.to_string(), "the weights gave 70000 bytes instead of 70001");
+}
+
+#[test]
+fn an_unknown_cpu_is_told_the_choices() {
+    let error = Target::named("pentium").unwrap_err();
+    assert!(matches!(error, Error::UnknownCpu(_)) && error.to_string().contains("native, sse4.2, avx2"));
+}
+
+#[test]
+fn listings_name_what_the_code_refers_to() {
+    let target = Target::named("avx2").unwrap();
+    let (assembly, clif) =
+        (assembly(&program(&target), &target).unwrap(), clif(&program(&target), &target).unwrap());
+    for expected in ["model_task:\n", "vaddps ymm", "; pow\n", "; model_eighth\n", "; data1\n", "\n.L"] {
+        assert!(assembly.contains(expected), "no {expected:?} in\n{assembly}");
+    }
+    assert!(clif.contains("call_indirect"), "{clif}");
+}

@@ -1,0 +1,30 @@
+//! Tests of both back ends, object files and the JIT.
+
+mod differential;
+mod linking;
+mod random;
+mod selection;
+
+use olc_ir::Machine;
+use olc_ir::kernel::{Function, Program, verify};
+use olc_targets::Target;
+
+/// The fixed targets that this processor can run.
+fn runnable_targets() -> impl Iterator<Item = Target> {
+    let fixed = Target::NAMES.iter().filter(|&&name| name != "native");
+    fixed.map(|name| Target::named(name).unwrap()).filter(|target| {
+        target.runs_here() || {
+            println!("skipping {}: this processor lacks it", target.name());
+            false
+        }
+    })
+}
+
+/// A legal program of one exported function.
+fn program_of(function: Function, machine: &Machine) -> Program {
+    let mut program = Program::default();
+    program.functions.push(Function { exported: true, ..function });
+    verify(&program).unwrap();
+    olc_passes::legalise(&mut program, machine);
+    program
+}

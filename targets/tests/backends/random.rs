@@ -1,0 +1,449 @@
+//! Writes random functions `f(input, output)` whose every result is defined to the bit.
+
+use fastrand::Rng;
+use olc_ir::DType;
+use olc_ir::kernel::{
+    Access, Binary, Builder, CacheLevel, Cond, Dot, Elem, Function, Op, Stmt, Type, Unary, Value,
+};
+
+/// The input holds a region of edge-prone numbers for each of these, in order.
+const NUMBERS: [Elem; 4] = [Elem::I32, Elem::I64, Elem::F32, Elem::F64];
+const REGION: usize = 2048;
+/// Each stored result has this much of the output to itself.
+pub const CELL: usize = 64;
+
+fn number(rng: &mut Rng, elem: Elem) -> u64 {
+    const FLOATS: [f64; 12] =
+        [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 65520.0, 6e-8, 1e-40, 3e38, f64::INFINITY, f64::NAN];
+    let bits = elem.dtype().bits();
+    let float = if rng.u8(..4) == 0 { FLOATS[rng.usize(..FLOATS.len())] } else { rng.f64() * 200.0 - 100.0 };
+    let integer = match rng.u8(..4) {
+        0 => rng.u64(..),
+        1 => (1u64 << rng.u32(..bits)).wrapping_sub(rng.u64(..2)),
+        2 => (1u64 << rng.u32(..bits)).wrapping_neg(),
+        _ => rng.i64(-3..12) as u64,
+    };
+    match elem {
+        Elem::Bool => rng.u64(..2),
+        Elem::I32 => integer & u64::from(u32::MAX),
+        Elem::I64 => integer,
+        Elem::F32 => (float as f32).to_bits().into(),
+        Elem::F64 => float.to_bits(),
+    }
+}
+
+pub fn input(rng: &mut Rng) -> Vec<u8> {
+    let mut input = Vec::new();
+    for elem in NUMBERS {
+        let bytes = elem.dtype().bytes();
+        (0..REGION / bytes).for_each(|_| input.extend(&number(rng, elem).to_le_bytes()[..bytes]));
+    }
+    input
+}
+
+pub struct Generator {
+    rng: Rng,
+    b: Builder,
+    bits: u16,
+    /// The values in scope.
+    values: Vec<Value>,
+    /// How often, in a hundred, an operand is one of them and not a new load or constant.
+    reuse: u8,
+    cells: usize,
+}
+
+impl Generator {
+    pub fn new(seed: u64, bits: u16, reuse: u8) -> Self {
+        let b = Builder::new("f", &[Type::I64; 2], None);
+        let mut generator = Self { rng: Rng::with_seed(seed), b, bits, values: Vec::new(), reuse, cells: 0 };
+        // A vector that is stored, so that the function has its width whatever follows.
+        let vector = generator.load(generator.vector(Elem::F32));
+        generator.observe(vector);
+        generator
+    }
+
+    /// The function, and the size of its output.
+    pub fn finish(mut self) -> (Function, usize) {
+        std::mem::take(&mut self.values).into_iter().for_each(|value| self.observe(value));
+        (self.b.finish(), self.cells * CELL)
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn vector(&self, elem: Elem) -> Type {
+        Type { elem, lanes: (u32::from(self.bits) / elem.dtype().bits()) as u8 }
+    }
+
+    fn lane_bits(&self, ty: Type) -> u16 {
+        self.bits / u16::from(ty.lanes)
+    }
+
+    fn any_type(&mut self) -> Type {
+        let elem = self.pick(&NUMBERS);
+        let ty = if self.rng.bool() { self.vector(elem) } else { Type::scalar(elem) };
+        if self.rng.u8(..5) == 0 { ty.of(Elem::Bool) } else { ty }
+    }
+
+    /// A type that can be compared to give `ty`.
+    fn comparable(&mut self, ty: Type) -> Type {
+        ty.of(match (ty.is_vector(), self.lane_bits(ty)) {
+            (false, _) => self.pick(&NUMBERS),
+            (true, 32) => self.pick(&[Elem::I32, Elem::F32]),
+            (true, _) => Elem::F64,
+        })
+    }
+
+    fn operand(&mut self, ty: Type) -> Value {
+        let known: Vec<_> = self.values.iter().copied().filter(|&value| self.b.ty(value) == ty).collect();
+        if !known.is_empty() && self.rng.u8(..100) < self.reuse {
+            return self.pick(&known);
+        }
+        match self.rng.u8(..8) {
+            0 => self.b.op(Op::Const(0), ty),
+            1 | 2 => self.b.op(Op::Const(number(&mut self.rng, ty.elem)), ty),
+            3 if ty.is_vector() => self.b.lanes(ty, (0..ty.lanes).map(|_| number(&mut self.rng, ty.elem))),
+            _ if ty.elem == Elem::Bool => self.compare(ty),
+            4 if ty.is_vector() => {
+                let access = self.source(ty.elem.dtype());
+                self.b.op(Op::LoadSplat(access), ty)
+            }
+            _ => self.load(ty),
+        }
+    }
+
+    /// A place in the input, with room for a vector or a gather after it.
+    fn source(&mut self, format: DType) -> Access {
+        let region = NUMBERS.iter().position(|&elem| elem == Elem::holding(format)).unwrap();
+        let mut address = self.b.param(0);
+        if self.rng.u8(..4) == 0 {
+            let index = self.operand(Type::I64);
+            let index = self.b.binary_imm(Binary::And, index, 6);
+            let (op, by) = self.pick(&[(Binary::Mul, 4), (Binary::Shl, 3), (Binary::Mul, 24)]);
+            let scaled = self.b.binary_imm(op, index, by);
+            let shifted = self.b.binary_imm(Binary::Add, scaled, 8);
+            address = self.b.add(shifted, address);
+        }
+        Access::new(format, address, (region * REGION + 8 * self.rng.usize(16..128)) as i32)
+    }
+
+    fn load(&mut self, ty: Type) -> Value {
+        let access = self.source(ty.elem.dtype());
+        self.b.load(access, ty.lanes)
+    }
+
+    fn format(&mut self, ty: Type) -> DType {
+        use DType::*;
+        match ty.elem {
+            Elem::I32 => self.pick(&[I8, U8, I16, U16, I32, U32]),
+            Elem::F32 => self.pick(&[F16, BF16, F32]),
+            elem => elem.dtype(),
+        }
+    }
+
+    fn maybe_mask(&mut self, ty: Type) -> Option<Value> {
+        (ty.is_vector() && self.rng.bool()).then(|| self.operand(ty.of(Elem::Bool)))
+    }
+
+    /// Replaces a NaN, whose bits are open, with a number.
+    fn canonical(&mut self, value: Value) -> Value {
+        let ty = self.b.ty(value);
+        if !ty.elem.is_float() {
+            return value;
+        }
+        let (is_nan, marker) = (self.b.compare(Cond::Ne, value, value), self.b.float(ty, -777.0));
+        self.b.select(is_nan, marker, value)
+    }
+
+    fn cell(&mut self, format: DType) -> Access {
+        self.cells += 1;
+        Access::new(format, self.b.param(1), ((self.cells - 1) * CELL) as i32)
+    }
+
+    fn observe(&mut self, value: Value) {
+        let ty = self.b.ty(value);
+        let value = match (ty.elem, ty.is_vector()) {
+            (Elem::Bool, true) => self.b.op(Op::MaskBits(value), Type::I32),
+            (Elem::Bool, false) => {
+                let [yes, no] = [1, 2].map(|number| self.b.int(Type::I32, number));
+                self.b.select(value, yes, no)
+            }
+            _ => self.canonical(value),
+        };
+        let cell = self.cell(self.b.ty(value).elem.dtype());
+        self.b.store(cell, value);
+    }
+
+    fn compare(&mut self, ty: Type) -> Value {
+        use Cond::*;
+        let ty = self.comparable(ty);
+        let cond =
+            self.pick(if ty.elem.is_float() { &[Eq, Ne, Lt, Le] } else { &[Eq, Ne, Lt, Le, ULt, ULe] });
+        let (a, b) = (self.operand(ty), self.operand(ty));
+        self.b.compare(cond, a, b)
+    }
+
+    fn clamp(&mut self, value: Value, limit: f64) -> Value {
+        let [low, high] = [-limit, limit].map(|bound| self.b.float(self.b.ty(value), bound));
+        let above = self.b.binary(Binary::Max, value, low);
+        self.b.binary(Binary::Min, above, high)
+    }
+
+    fn unary(&mut self, ty: Type) -> Option<Value> {
+        use Unary::*;
+        let op = self.pick(match ty.elem {
+            Elem::Bool => &[Not],
+            Elem::I64 if ty.is_vector() => return None,
+            Elem::I32 | Elem::I64 => &[Neg, Abs, Not],
+            Elem::F32 => &[Neg, Abs, Sqrt, Floor, Ceil, Trunc, RoundEven, RoundF16, RoundBF16],
+            Elem::F64 => &[Neg, Abs, Sqrt, Floor, Ceil, Trunc, RoundEven],
+        });
+        let a = self.operand(ty);
+        Some(self.b.unary(op, a))
+    }
+
+    fn binary(&mut self, ty: Type) -> Value {
+        use Binary::*;
+        const INTEGER: [Binary; 15] =
+            [UDiv, URem, Add, Sub, Mul, Div, Rem, Min, Max, Shl, Shr, UShr, And, Or, Xor];
+        let op = self.pick(match ty.elem {
+            Elem::Bool => &[And, Or, Xor],
+            Elem::I64 if ty.is_vector() => &[And, Or, Xor],
+            Elem::I32 if ty.is_vector() => &INTEGER[2..],
+            Elem::I32 | Elem::I64 => &INTEGER,
+            Elem::F32 => &[Add, Sub, Mul, Div, Min, Max, Scale],
+            Elem::F64 => &[Add, Sub, Mul, Div, Min, Max],
+        });
+        let (a, mut b) = (self.operand(ty), self.operand(ty));
+        match op {
+            Shl | Shr | UShr => b = self.b.binary_imm(And, b, i64::from(ty.elem.dtype().bits()) - 1),
+            Div | Rem | UDiv | URem if ty.elem.is_int() => {
+                let next = self.b.binary_imm(Add, b, 1);
+                let (is_unsafe, seven) = (self.b.compare_imm(Cond::ULe, next, 1), self.b.int(ty, 7));
+                b = self.b.select(is_unsafe, seven, b);
+            }
+            Scale => {
+                let bounded = self.clamp(b, 252.0);
+                b = self.b.unary(Unary::Floor, bounded);
+            }
+            _ => {}
+        }
+        self.b.binary(op, a, b)
+    }
+
+    fn dot(&mut self, ty: Type) -> Option<Value> {
+        let kind = match ty.elem {
+            Elem::I32 if ty.is_vector() => self.pick(&[Dot::Bytes, Dot::Words]),
+            Elem::F32 if ty.is_vector() => Dot::BFloats,
+            _ => return None,
+        };
+        let (mut sum, mut packed) = (self.operand(ty), [(); 2].map(|()| self.operand(ty.of(Elem::I32))));
+        if kind == Dot::BFloats {
+            // Small, short numbers, whose sum is exact in any order.
+            let bounded = self.clamp(sum, 100.0);
+            sum = self.b.unary(Unary::Floor, bounded);
+            packed = packed.map(|pair| {
+                let short = self.b.binary_imm(Binary::And, pair, 0x80f0_80f0);
+                self.b.binary_imm(Binary::Or, short, 0x4000_4000)
+            });
+        }
+        Some(self.b.op(Op::Dot(kind, sum, packed[0], packed[1]), ty))
+    }
+
+    fn convert(&mut self, ty: Type) -> Option<Value> {
+        let bitcast = self.rng.bool();
+        let from = match ty.elem {
+            Elem::Bool => return None,
+            _ if !bitcast && !ty.is_vector() => self.pick(&NUMBERS),
+            Elem::I32 => Elem::F32,
+            Elem::F32 => Elem::I32,
+            _ if !bitcast => return None,
+            Elem::I64 => Elem::F64,
+            Elem::F64 => Elem::I64,
+        };
+        let a = self.operand(ty.of(from));
+        if bitcast {
+            let a = self.canonical(a);
+            return Some(self.b.bitcast(a, ty.elem));
+        }
+        let a = if from.is_float() && ty.elem.is_int() { self.clamp(a, 2e9) } else { a };
+        Some(self.b.convert(a, ty.elem))
+    }
+
+    /// Favours the patterns that have instructions of their own.
+    fn shuffle(&mut self, ty: Type) -> Value {
+        let lanes = ty.lanes;
+        let block = (128 / self.lane_bits(ty)) as u8;
+        let random: Vec<_> = (0..lanes).map(|_| self.rng.u8(..2 * lanes)).collect();
+        let (pattern, high) = (self.rng.u8(..8), self.rng.u8(..2));
+        let picks: Vec<_> = (0..lanes)
+            .map(|lane| {
+                let (start, within, any) =
+                    (lane / block * block, lane % block, |i: u8| random[usize::from(i)]);
+                match pattern {
+                    0 => lane + any(lane) / lanes * lanes,
+                    1 => start + high * block / 2 + within / 2 + within % 2 * lanes,
+                    2 => start + any(within) % block + within / (block / 2) * lanes,
+                    3 => start + any(within) % block + any(within) / lanes * lanes,
+                    4 => any(start) % lanes / block * block + within + lane / (lanes / 2) * lanes,
+                    5 => any(lane) % lanes,
+                    6 => high * lanes,
+                    _ => any(lane),
+                }
+            })
+            .collect();
+        let (a, b) = (self.operand(ty), self.operand(ty));
+        self.b.shuffle(a, b, picks)
+    }
+
+    /// A random operation that gives `ty`, or `None` if the kind drawn has none.
+    fn try_op(&mut self, ty: Type) -> Option<Value> {
+        let (is_bool, is_vector) = (ty.elem == Elem::Bool, ty.is_vector());
+        let has_words = is_vector && matches!(ty.elem, Elem::I32 | Elem::F32);
+        let op = match self.rng.u8(..20) {
+            0 | 1 => return self.unary(ty),
+            2..=6 => return Some(self.binary(ty)),
+            7 | 8 if is_bool => return Some(self.compare(ty)),
+            7 | 8 if ty.elem.is_float() => Op::Fma(self.operand(ty), self.operand(ty), self.operand(ty)),
+            9 => return self.dot(ty),
+            10 => Op::Select(self.operand(ty.of(Elem::Bool)), self.operand(ty), self.operand(ty)),
+            11 => return self.convert(ty),
+            12 if is_vector => Op::Splat(self.operand(ty.with_lanes(1))),
+            12 => {
+                let elem = if is_bool { self.pick(&NUMBERS) } else { ty.elem };
+                let from = self.vector(elem).of(ty.elem);
+                Op::Extract(self.operand(from), self.rng.u8(..from.lanes))
+            }
+            13 if is_vector && is_bool => {
+                let count = self.operand(Type::I64);
+                Op::FirstLanes(self.b.binary_imm(Binary::URem, count, i64::from(ty.lanes) + 1))
+            }
+            13 if is_vector => {
+                Op::Insert(self.operand(ty), self.operand(ty.with_lanes(1)), self.rng.u8(..ty.lanes))
+            }
+            14 | 15 if is_vector => return Some(self.shuffle(ty)),
+            16 if has_words => Op::Permute(self.operand(ty), self.operand(ty.of(Elem::I32))),
+            17..=19 if !is_bool => {
+                let format = self.format(ty);
+                let (access, mask) = (self.source(format), self.maybe_mask(ty));
+                match self.rng.u8(..4) {
+                    0 if is_vector => Op::LoadSplat(access),
+                    1 if has_words => {
+                        let indices = self.operand(ty.of(Elem::I32));
+                        Op::Gather(access.masked(mask), self.b.binary_imm(Binary::Shr, indices, 27))
+                    }
+                    _ => Op::Load(access.masked(mask)),
+                }
+            }
+            _ => return None,
+        };
+        Some(self.b.op(op, ty))
+    }
+
+    fn op(&mut self, ty: Type) -> Value {
+        std::iter::repeat_with(|| self.try_op(ty)).flatten().next().unwrap()
+    }
+
+    /// Stores a value in some format, and reads the same place before and after.
+    fn round_trip(&mut self, ty: Type) {
+        let (value, format) = (self.operand(ty), self.format(ty));
+        let (value, cell, mask) = (self.canonical(value), self.cell(format), self.maybe_mask(ty));
+        let before = self.b.load(cell, ty.lanes);
+        self.b.store(cell.masked(mask), value);
+        let after = self.b.load(cell, ty.lanes);
+        let op = if ty.elem.is_int() { Binary::Xor } else { Binary::Sub };
+        self.values.push(self.b.binary(op, after, before));
+    }
+
+    fn through_stack(&mut self, ty: Type) {
+        let bytes = self.pick(&[128, 200, 9000]);
+        let (slot, value) = (self.b.stack(bytes), self.operand(ty));
+        let address = self.b.binary_imm(Binary::Add, slot, i64::from(bytes) - 72);
+        self.b.store(Access::new(ty.elem.dtype(), address, 8), value);
+        self.b.push(Stmt::Prefetch { address, offset: 1 << 20, level: CacheLevel::L2 });
+        let misalignment = self.b.binary_imm(Binary::And, slot, 63);
+        let copy = self.b.load(Access::new(ty.elem.dtype(), slot, bytes as i32 - 64), ty.lanes);
+        self.values.extend([copy, misalignment]);
+    }
+
+    /// Adds `count` statements, with loops and branches up to `depth` deep.
+    pub fn statements(&mut self, count: usize, depth: u8) {
+        for _ in 0..count {
+            let ty = self.any_type();
+            match self.rng.u8(..24) {
+                0 if depth > 0 => self.for_loop(depth - 1),
+                1 if depth > 0 => self.repeat(depth - 1),
+                2 | 3 if depth > 0 => self.branch(depth - 1),
+                4 | 5 if ty.elem != Elem::Bool => self.round_trip(ty),
+                6 if ty.elem != Elem::Bool => self.through_stack(ty),
+                _ => {
+                    let value = self.op(ty);
+                    if self.rng.u8(..100) < self.reuse {
+                        self.values.push(value)
+                    } else {
+                        self.observe(value)
+                    }
+                }
+            }
+        }
+    }
+
+    fn some_values(&mut self) -> Vec<Value> {
+        let types: Vec<_> = (0..self.pick(&[0, 1, 3, 8, 40])).map(|_| self.any_type()).collect();
+        types.into_iter().map(|ty| self.operand(ty)).collect()
+    }
+
+    /// Writes the statements of a block, and returns values with the types of `like` to yield.
+    fn body(&mut self, params: &[Value], like: &[Value], depth: u8) -> Vec<Value> {
+        let outer = self.values.len();
+        self.values.extend(params);
+        let count = self.pick(&[0, 2, 6, 12]);
+        self.statements(count, depth);
+        let mut yields = Vec::new();
+        for &value in like {
+            let ty = self.b.ty(value);
+            yields.push(if self.rng.bool() { self.operand(ty) } else { self.op(ty) });
+        }
+        self.values.truncate(outer);
+        yields
+    }
+
+    fn small(&mut self) -> Value {
+        let value = self.operand(Type::I64);
+        self.b.binary_imm(Binary::And, value, 3)
+    }
+
+    fn for_loop(&mut self, depth: u8) {
+        let (start, end, inits) = (self.small(), self.small(), self.some_values());
+        let start = self.b.binary_imm(Binary::Add, start, -2);
+        let (index, open) = self.b.begin_for(start, end, self.rng.i32(1..3), &inits);
+        let next = self.body(&[&open.params[..], &[index]].concat(), &inits, depth);
+        self.values.extend(self.b.end_for(open, next));
+    }
+
+    fn repeat(&mut self, depth: u8) {
+        let (count, inits) = (self.small(), self.some_values());
+        let open = self.b.begin_repeat(&[&[count], &inits[..]].concat());
+        let next = self.body(&open.params, &inits, depth);
+        let left = self.b.binary_imm(Binary::Add, open.params[0], -1);
+        let zero = self.b.index(0);
+        let again = self.b.compare(Cond::Lt, zero, left);
+        self.values.extend(self.b.end_repeat(open, [&[left], &next[..]].concat(), again));
+    }
+
+    fn branch(&mut self, depth: u8) {
+        let (cond, like) = (self.op(Type::BOOL), self.some_values());
+        let returning = self.rng.usize(..40);
+        let [then, otherwise] = [0, 1].map(|arm| {
+            self.b.begin_block();
+            let mut yields = self.body(&[], &like, depth);
+            if arm == returning {
+                self.b.push(Stmt::Return(None));
+                yields.clear();
+            }
+            self.b.end_block(yields)
+        });
+        self.values.extend(self.b.join(cond, then, otherwise));
+    }
+}
