@@ -15,6 +15,15 @@ macro_rules! operators {
     };
 }
 
+/// Returns an error for an invalid node, with a formatted message, unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err($crate::onnx::Error::invalid(format!($($message)+)));
+        }
+    };
+}
+
 mod cast;
 mod microsoft;
 mod minifloat;

@@ -1,6 +1,32 @@
 //! The layers of neural networks.
 
+pub mod activation;
+pub mod attention;
+pub mod convolution;
+mod detection;
+pub mod normalisation;
+pub mod operands;
+mod pooling;
+mod recurrent;
+mod resize;
+mod sampling;
+mod signal;
+mod softmax;
+mod steps;
+mod window;
+
 use super::Operator;
 
 /// The table of each file of the family.
-pub(super) const TABLES: &[&[Operator]] = &[];
+pub(super) const TABLES: &[&[Operator]] = &[
+    attention::OPERATORS,
+    convolution::OPERATORS,
+    detection::OPERATORS,
+    normalisation::OPERATORS,
+    pooling::OPERATORS,
+    recurrent::OPERATORS,
+    resize::OPERATORS,
+    sampling::OPERATORS,
+    signal::OPERATORS,
+    softmax::OPERATORS,
+];
