@@ -1,8 +1,10 @@
 //! Translates the operations that define a value to CLIF.
 
+use std::iter::successors;
+
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, Opcode, types};
 use olc_ir::kernel::{Binary, Cond, Dot, Elem, Op, Type, Unary, Value};
 
 use super::translate::{Binding, Translator, clif_type};
@@ -14,8 +16,19 @@ impl Translator<'_> {
         let output = clif_type(ty);
         let args: Vec<clif::Value> = match *op {
             Op::Binary(shift @ (Binary::Shl | Binary::Shr | Binary::UShr), a, count) if ty.is_vector() => {
-                let (a, count) = (self.get(a)?, self.uniform_count(count)?);
+                let count = self.known(count).ok_or_else(|| Error::not_legal(op))?;
+                let (a, count) = (self.get(a)?, self.ins().iconst(types::I32, count as i64));
                 return self.integer_binary(shift, a, count);
+            }
+            Op::Binary(Binary::Mul, a, factor)
+                if ty.elem.is_int() && self.known(factor).is_some_and(u64::is_power_of_two) =>
+            {
+                let (a, count) = (self.get(a)?, self.known(factor).map_or(0, u64::ilog2));
+                return Ok(self.ins().ishl_imm_u(a, i64::from(count)));
+            }
+            // A sum overwrites its first operand, so an accumulator there stays in its register.
+            Op::Binary(Binary::Add, a, b) if self.is_carried(b) && !self.is_carried(a) => {
+                self.get_all(&[b, a])?
             }
             _ => self.get_all(&op.operands())?,
         };
@@ -122,12 +135,20 @@ impl Translator<'_> {
         self.ins().vconst(clif_type(ty), constant)
     }
 
-    /// The scalar that CLIF shifts all lanes by.
-    fn uniform_count(&mut self, count: Value) -> Result<clif::Value> {
-        match self.values[count] {
-            Binding::Constant(&Op::Const(bits)) => Ok(self.ins().iconst(types::I32, bits as i64)),
-            _ => Err(Error::internal("a vector is shifted by a count that is not constant")),
-        }
+    fn known(&self, value: Value) -> Option<u64> {
+        if let Binding::Constant(&Op::Const(bits)) = self.values[value] { Some(bits) } else { None }
+    }
+
+    /// Whether a value is a block parameter, or a sum that starts from one.
+    fn is_carried(&self, value: Value) -> bool {
+        const MAX_TERMS: usize = 64;
+        let Binding::Computed(value) = self.values[value] else { return false };
+        let dfg = &self.builder.func.dfg;
+        let first_term = |&sum: &clif::Value| {
+            let inst = dfg.value_def(sum).inst()?;
+            matches!(dfg.insts[inst].opcode(), Opcode::Fadd | Opcode::Iadd).then(|| dfg.inst_args(inst)[0])
+        };
+        successors(Some(value), first_term).take(MAX_TERMS).any(|term| dfg.value_def(term).inst().is_none())
     }
 
     fn unary(&mut self, op: Unary, a: clif::Value, ty: Type) -> Result<clif::Value> {
