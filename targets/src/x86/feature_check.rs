@@ -50,3 +50,29 @@ pub fn assemble(features: &[Feature]) -> Result<Code> {
     asm.emit(Ret, &[])?;
     Ok(asm.finish(&[]))
 }
+
+#[cfg(all(test, target_arch = "x86_64", unix))]
+mod tests {
+    use memmap2::MmapMut;
+
+    use super::*;
+    use crate::x86::features::{SSE42, first_missing_on_host};
+
+    #[test]
+    fn the_first_missing_feature_is_reported_and_cached() {
+        // This bit is reserved, and reads as zero.
+        let absent = Feature { bits: 1 << 16, ..SSE42[0] };
+        let features = [SSE42[0], absent, SSE42[1], absent];
+        assert_eq!(first_missing_on_host(&features), Some(1));
+
+        let code = assemble(&features).unwrap();
+        let mut memory = MmapMut::map_anon(code.bytes.len()).unwrap();
+        memory.copy_from_slice(&code.bytes);
+        let memory = memory.make_exec().unwrap();
+        // SAFETY: the code has this signature, and stays mapped until the test ends.
+        let check: extern "C" fn(&mut u32) -> u32 = unsafe { std::mem::transmute(memory.as_ptr()) };
+        let mut cache = 0;
+        assert_eq!((check(&mut cache), cache), (2, 3));
+        assert_eq!(check(&mut 8), 7);
+    }
+}

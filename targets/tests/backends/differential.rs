@@ -10,7 +10,7 @@ use crate::random::{self, CELL, Generator};
 use crate::{program_of, runnable_targets};
 
 /// Each target with each width. Cranelift's code is the same for all, so it comes once.
-fn configurations() -> impl Iterator<Item = (Target, u16)> {
+pub fn configurations() -> impl Iterator<Item = (Target, u16)> {
     runnable_targets().flat_map(|target| {
         let widest = target.machine().vector_bits;
         let widths =
@@ -55,12 +55,12 @@ fn check_random(seeds: u64, reuse: u8, statements: usize, depth: u8) {
 
 #[test]
 fn every_operation_with_every_kind_of_operand() {
-    check_random(150, 20, 20, 0);
+    check_random(400, 20, 20, 0);
 }
 
 #[test]
 fn control_flow_under_register_pressure() {
-    check_random(6, 85, 60, 2);
+    check_random(12, 85, 60, 2);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Tests of both back ends, object files and the JIT.
 
+mod bounds;
 mod differential;
 mod linking;
 mod random;
