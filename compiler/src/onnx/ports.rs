@@ -24,7 +24,7 @@ fn tensor_type(info: &ValueInfoProto) -> Option<&TensorTypeProto> {
     info.r#type.as_ref()?.tensor_type.as_ref()
 }
 
-fn declared_dims(info: &ValueInfoProto) -> Option<&[Dimension]> {
+pub(super) fn declared_dims(info: &ValueInfoProto) -> Option<&[Dimension]> {
     Some(&tensor_type(info)?.shape.as_ref()?.dim)
 }
 

@@ -159,6 +159,11 @@ impl Expr {
         });
     }
 
+    /// Whether it uses a signed symbol: one read from data, which may hold anything.
+    pub fn is_signed(&self) -> bool {
+        self.any(&mut |atom| matches!(atom, Atom::Sym(sym) if sym.signed))
+    }
+
     pub fn uses(&self, axis: Axis) -> bool {
         self.any(&mut |atom| *atom == Atom::Axis(axis))
     }

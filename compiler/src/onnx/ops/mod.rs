@@ -24,12 +24,28 @@ macro_rules! ensure {
     };
 }
 
+mod activation;
+mod axes;
+mod binary;
 mod cast;
+mod control;
+mod cumulative;
+mod einsum;
+mod gather;
+mod generate;
+mod linear;
+mod loops;
 mod microsoft;
 mod minifloat;
 mod ml;
 mod nn;
 mod quant;
+mod reduce;
+mod scatter;
+mod select;
+mod sequence;
+mod shape;
+mod slice;
 mod unary;
 
 use std::sync::LazyLock;
@@ -49,16 +65,26 @@ pub(crate) struct Operator {
 type Tables = &'static [&'static [Operator]];
 
 /// The families whose operators take sequences as well as tensors.
-const STRUCTURED: Tables = &[];
+const STRUCTURED: Tables = &[control::OPERATORS, sequence::OPERATORS];
 
-const FAMILIES: &[Tables] = &[
-    &[cast::OPERATORS, unary::OPERATORS],
-    STRUCTURED,
-    nn::TABLES,
-    quant::TABLES,
-    microsoft::TABLES,
-    ml::TABLES,
+const CORE: Tables = &[
+    activation::OPERATORS,
+    binary::OPERATORS,
+    cast::OPERATORS,
+    cumulative::OPERATORS,
+    einsum::OPERATORS,
+    gather::OPERATORS,
+    generate::OPERATORS,
+    linear::OPERATORS,
+    reduce::OPERATORS,
+    scatter::OPERATORS,
+    select::OPERATORS,
+    shape::OPERATORS,
+    slice::OPERATORS,
+    unary::OPERATORS,
 ];
+
+const FAMILIES: &[Tables] = &[CORE, STRUCTURED, nn::TABLES, quant::TABLES, microsoft::TABLES, ml::TABLES];
 
 /// Operators that meant something else before opset 7. The others are read at any older opset too.
 const CHANGED_IN_OPSET_7: &[&str] = &[

@@ -10,6 +10,11 @@ impl Builder {
         self.regions.push(OpenRegion::default());
     }
 
+    /// Opens a region again, to add to its end.
+    pub fn resume_region(&mut self, region: Region) {
+        self.regions.push(OpenRegion { nodes: region.nodes, ..OpenRegion::default() });
+    }
+
     /// Closes the innermost region. Dropping it undoes what was built there.
     pub fn end_region(&mut self, results: Vec<Value>) -> Region {
         Region { nodes: self.regions.pop().expect("a region is open").nodes, results }
@@ -21,6 +26,7 @@ impl Builder {
         let outer = self.regions.last_mut().expect("it lies in another");
         outer.nodes.extend(inner.nodes);
         outer.known.extend(inner.known);
+        outer.floors.extend(inner.floors);
     }
 
     /// Runs the first branch if the one element of `cond` is true, and else the second.

@@ -48,6 +48,36 @@ impl Builder {
         self.bind_elements(value, false)
     }
 
+    /// A symbol that stands for `expr`, which keeps the expressions that use it short. A constant stays one.
+    pub fn bind(&mut self, expr: &Expr, signed: bool) -> Result<Expr> {
+        if expr.as_const().is_some() {
+            return Ok(expr.clone());
+        }
+        let (value, sym) = (self.from_elements(&[], std::slice::from_ref(expr))?, self.symbol(signed));
+        self.push(Op::Bind { value, sym });
+        Ok(sym.into())
+    }
+
+    /// Makes a shape of numbers that may come from data, and so be anything. Each of those becomes
+    /// a symbol that is not negative, and the run fails unless a tensor of that shape could exist.
+    pub fn settle(&mut self, shape: &[Expr]) -> Result<Vec<Expr>> {
+        if !shape.iter().any(Expr::is_signed) {
+            return Ok(shape.to_vec());
+        }
+        self.require(shape.iter().cloned(), |_| "is given a negative size".into())?;
+        let settled = |size: &Expr| if size.is_signed() { self.bind(size, false) } else { Ok(size.clone()) };
+        let shape = shape.iter().map(settled).collect::<Result<Vec<_>>>()?;
+        self.require_room(&shape)?;
+        Ok(shape)
+    }
+
+    /// Needs a tensor of `shape` to be no larger than [`Self::MAX_BYTES`], so that its size cannot wrap.
+    pub fn require_room(&mut self, shape: &[Expr]) -> Result<()> {
+        let room =
+            shape.iter().fold(Expr::from(Self::MAX_BYTES / 8), |room, size| room.div_floor(size.at_least(1)));
+        self.require([room - 1], |_| "is given sizes too large for any memory".into())
+    }
+
     fn bind_elements(&mut self, value: Value, signed: bool) -> Result<Vec<Expr>> {
         let (dtype, shape) = (self.dtype(value), self.shape(value));
         let limit = if self.graph.is_constant(value) { i64::MAX } else { CONSTANT_ELEMENTS };
@@ -207,7 +237,7 @@ impl Evaluation<'_> {
                 (_, a) => -a,
             },
             ScalarOp::Binary(op, a, b) => {
-                binary(*op, self.compute.dtype(*a), self.scalar(*a)?, self.scalar(*b)?)?
+                binary(self.builder, *op, self.compute.dtype(*a), self.scalar(*a)?, self.scalar(*b)?)?
             }
             ScalarOp::Select(cond, a, b) => match self.scalar(*cond)? {
                 cond if cond == 0 => self.scalar(*b)?,
@@ -216,9 +246,7 @@ impl Evaluation<'_> {
             },
             ScalarOp::Cast(a) if *dtype == DType::Bool => Expr::ONE - self.scalar(*a)?.equals(0),
             // Narrowing keeps a size as it is, but must wrap a number that data decides.
-            ScalarOp::Cast(a) => self.scalar(*a).filter(|a| {
-                *dtype == DType::I64 || !a.any(&mut |atom| matches!(atom, Atom::Sym(sym) if sym.signed))
-            })?,
+            ScalarOp::Cast(a) => self.scalar(*a).filter(|a| *dtype == DType::I64 || !a.is_signed())?,
             ScalarOp::When { guards, then, otherwise } => {
                 let holds: Option<Expr> = guards.iter().map(|guard| Some(self.expr(guard)?.step())).product();
                 self.scalar(if holds?.as_const()? == 1 { *then } else { *otherwise })?
@@ -243,7 +271,7 @@ impl Evaluation<'_> {
                     }
                     let term = self.scalar(fold.terms[0])?;
                     total = Some(match total {
-                        Some(total) => binary(op, *dtype, total, term)?,
+                        Some(total) => binary(self.builder, op, *dtype, total, term)?,
                         None => term,
                     });
                 }
@@ -257,16 +285,18 @@ impl Evaluation<'_> {
     }
 }
 
-fn binary(op: Binary, dtype: DType, a: Expr, b: Expr) -> Option<Expr> {
+fn binary(builder: &Builder, op: Binary, dtype: DType, a: Expr, b: Expr) -> Option<Expr> {
     if let (Some(a), Some(b)) = (a.as_const(), b.as_const()) {
         return Some(op.apply(dtype, Number::from_int(a), Number::from_int(b)).int().into());
     }
     // Differences are compared, and must not wrap.
-    let modest = |e: &Expr| {
-        e.offset().unsigned_abs() < 1 << 61
-            && !e.any(&mut |atom| matches!(atom, Atom::Sym(sym) if sym.signed))
+    let modest = |e: &Expr| e.offset().unsigned_abs() < 1 << 61 && !e.is_signed();
+    let step = |e: Expr| match (builder.is_nonnegative(&e), builder.is_nonnegative(&(-&e - 1))) {
+        (true, _) => Expr::ONE,
+        (_, true) => Expr::ZERO,
+        _ => e.step(),
     };
-    let natural = a.is_nonnegative() && b.is_nonnegative();
+    let natural = builder.is_nonnegative(&a) && builder.is_nonnegative(&b);
     let exact = dtype != DType::I32 || (modest(&a) && modest(&b));
     Some(match op {
         Binary::Add if exact => a + b,
@@ -279,9 +309,9 @@ fn binary(op: Binary, dtype: DType, a: Expr, b: Expr) -> Option<Expr> {
         Binary::And if dtype == DType::Bool => a * b,
         Binary::Or if dtype == DType::Bool => a.at_least(b),
         Binary::Xor if dtype == DType::Bool => (a + b).modulo(2),
-        Binary::Eq if modest(&a) && modest(&b) => a.equals(b),
-        Binary::Lt if modest(&a) && modest(&b) => (b - a - 1).step(),
-        Binary::Le if modest(&a) && modest(&b) => (b - a).step(),
+        Binary::Eq if modest(&a) && modest(&b) => step(&a - &b) * step(b - a),
+        Binary::Lt if modest(&a) && modest(&b) => step(b - a - 1),
+        Binary::Le if modest(&a) && modest(&b) => step(b - a),
         _ => return None,
     })
 }

@@ -28,6 +28,8 @@ struct OpenRegion {
     nodes: Vec<Node>,
     /// Elements of small integer tensors, where they can be written with this region's symbols.
     known: FxHashMap<Value, Vec<Option<Expr>>>,
+    /// Expressions with no constant term, each with the least value that this region's checks allow it.
+    floors: FxHashMap<Expr, i64>,
 }
 
 pub struct Builder {
@@ -125,6 +127,13 @@ impl Builder {
         self.graph.failures.push(text)
     }
 
+    /// Whether an expression can be proved never to be negative, or has been checked on the way here.
+    pub fn is_nonnegative(&self, expr: &Expr) -> bool {
+        let variable = expr - expr.offset();
+        let mut floors = self.regions.iter().filter_map(|region| region.floors.get(&variable));
+        floors.any(|floor| floor.saturating_add(expr.offset()) >= 0) || expr.is_nonnegative()
+    }
+
     /// Needs every expression to be at least zero. That is an error now if it can never be, and is
     /// checked when the model runs if it cannot be proved.
     pub fn require(
@@ -132,7 +141,7 @@ impl Builder {
         holds: impl IntoIterator<Item = Expr>,
         message: impl FnOnce(&Graph) -> String,
     ) -> Result<()> {
-        let holds: Vec<Expr> = holds.into_iter().filter(|expr| !expr.is_nonnegative()).collect();
+        let holds: Vec<Expr> = holds.into_iter().filter(|expr| !self.is_nonnegative(expr)).collect();
         if holds.is_empty() {
             return Ok(());
         }
@@ -140,6 +149,8 @@ impl Builder {
         if holds.iter().any(|expr| (-expr - 1).is_nonnegative()) {
             return Err(BuildError(message));
         }
+        let floors = &mut self.regions.last_mut().expect("a region is open").floors;
+        floors.extend(holds.iter().map(|expr| (expr - expr.offset(), expr.offset().saturating_neg())));
         let failure = self.failure(&message);
         self.push(Op::Assert { holds, failure });
         Ok(())

@@ -1,0 +1,308 @@
+//! If, Loop and Scan.
+
+use olc_ir::graph::{BuildError, Builder, Region, Value};
+use olc_ir::{DType, Expr, Tensor};
+
+use super::Operator;
+use super::axes::{integer, replaced, require_length};
+use super::gather::take;
+use super::loops::{self, Step};
+use super::sequence::to_stack;
+use super::shape::move_axis;
+use crate::onnx::proto::GraphProto;
+use crate::onnx::{ElemType, Error, Item, Node, Result, Sequence, Typed, normalize_axis, ports};
+
+pub(super) const OPERATORS: &[Operator] = operators! { "";
+    "If" => branch,
+    "Loop" => repeat,
+    "Scan" => scan,
+};
+
+/// The most iterations that are written out, for a loop that carries a sequence or an optional.
+const MAX_UNROLLED: i64 = 64;
+
+fn condition(b: &mut Builder, cond: Typed) -> Result<Expr> {
+    if cond.elem != ElemType::Bool {
+        return Err(Error::invalid(format!("needs a condition of type bool, not {}", cond.elem)));
+    }
+    integer(b, cond.value)
+}
+
+struct Branch {
+    region: Region,
+    outputs: Vec<Item>,
+}
+
+impl Branch {
+    fn rank(&self, b: &Builder) -> Vec<usize> {
+        self.outputs.iter().filter_map(|item| Some(b.rank(item.tensor().ok()?.value))).collect()
+    }
+
+    /// Makes this branch run whatever the condition, and the run fail if it asked for the other.
+    fn insist(self, b: &mut Builder, cond: Typed, is_then: bool, why: &str) -> Result<Vec<Item>> {
+        let cond = condition(b, cond)?;
+        let other = if is_then { "else" } else { "then" };
+        b.require([if is_then { cond - 1 } else { -cond }], |_| {
+            format!("cannot take its {other} branch: {why}")
+        })?;
+        b.resume_region(self.region);
+        b.merge_region();
+        Ok(self.outputs)
+    }
+
+    /// Turns the sequence at `position` into a stack, inside the branch.
+    fn stack(&mut self, b: &mut Builder, position: usize, like: &Sequence, first_symbol: u32) -> Result<()> {
+        let Item::Sequence(sequence) = &mut self.outputs[position] else { return Ok(()) };
+        b.resume_region(std::mem::take(&mut self.region));
+        let stack = to_stack(b, sequence, like, first_symbol);
+        self.region = b.end_region(Vec::new());
+        *sequence = Sequence::Stack(stack?);
+        Ok(())
+    }
+
+    fn tensors(&mut self) -> impl Iterator<Item = &mut Typed> {
+        self.outputs.iter_mut().flat_map(|item| match item {
+            Item::Tensor(tensor) | Item::Sequence(Sequence::Stack(tensor)) => std::slice::from_mut(tensor),
+            Item::Sequence(Sequence::List(list)) => list,
+            Item::Absent => &mut [],
+        })
+    }
+}
+
+fn branch(node: &Node, b: &mut Builder) -> Result<Vec<Item>> {
+    let (cond, graphs) = (node.typed(0)?, [node.subgraph("then_branch")?, node.subgraph("else_branch")?]);
+    graphs
+        .iter()
+        .try_for_each(|graph| require_length("outputs in a branch", &graph.output, node.output_count()))?;
+    if let Some([known]) =
+        b.as_constant(cond.value).map(|cond| cond.ints().take(2).collect::<Vec<_>>()).as_deref()
+    {
+        return node.expand(b, graphs[usize::from(*known == 0)], Vec::new(), None);
+    }
+    let first_symbol = b.graph.symbols.len() as u32;
+    let mut import = |graph| {
+        b.begin_region();
+        let outputs = node.expand(b, graph, Vec::new(), None);
+        let region = b.end_region(Vec::new());
+        match outputs {
+            Err(error) if !error.misfit => Err(error),
+            outputs => Ok(outputs.map(|outputs| Branch { region, outputs })),
+        }
+    };
+    match (import(graphs[0])?, import(graphs[1])?) {
+        (Err(error), Err(_)) => Err(error),
+        (Ok(then), Err(error)) => then.insist(b, cond, true, &error.message),
+        (Err(error), Ok(otherwise)) => otherwise.insist(b, cond, false, &error.message),
+        (Ok(then), Ok(otherwise)) if then.rank(b) == otherwise.rank(b) => {
+            merge(b, cond.value, [then, otherwise], first_symbol)
+        }
+        // A rank is fixed when compiling. Exporters write this for "squeeze the axis if its size is 1",
+        // in models that work only if it is, so the branch of lower rank is the one to keep.
+        (Ok(then), Ok(otherwise)) => {
+            let is_then = then.rank(b) < otherwise.rank(b);
+            let why =
+                "it gives another rank than the model was compiled for, so pin the inputs that decide it";
+            if is_then { then } else { otherwise }.insist(b, cond, is_then, why)
+        }
+    }
+}
+
+fn merge(
+    b: &mut Builder,
+    cond: Value,
+    [mut then, mut otherwise]: [Branch; 2],
+    first_symbol: u32,
+) -> Result<Vec<Item>> {
+    for position in 0..then.outputs.len() {
+        match (then.outputs[position].clone(), otherwise.outputs[position].clone()) {
+            (Item::Sequence(Sequence::List(x)), Item::Sequence(Sequence::List(y))) if x.len() == y.len() => {}
+            (Item::Sequence(x), Item::Sequence(y)) => {
+                then.stack(b, position, &y, first_symbol)?;
+                otherwise.stack(b, position, &x, first_symbol)?;
+            }
+            (x, y) if x.kind() == y.kind() => {}
+            (x, y) => {
+                return Err(Error::unsupported(format!(
+                    "has branches that give {} and {}",
+                    x.kind(),
+                    y.kind()
+                ))
+                .help("make its condition known when compiling, with --const or --dim"));
+            }
+        }
+    }
+    if let Some((x, y)) = then.tensors().zip(otherwise.tensors()).find(|(x, y)| x.elem != y.elem) {
+        return Err(Error::invalid(format!("has branches that give {} and {}", x.elem, y.elem)));
+    }
+    let regions = [&mut then, &mut otherwise].map(|branch| {
+        let results = branch.tensors().map(|tensor| tensor.value).collect();
+        Region { results, ..std::mem::take(&mut branch.region) }
+    });
+    then.tensors().zip(b.branch(cond, regions)?).for_each(|(tensor, value)| tensor.value = value);
+    Ok(then.outputs)
+}
+
+/// Splits a body's outputs into `carried` items of state, and tensors to stack.
+fn step(go: Expr, mut state: Vec<Item>, carried: usize) -> Result<Step> {
+    let scanned = state.split_off(carried).iter().map(Item::tensor).collect::<Result<_>>()?;
+    Ok(Step { go, state, scanned })
+}
+
+fn require_outputs(body: &GraphProto, least: usize) -> Result<()> {
+    if body.output.len() < least {
+        return Err(Error::invalid(format!(
+            "needs a body with at least {least} outputs, not {}",
+            body.output.len()
+        )));
+    }
+    Ok(())
+}
+
+fn repeat(node: &Node, b: &mut Builder) -> Result<Vec<Item>> {
+    let (graph, state) = (node.subgraph("body")?, node.items().get(2..).unwrap_or_default().to_vec());
+    require_outputs(graph, 1 + state.len())?;
+    let trips = node.optional(0).map(|trips| integer(b, trips)).transpose()?;
+    let go = if node.optional(1).is_some() { condition(b, node.typed(1)?)? } else { Expr::ONE };
+    // Some bodies declare the iteration's number and the condition as vectors of one element.
+    let shape = |position: usize| {
+        let rank = graph.input.get(position).and_then(ports::declared_dims).map_or(0, <[_]>::len);
+        vec![1; rank.min(1)]
+    };
+    let body = |b: &mut Builder, iteration: &Expr, state: Vec<Item>| {
+        let number = Typed {
+            value: b.from_elements(&shape(0), std::slice::from_ref(iteration))?,
+            elem: ElemType::I64,
+        };
+        let going =
+            Typed { value: b.constant(Tensor::from_ints(DType::Bool, &shape(1), [1])), elem: ElemType::Bool };
+        let (carried, arguments) =
+            (state.len(), [vec![Item::Tensor(number), Item::Tensor(going)], state].concat());
+        let mut outputs = node.expand(b, graph, arguments, Some(iteration))?;
+        step(condition(b, outputs.remove(0).tensor()?)?, outputs, carried)
+    };
+    let is_structured = state.iter().any(|item| !matches!(item, Item::Tensor(_)));
+    if let Some(trips @ 1..=MAX_UNROLLED) =
+        trips.as_ref().and_then(Expr::as_const).filter(|_| is_structured && go == 1)
+    {
+        b.begin_region();
+        let unrolled = unroll(b, trips, state.clone(), body);
+        if let Ok(Some(outputs)) = unrolled {
+            b.merge_region();
+            return Ok(outputs);
+        }
+        b.end_region(Vec::new());
+        unrolled?;
+    }
+    loops::repeat(b, trips.as_ref(), &go, state, body)
+}
+
+/// Writes out each iteration, which keeps sequences as lists. It gives up if the data decides when to stop.
+fn unroll(
+    b: &mut Builder,
+    trips: i64,
+    mut state: Vec<Item>,
+    body: impl Fn(&mut Builder, &Expr, Vec<Item>) -> Result<Step>,
+) -> Result<Option<Vec<Item>>> {
+    let mut scanned: Vec<Vec<Typed>> = Vec::new();
+    for iteration in 0..trips {
+        let step = body(b, &iteration.into(), state)?;
+        scanned.resize(step.scanned.len(), Vec::new());
+        scanned.iter_mut().zip(step.scanned).for_each(|(list, slice)| list.push(slice));
+        state = step.state;
+        match step.go.as_const() {
+            Some(0) => break,
+            Some(_) => {}
+            None => return Ok(None),
+        }
+    }
+    for list in scanned.into_iter().map(Sequence::List) {
+        state.push(Item::Tensor(to_stack(b, &list, &list, u32::MAX)?));
+    }
+    Ok(Some(state))
+}
+
+/// An attribute with an integer for each of `count` inputs or outputs, which is 0 by default.
+fn each(node: &Node, name: &str, count: usize) -> Result<Vec<i64>> {
+    let list = node.ints(name)?.map_or_else(|| vec![0; count], <[_]>::to_vec);
+    require_length(name, &list, count)?;
+    Ok(list)
+}
+
+/// The size that tensors share, each along an axis of its own.
+fn shared_length(b: &mut Builder, along: impl IntoIterator<Item = (Typed, usize)>) -> Result<Expr> {
+    let mut length = None;
+    for (tensor, axis) in along {
+        let own = b.shape(tensor.value).swap_remove(axis);
+        length = Some(b.require_equal(length.as_ref().unwrap_or(&own), &own, |_| {
+            "scans tensors of different lengths".into()
+        })?);
+    }
+    Ok(length.ok_or_else(|| BuildError("has nothing to scan".into()))?)
+}
+
+fn slice_at(b: &mut Builder, tensor: Typed, axis: usize, position: Expr) -> Result<Item> {
+    Ok(Item::Tensor(tensor.with(take(b, tensor.value, axis, &[], |_, _| position)?)))
+}
+
+fn scan(node: &Node, b: &mut Builder) -> Result<Vec<Item>> {
+    if node.opset() >= 9 {
+        return scan_one(node, b, node.items(), "scan_input_directions");
+    }
+    // The first form of Scan has a batch axis on every input and output.
+    if node.optional(0).is_some() {
+        return Err(
+            Error::unsupported("has sequence lengths, which olc lacks").help("convert the model to opset 9")
+        );
+    }
+    let inputs = (1..node.items().len()).map(|position| node.typed(position)).collect::<Result<Vec<_>>>()?;
+    inputs.iter().try_for_each(|input| normalize_axis(0, b.rank(input.value)).map(drop))?;
+    let batch = shared_length(b, inputs.iter().map(|&input| (input, 0)))?;
+    loops::count(b, &batch, Vec::new(), |b, row, _| {
+        let rows =
+            inputs.iter().map(|&input| slice_at(b, input, 0, row.clone())).collect::<Result<Vec<_>>>()?;
+        step(Expr::ONE, scan_one(node, b, &rows, "directions")?, 0)
+    })
+}
+
+fn scan_one(node: &Node, b: &mut Builder, inputs: &[Item], directions: &str) -> Result<Vec<Item>> {
+    let (graph, count) = (node.subgraph("body")?, node.int("num_scan_inputs")?);
+    let carried = usize::try_from(count).ok().and_then(|count| inputs.len().checked_sub(count));
+    let carried =
+        carried.ok_or_else(|| Error::invalid(format!("cannot scan {count} of {} inputs", inputs.len())))?;
+    require_outputs(graph, carried)?;
+    let (state, scanned) = inputs.split_at(carried);
+    let mut along = Vec::new();
+    for (input, axis) in scanned.iter().zip(each(node, "scan_input_axes", scanned.len())?) {
+        along.push((input.tensor()?, normalize_axis(axis, b.rank(input.tensor()?.value))?));
+    }
+    let (length, reversed) =
+        (shared_length(b, along.iter().copied())?, each(node, directions, scanned.len())?);
+    let mut outputs = loops::count(b, &length, state.to_vec(), |b, iteration, mut arguments| {
+        for (&(tensor, axis), &reversed) in along.iter().zip(&reversed) {
+            arguments.push(slice_at(
+                b,
+                tensor,
+                axis,
+                if reversed != 0 { &length - 1 - iteration } else { iteration.clone() },
+            )?);
+        }
+        step(Expr::ONE, node.expand(b, graph, arguments, Some(iteration))?, carried)
+    })?;
+    let stacks = &mut outputs[carried..];
+    let layouts = each(node, "scan_output_axes", stacks.len())?.into_iter().zip(each(
+        node,
+        "scan_output_directions",
+        stacks.len(),
+    )?);
+    for (output, (axis, reversed)) in stacks.iter_mut().zip(layouts) {
+        let stack = output.tensor()?;
+        let (shape, mut value) = (b.shape(stack.value), stack.value);
+        if reversed != 0 {
+            value = b.compute(&shape, |scope, index| {
+                scope.read(value, &replaced(index, 0, &shape[0] - 1 - &index[0]))
+            })?;
+        }
+        *output = Item::Tensor(stack.with(move_axis(b, value, 0, normalize_axis(axis, shape.len())?)?));
+    }
+    Ok(outputs)
+}

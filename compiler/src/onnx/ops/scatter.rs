@@ -1,0 +1,122 @@
+//! Operators that write at positions which another tensor holds.
+
+use olc_ir::graph::{Binary, Builder, Scope, Value};
+use olc_ir::{DType, Expr};
+
+use super::Operator;
+use super::axes::{OUT_OF_RANGE, replaced};
+use super::binary::floored_remainder;
+use super::gather::Indices;
+use crate::onnx::{Error, Node, Result};
+
+pub(super) const OPERATORS: &[Operator] = operators! { "";
+    "Scatter" => scatter_elements,
+    "ScatterElements" => scatter_elements,
+    "ScatterND" => scatter_nd,
+    "TensorScatter" => tensor_scatter,
+};
+
+#[derive(Clone, Copy)]
+enum Reduction {
+    Replace,
+    Combine(Binary),
+    Mean,
+}
+
+fn require_updates(b: &mut Builder, updates: Value, shape: &[Expr]) -> Result<()> {
+    let own = b.shape(updates);
+    let sizes = own.iter().zip(shape).flat_map(|(a, b)| [a - b, b - a]);
+    Ok(b.require(sizes.chain([Expr::from(own.len()).equals(shape.len()) - 1]), |graph| {
+        format!("needs updates of shape {}, not {}", graph.describe_shape(shape), graph.describe_shape(&own))
+    })?)
+}
+
+/// The node's first input, with each element of its third, which has `shape`, applied at its `place`.
+fn scatter(
+    node: &Node,
+    b: &mut Builder,
+    shape: &[Expr],
+    place: impl Fn(Scope, &[Expr]) -> Vec<Expr>,
+) -> Result<Value> {
+    let (x, updates) = (node.input(0)?, node.input(2)?);
+    require_updates(b, updates, shape)?;
+    let dtype = b.dtype(x);
+    let [add, multiply] =
+        if dtype == DType::Bool { [Binary::Or, Binary::And] } else { [Binary::Add, Binary::Mul] };
+    let reductions = [
+        ("none", Reduction::Replace),
+        ("add", Reduction::Combine(add)),
+        ("mul", Reduction::Combine(multiply)),
+        ("max", Reduction::Combine(Binary::Max)),
+        ("min", Reduction::Combine(Binary::Min)),
+        ("mean", Reduction::Mean),
+    ];
+    let apply = |b: &mut Builder, seed: Value, updates: Value, op: Option<Binary>| {
+        b.update(seed, shape, |scope, target, index| {
+            let (place, new) = (place(scope, index), scope.read(updates, index));
+            scope.store(
+                target,
+                &place,
+                Vec::new(),
+                op.map_or(new, |op| scope.read(target, &place).binary(op, new)),
+            );
+        })
+    };
+    Ok(match node.choice("reduction", &reductions)? {
+        Reduction::Replace => apply(b, x, updates, None)?,
+        Reduction::Combine(op) => apply(b, node.numeric(0)?, updates, Some(op))?,
+        Reduction::Mean => {
+            let wide = if dtype.is_float() {
+                DType::F64
+            } else if dtype.is_unsigned() {
+                DType::U64
+            } else {
+                DType::I64
+            };
+            let (seed, terms) = (b.cast(node.numeric(0)?, wide)?, b.cast(updates, wide)?);
+            let sums = apply(b, seed, terms, Some(Binary::Add))?;
+            let (seed, terms) = (b.fill(wide, &b.shape(x), 1.0)?, b.fill(wide, shape, 1.0)?);
+            let counts = apply(b, seed, terms, Some(Binary::Add))?;
+            b.zip([sums, counts], |[sum, count]| {
+                let whole = if wide.is_float() { sum } else { sum - floored_remainder(sum, count) };
+                (whole / count).cast(dtype)
+            })?
+        }
+    })
+}
+
+fn scatter_elements(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (x, given) = (node.input(0)?, node.numeric(1)?);
+    let (axis, shape) = (node.axis_or("axis", 0, b.rank(x))?, b.shape(given));
+    let indices = Indices::of_elements(b, given, x, axis)?;
+    scatter(node, b, &shape, |scope, index| replaced(index, axis, indices.at(scope, index)))
+}
+
+fn scatter_nd(node: &Node, b: &mut Builder) -> Result<Value> {
+    let given = node.numeric(1)?;
+    let (indices, shape) = Indices::of_rows(b, given, node.input(0)?, 0)?;
+    let rows = b.rank(given) - 1;
+    scatter(node, b, &shape, |scope, index| [&indices.row(scope, &index[..rows]), &index[rows..]].concat())
+}
+
+fn tensor_scatter(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (cache, updates) = (node.input(0)?, node.input(1)?);
+    let (full, circular) = (b.shape(cache), node.choice("mode", &[("linear", false), ("circular", true)])?);
+    let axis = node.axis_or("axis", -2, full.len())?;
+    if axis == 0 {
+        return Err(Error::invalid("cannot write along the batch axis"));
+    }
+    let (capacity, length) = (&full[axis], b.shape(updates).get(axis).cloned().unwrap_or_default());
+    let shape = replaced(&full, axis, &length);
+    require_updates(b, updates, &shape)?;
+    b.require([capacity - &length], |_| "has an update that is longer than the cache".into())?;
+    let starts = node.optional(2).map(|starts| b.reshape(starts, &full[..1])).transpose()?;
+    Ok(b.update(cache, &shape, |scope, target, index| {
+        let position = match starts.map(|starts| scope.read(starts, &index[..1])) {
+            Some(start) if circular => (start.as_index() + &index[axis]).modulo(capacity),
+            Some(start) => start.checked(&(capacity - &length + 1), OUT_OF_RANGE) + &index[axis],
+            None => index[axis].clone(),
+        };
+        scope.store(target, &replaced(index, axis, position), Vec::new(), scope.read(updates, index));
+    })?)
+}
