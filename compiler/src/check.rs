@@ -91,3 +91,35 @@ fn bisect(
     }
     Ok(Some(culprit))
 }
+
+#[cfg(test)]
+mod tests {
+    use olc_ir::DType;
+    use olc_ir::graph::Builder;
+
+    use super::*;
+
+    #[test]
+    fn bisection_finds_any_faulty_node_in_a_few_probes() {
+        // Each node feeds the next and the seventh after it, and a fault reaches all that follow.
+        let mut b = Builder::default();
+        let mut values = vec![b.placeholder(DType::F32, vec![4.into()]).unwrap()];
+        for count in 1..=100_usize {
+            let (near, far) = (values[count - 1], values[count.saturating_sub(7)]);
+            values.push(
+                b.compute(&[4.into()], |scope, at| scope.read(near, at) * scope.read(far, at)).unwrap(),
+            );
+        }
+        let graph = &b.graph;
+        for faulty in &values[1..] {
+            let mut probes = 0;
+            let differs = |value| {
+                probes += 1;
+                Ok((value >= *faulty).then(String::new))
+            };
+            let (node, _) = bisect(graph, values[100], String::new(), differs).unwrap().unwrap();
+            assert_eq!(graph.nodes[node].outputs(), [*faulty]);
+            assert!(probes <= 7);
+        }
+    }
+}

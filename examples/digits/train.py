@@ -4,7 +4,7 @@
     python examples/digits/train.py
 
 The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" by E. Alpaydin and
-C. Kaynak (UCI Machine Learning Repository, CC BY 4.0): 1,797 images of 8x8 pixels from 0 to 16.
+C. Kaynak (UCI Machine Learning Repository): 1,797 images of 8x8 pixels from 0 to 16.
 """
 
 from pathlib import Path

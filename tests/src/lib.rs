@@ -5,3 +5,8 @@ mod onnx;
 
 pub use judge::{assert_close, cpus, random, run_everywhere};
 pub use onnx::{Attribute, Onnx, tensor_proto};
+
+/// Compiles and runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

@@ -9,9 +9,9 @@ use clap::Args;
 use super::table::{Table, duration};
 use crate::{CompileOptions, Compiled, Element, Error, LoadOptions, Model, Result, SessionOptions, Tensor};
 
-/// Splits `NAME=VALUE` at the last `=`, since a model's names may hold any text.
+/// Splits `NAME=VALUE` at the first `=`.
 fn pair(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.rsplit_once('=').ok_or("it needs an `=` between the name and the value")?;
+    let (name, value) = text.split_once('=').ok_or("it needs an `=` between the name and the value")?;
     Ok((name.into(), value.into()))
 }
 

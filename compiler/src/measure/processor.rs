@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use memmap2::MmapMut;
 use olc_ir::Machine;
 use olc_ir::kernel::{Function, Program};
 use olc_runtime::{Executor, Pool};
@@ -42,7 +43,7 @@ pub struct MemoryLevel {
     pub bytes: Option<usize>,
     /// Billions of bytes read a second.
     pub gigabytes_per_second: f64,
-    /// The time of one load whose address cannot be foreseen, with the TLB miss that it may cause.
+    /// The time of one load whose address cannot be foreseen.
     pub latency_ns: f64,
 }
 
@@ -79,11 +80,12 @@ impl Processor {
             ("L3", Some(l3), (l3 / 4).max(2 * l2)),
             ("RAM", None, (4 * (l2 + l3)).clamp(128 << 20, 2 << 30)),
         ];
+        let mut arena = Arena::new(levels.iter().map(|level| level.2).max().unwrap_or(0) + threads * PAGE)?;
+        let all = arena.words();
         let memory = levels.map(|(name, bytes, used)| {
             let each = (used / threads).next_multiple_of(PAGE);
-            let mut words = vec![1_usize; (each * threads + PAGE) / 8];
-            let aligned = words.as_ptr().align_offset(PAGE);
-            let words = &mut words[aligned..][..each * threads / 8];
+            let words = &mut all[..each * threads / 8];
+            words.fill(1);
             let gigabytes_per_second = (each * threads) as f64 / 1e9 / read.round_time(executor, words);
             let mut latency_ns = f64::NAN;
             if latencies {
@@ -106,6 +108,27 @@ impl Processor {
     pub(crate) fn level_for(&self, bytes: f64) -> &MemoryLevel {
         let fits = |level: &&MemoryLevel| level.bytes.is_none_or(|size| bytes <= size as f64);
         self.memory.iter().find(fits).expect("RAM holds anything")
+    }
+}
+
+/// Memory in huge pages where the system has them, so that a probe times the caches and not the TLB.
+struct Arena(MmapMut);
+
+impl Arena {
+    const HUGE_PAGE: usize = 2 << 20;
+
+    fn new(bytes: usize) -> Result<Self> {
+        let map = MmapMut::map_anon(bytes + 2 * Self::HUGE_PAGE)
+            .map_err(Error::at("memory to measure".as_ref()))?;
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(Self(map))
+    }
+
+    fn words(&mut self) -> &mut [usize] {
+        let start = self.0.as_ptr().align_offset(Self::HUGE_PAGE);
+        // SAFETY: any bits are a `usize`.
+        unsafe { self.0[start..].align_to_mut().1 }
     }
 }
 

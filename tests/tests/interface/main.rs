@@ -1,0 +1,8 @@
+//! Tests of what users touch: the command line, the C interface and the Rust library.
+
+mod c_programs;
+mod commands;
+mod errors;
+mod folder;
+mod library;
+mod models;
