@@ -110,7 +110,7 @@ mod tests {
                 b.compute(&[4.into()], |scope, at| scope.read(near, at) * scope.read(far, at)).unwrap(),
             );
         }
-        let graph = &b.graph;
+        let graph = &b.finish();
         for faulty in &values[1..] {
             let mut probes = 0;
             let differs = |value| {

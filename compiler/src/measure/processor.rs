@@ -63,8 +63,8 @@ impl Processor {
         let (machine, threads) = (target.machine(), executor.workers());
         let per_round = (probes::CHAINS * machine.lanes(4) * threads) as f64 / 1e9;
         let products = |function| {
-            Ok(per_round
-                / Probe::new(function, target)?.round_time(executor, &mut vec![0; threads * PAGE / 8]))
+            let mut zeros = vec![0; threads * PAGE / 8];
+            Ok(per_round / Probe::new(function, target)?.round_time(executor, &mut zeros, 1))
         };
         let (floats, bytes) =
             (products(probes::multiply_floats(machine))?, products(probes::multiply_bytes(machine))?);
@@ -77,7 +77,7 @@ impl Processor {
         let levels = [
             ("L1", Some(l1), l1 / 2),
             ("L2", Some(l2), l2 / 2),
-            ("L3", Some(l3), (l3 / 4).max(2 * l2)),
+            ("L3", Some(l3), (l3 / 8).max(2 * l2)),
             ("RAM", None, (4 * (l2 + l3)).clamp(128 << 20, 2 << 30)),
         ];
         let mut arena = Arena::new(levels.iter().map(|level| level.2).max().unwrap_or(0) + threads * PAGE)?;
@@ -86,12 +86,14 @@ impl Processor {
             let each = (used / threads).next_multiple_of(PAGE);
             let words = &mut all[..each * threads / 8];
             words.fill(1);
-            let gigabytes_per_second = (each * threads) as f64 / 1e9 / read.round_time(executor, words);
+            let gigabytes_per_second = (each * threads) as f64 / 1e9 / read.round_time(executor, words, 1);
             let mut latency_ns = f64::NAN;
             if latencies {
                 let words = if name.ends_with(['1', '2']) { &mut words[..each / 8] } else { words };
                 link_lines(words);
-                latency_ns = 1e9 * chase.round_time(Pool::new(1).executor(), words);
+                // A cache holds only what has been visited, so its samples are whole laps.
+                let lap = if bytes.is_some() { size_of_val(words) / Machine::CACHE_LINE } else { 1 };
+                latency_ns = 1e9 * chase.round_time(Pool::new(1).executor(), words, lap);
             }
             MemoryLevel { name, bytes, gigabytes_per_second, latency_ns }
         });
@@ -166,7 +168,7 @@ impl Probe {
     }
 
     /// The seconds that a round takes when each worker runs it on its own whole pages of `words`.
-    fn round_time(&self, executor: Executor, words: &mut [usize]) -> f64 {
+    fn round_time(&self, executor: Executor, words: &mut [usize], least_rounds: usize) -> f64 {
         let (entry, data, each) =
             (self.entry, words.as_mut_ptr() as usize, size_of_val(words) / executor.workers());
         let sample = |rounds| {
@@ -177,7 +179,7 @@ impl Probe {
                 .for_each(executor.workers(), |part, _| unsafe { entry(data + part * each, each, rounds) });
             start.elapsed()
         };
-        let mut rounds = 1;
+        let mut rounds = least_rounds;
         while sample(rounds) < SAMPLE / 2 || sample(rounds) < SAMPLE / 2 {
             rounds *= 2;
         }

@@ -24,10 +24,11 @@ const TYPES: [(ElementType, TypeChar); 12] = [
 ];
 
 pub(super) fn decode(mut file: &[u8]) -> Result<Tensor, String> {
+    let has_objects = file[..file.len().min(64)].windows(4).any(|text| text == b"'|O'");
     // The parser multiplies sizes unchecked, and so may panic on a damaged header.
     let header = crate::guard::guarded(|| Ok(NpyHeader::from_reader(&mut file)))
         .map_err(|_| "its shape is too large".to_string())?
-        .map_err(|error| match error.to_string().contains("|O") {
+        .map_err(|error| match has_objects {
             true => "it holds Python objects\n  help: save it with a numeric or string dtype".into(),
             false => format!("its header is damaged: {error}"),
         })?;
