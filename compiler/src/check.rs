@@ -50,7 +50,13 @@ fn probe(model: &Model, reference: &Interpreter, value: Value) -> Option<(Model,
     let (info, expected) = (&model.graph.values[value], reference.value(value)?);
     let dtype = ElementType(info.dtype.into());
     let expected = Tensor::from_bytes(dtype, &expected.shape, &expected.bytes).ok()?;
-    let port = graph::Port { name: "probe".into(), code: dtype.code(), shape: info.shape.clone(), value };
+    let port = graph::Port {
+        name: "probe".into(),
+        code: dtype.code(),
+        shape: info.shape.clone(),
+        value,
+        labels: None,
+    };
     let graph = Graph { outputs: vec![port], state: Vec::new(), ..model.graph.clone() };
     (info.shape.len() <= olc_runtime::abi::MAX_RANK).then(|| (model.with_graph(graph), expected))
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use olc_ir::Expr;
-use olc_ir::graph::{self, Graph};
+use olc_ir::graph::{self, Graph, Labels};
 use serde_json::{Value, json};
 
 use crate::{ElementType, Error, Result, Tensor};
@@ -28,6 +28,7 @@ pub struct Port {
     pub dtype: ElementType,
     /// The size of each axis.
     pub shape: Vec<Dim>,
+    pub(crate) labels: Option<Labels>,
 }
 
 impl Port {
@@ -37,7 +38,12 @@ impl Port {
             None => Dim::Open(graph.describe(size)),
         };
         let dtype = ElementType::from_code(port.code).expect("the importer knows each port's type");
-        Self { name: port.name.clone(), dtype, shape: port.shape.iter().map(dim).collect() }
+        Self {
+            name: port.name.clone(),
+            dtype,
+            shape: port.shape.iter().map(dim).collect(),
+            labels: port.labels.clone(),
+        }
     }
 
     /// Its shape, if no dimension is open.
@@ -56,7 +62,14 @@ impl Port {
             Dim::Fixed(size) => json!(size),
             Dim::Open(name) => json!(name),
         };
-        json!({"name": self.name, "dtype": self.dtype.code(), "shape": Value::from_iter(self.shape.iter().map(size))})
+        let shape = Value::from_iter(self.shape.iter().map(size));
+        let mut port = json!({"name": self.name, "dtype": self.dtype.code(), "shape": shape});
+        match &self.labels {
+            Some(Labels::Integers(labels)) => port["labels"] = json!(labels),
+            Some(Labels::Strings(labels)) => port["labels"] = json!(labels),
+            None => {}
+        }
+        port
     }
 }
 

@@ -77,6 +77,11 @@ fn build(bytes: Bytes, folder: Option<&Path>, options: &ImportOptions) -> Result
     ports::define_inputs(&mut builder, &mut frame, graph, options)?;
     let outputs = frame.graph(&mut builder, graph)?;
     ports::define_outputs(&mut builder, graph, outputs)?;
+    builder
+        .graph
+        .outputs
+        .iter_mut()
+        .for_each(|port| port.labels = model.labels.borrow().get(&port.value).cloned());
     ports::pair_state(&mut builder.graph, &options.state, &model.state.borrow())?;
     Ok(builder.finish())
 }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use olc_ir::graph::Value;
+use olc_ir::graph::{Labels, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::ExternalFiles;
@@ -49,6 +49,8 @@ pub(super) struct Model<'m> {
     pub files: ExternalFiles,
     /// Tensors that operators have named as the old and new value of one state.
     pub state: RefCell<Vec<(Value, Value)>>,
+    /// Tensors whose columns an operator has labelled.
+    pub labels: RefCell<FxHashMap<Value, Labels>>,
     functions: FxHashMap<(&'m str, &'m str, &'m str), &'m FunctionProto>,
     visits: Cell<usize>,
 }
@@ -57,7 +59,14 @@ impl<'m> Model<'m> {
     pub fn new(proto: &'m ModelProto, files: ExternalFiles) -> Self {
         let functions =
             proto.functions.iter().map(|f| ((domain(&f.domain), &*f.name, &*f.overload), f)).collect();
-        Self { proto, files, state: RefCell::default(), functions, visits: Cell::new(0) }
+        Self {
+            proto,
+            files,
+            state: RefCell::default(),
+            labels: RefCell::default(),
+            functions,
+            visits: Cell::new(0),
+        }
     }
 
     pub fn callee(&self, node: &NodeProto) -> Option<Callee<'m>> {

@@ -1,7 +1,7 @@
 //! One node of a model, as an operator's function sees it.
 
 use olc_ir::Expr;
-use olc_ir::graph::{Builder, Source, Value};
+use olc_ir::graph::{Builder, Labels, Source, Value};
 
 use super::frame::{Attributes, Frame};
 use super::proto::{AttributeProto, GraphProto, NodeProto};
@@ -66,6 +66,11 @@ impl<'a> Node<'a> {
     /// Lets the caller give `past` and `present` one buffer, if they are an input and an output of the model.
     pub fn pair_state(&self, past: Value, present: Value) {
         self.frame.model.state.borrow_mut().push((past, present));
+    }
+
+    /// Names the columns of `scores` for the caller, if it is an output of the model.
+    pub fn label_columns(&self, scores: Value, labels: Labels) {
+        self.frame.model.labels.borrow_mut().insert(scores, labels);
     }
 
     /// Every input, those that are left out included.

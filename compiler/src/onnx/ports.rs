@@ -123,7 +123,13 @@ fn add_input(b: &mut Builder, input: &ValueInfoProto, shape: Vec<Expr>) -> Resul
     let outer = if elem.is_packed() { vec![packing::packed_size(elem, &shape)] } else { shape.clone() };
     let port = b.placeholder(elem.outer_storage(), outer)?;
     let value = if elem.is_packed() { packing::unpack(b, port, elem, &shape)? } else { port };
-    b.graph.inputs.push(Port { name: input.name.clone(), code: elem.code(), shape, value: port });
+    b.graph.inputs.push(Port {
+        name: input.name.clone(),
+        code: elem.code(),
+        shape,
+        value: port,
+        labels: None,
+    });
     Ok(Typed { value, elem })
 }
 
@@ -199,7 +205,7 @@ pub(super) fn define_outputs(b: &mut Builder, graph: &GraphProto, items: Vec<Ite
             let shape = b.shape(value);
             check_rank(shape.len())?;
             let value = if elem.is_packed() { packing::pack(b, value, elem)? } else { value };
-            Ok(Port { name: output.name.clone(), code: elem.code(), shape, value })
+            Ok(Port { name: output.name.clone(), code: elem.code(), shape, value, labels: None })
         };
         let port = port().map_err(|error| error.about(format!("output \"{}\"", output.name)))?;
         b.graph.outputs.push(port);

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::{self, Write};
 
+use olc_ir::graph::Labels;
 use olc_runtime::abi::HEADER;
 
 use crate::{Compiled, ElementType, Port};
@@ -30,6 +31,20 @@ pub(crate) fn identifier(text: &str, fallback: &str) -> String {
 /// Text that cannot end or nest a comment, nor form a trigraph.
 fn commented(text: &str) -> String {
     text.escape_default().to_string().replace('*', "\\x2a").replace("??", "?\\x3f")
+}
+
+/// The C literal of each label.
+fn literals(labels: &Labels) -> Vec<String> {
+    let integer = |&label: &i64| if label == i64::MIN { "INT64_MIN".into() } else { label.to_string() };
+    let escaped = |byte: u8| match byte {
+        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).into(),
+        _ => format!("\\{byte:03o}"),
+    };
+    let string = |label: &String| format!("\"{}\"", label.bytes().map(escaped).collect::<String>());
+    match labels {
+        Labels::Integers(labels) => labels.iter().map(integer).collect(),
+        Labels::Strings(labels) => labels.iter().map(string).collect(),
+    }
 }
 
 /// The C type of one element, or of the unit that elements are packed into.
@@ -133,6 +148,12 @@ const char *{name}_describe(void);
     let prefix = name.to_uppercase();
     writeln!(out, "#define {prefix}_INPUTS {}", compiled.inputs().len())?;
     writeln!(out, "#define {prefix}_OUTPUTS {}\n", compiled.outputs().len())?;
+    for (position, port) in compiled.outputs().iter().enumerate() {
+        if let Some(labels) = &port.labels {
+            writeln!(out, "/* Initialises an array with the class of each column of output {position}. */")?;
+            writeln!(out, "#define {prefix}_LABELS_{position} {{{}}}\n", literals(labels).join(", "))?;
+        }
+    }
     if let Some((shared, each)) = compiled.fixed_workspace() {
         writeln!(out, "/* The workspace for an executor with this many workers, or 1 without one. */")?;
         writeln!(

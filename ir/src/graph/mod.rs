@@ -69,6 +69,15 @@ pub struct Port {
     /// That of the value, unless several elements share a byte. An input's sizes are constants or symbols.
     pub shape: Vec<Expr>,
     pub value: Value,
+    /// What each column of an output stands for, if the model says.
+    pub labels: Option<Labels>,
+}
+
+/// The classes that a matrix of scores has columns for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Labels {
+    Integers(Vec<i64>),
+    Strings(Vec<String>),
 }
 
 /// One of two regions, chosen by a one-element `Bool` tensor.

@@ -34,18 +34,21 @@ mod einsum;
 mod gather;
 mod generate;
 mod linear;
+mod lookup;
 mod loops;
 mod microsoft;
 mod minifloat;
 mod ml;
 mod nn;
 mod quant;
+mod random;
 mod reduce;
 mod scatter;
 mod select;
 mod sequence;
 mod shape;
 mod slice;
+mod text;
 mod unary;
 
 use std::sync::LazyLock;
@@ -76,11 +79,13 @@ const CORE: Tables = &[
     gather::OPERATORS,
     generate::OPERATORS,
     linear::OPERATORS,
+    random::OPERATORS,
     reduce::OPERATORS,
     scatter::OPERATORS,
     select::OPERATORS,
     shape::OPERATORS,
     slice::OPERATORS,
+    text::OPERATORS,
     unary::OPERATORS,
 ];
 

@@ -6,7 +6,7 @@ pub mod convolution;
 mod detection;
 pub mod normalisation;
 pub mod operands;
-mod pooling;
+pub mod pooling;
 mod recurrent;
 mod resize;
 mod sampling;

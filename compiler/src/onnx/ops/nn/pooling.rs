@@ -10,7 +10,7 @@ use crate::onnx::ops::Operator;
 use crate::onnx::{Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
-    "AveragePool" => average_pool,
+    "AveragePool" => |node, graph| average_pool(node, graph, node.input(0)?),
     "Col2Im" => col2im,
     "GlobalAveragePool" => global_average_pool,
     "GlobalLpPool" => global_lp_pool,
@@ -64,8 +64,8 @@ fn max_pool(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
     Ok(vec![y, indices])
 }
 
-fn average_pool(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, count_pads) = (node.input(0)?, node.flag_or("count_include_pad", false)?);
+pub fn average_pool(node: &Node, graph: &mut Builder, x: Value) -> Result<Value> {
+    let count_pads = node.flag_or("count_include_pad", false)?;
     let (window, dtype) = (window_of(node, graph, x)?, graph.dtype(x));
     let ceil = node.flag_or("ceil_mode", false)?;
     let x = widen(graph, x)?;

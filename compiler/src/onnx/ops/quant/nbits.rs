@@ -1,0 +1,145 @@
+//! MatMulNBits and GatherBlockQuantized: weights of a few bits, with a scale for each block.
+
+use olc_ir::graph::{Builder, Scope, Term, Value};
+use olc_ir::{DType, Expr};
+
+use super::Operator;
+use super::grid::{centre, zero_point};
+use crate::onnx::ops::cast::decode;
+use crate::onnx::{ElemType, Error, Node, Result};
+
+pub(super) const MICROSOFT: &[Operator] = operators! {
+    "com.microsoft";
+    "GatherBlockQuantized" => gather_block_quantized,
+    "MatMulNBits" => matmul_nbits,
+};
+
+/// Unsigned integers that are packed into bytes along the last axis, from the lowest bits up.
+#[derive(Clone, Copy)]
+struct Packing {
+    bits: i64,
+}
+
+impl Packing {
+    fn of(node: &Node) -> Result<Self> {
+        match node.int_or("bits", 4)? {
+            bits @ (2 | 4 | 8) => Ok(Self { bits }),
+            bits => Err(Error::unsupported(format!("has weights of {bits} bits, and olc reads 2, 4 or 8"))),
+        }
+    }
+
+    fn per_byte(self) -> i64 {
+        8 / self.bits
+    }
+
+    /// The `i32` at `index`, whose last position counts elements.
+    fn read<'a>(self, scope: Scope<'a>, bytes: Value, index: &[Expr]) -> Term<'a> {
+        let (last, outer) = index.split_last().expect("a packed tensor has an axis");
+        let byte = scope.read(bytes, &[outer, &[last.div_floor(self.per_byte())]].concat()).cast(DType::I32);
+        if self.bits == 8 {
+            return byte;
+        }
+        (byte >> scope.index(last.modulo(self.per_byte()) * self.bits).cast(DType::I32))
+            & ((1 << self.bits) - 1)
+    }
+
+    /// The zero point at `index`, which by default is the middle of the range.
+    fn zero<'a>(self, scope: Scope<'a>, zeros: Option<Value>, index: &[Expr]) -> Term<'a> {
+        zeros.map_or_else(
+            || scope.int(1 << (self.bits - 1), DType::I32),
+            |zeros| self.read(scope, zeros, index),
+        )
+    }
+}
+
+fn positive(node: &Node, name: &str) -> Result<i64> {
+    match node.int(name)? {
+        size @ 1..=0x7FFF_FFFF => Ok(size),
+        size => Err(Error::invalid(format!("has {name} = {size}, which is out of range"))),
+    }
+}
+
+fn matmul_nbits(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (x, packing) = (node.numeric(0)?, Packing::of(node)?);
+    let (depth, columns, size) = (positive(node, "K")?, positive(node, "N")?, positive(node, "block_size")?);
+    if node.flag_or("weight_prepacked", false)? {
+        return Err(Error::unsupported("has weights that are laid out for a GPU"));
+    }
+    if node.elem(1)? != ElemType::U8 || size % packing.per_byte() != 0 {
+        return Err(Error::invalid("needs uint8 weights whose blocks are whole bytes"));
+    }
+    let (dtype, blocks) = (b.dtype(x), Expr::from(depth).div_ceil(size));
+    let cells = [columns.into(), blocks.clone()];
+    let bytes =
+        b.reshape(node.input(1)?, &[columns.into(), blocks.clone(), (size / packing.per_byte()).into()])?;
+    let scales = b.reshape(node.numeric(2)?, &cells)?;
+    let (packed_zeros, real_zeros) = match node.optional(3) {
+        Some(zeros) if b.dtype(zeros).is_float() => (None, Some(b.reshape(zeros, &cells)?)),
+        Some(zeros) => {
+            (Some(b.reshape(zeros, &[columns.into(), blocks.div_ceil(packing.per_byte())])?), None)
+        }
+        None => (None, None),
+    };
+    let groups = node.optional(4);
+    if let Some(groups) = groups {
+        b.require([b.count(groups) - depth], |_| format!("needs a group for each of its {depth} rows"))?;
+    }
+    let weights = b.compute(&[depth.into(), columns.into()], |scope, index| {
+        let (k, column) = (&index[0], index[1].clone());
+        let q = packing.read(scope, bytes, &[column.clone(), k.div_floor(size), k.modulo(size)]);
+        let block = groups.map_or(k.div_floor(size), |groups| {
+            scope.read(groups, &index[..1]).checked(&blocks, "has a group index out of range")
+        });
+        let cell = [column, block];
+        let steps = match real_zeros {
+            Some(zeros) => q.cast(dtype) - scope.read(zeros, &cell).cast(dtype),
+            None => centre(q, Some(packing.zero(scope, packed_zeros, &cell))).cast(dtype),
+        };
+        steps * scope.read(scales, &cell)
+    })?;
+    let y = b.matmul(x, weights)?;
+    let Some(bias) = node.optional(5) else { return Ok(y) };
+    b.require_broadcast(bias, &b.shape(y))?;
+    Ok(b.zip([y, bias], |[y, bias]| y + bias)?)
+}
+
+fn gather_block_quantized(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (data, indices, scales) = (node.typed(0)?, node.numeric(1)?, node.numeric(2)?);
+    let (zeros, mut shape) = (zero_point(node, 3, data.elem)?, b.shape(data.value));
+    let (gathered, blocked) =
+        (node.axis_or("gather_axis", 0, shape.len())?, node.axis_or("quantize_axis", 1, shape.len())?);
+    let (packing, last) =
+        ((data.elem == ElemType::U8).then(|| Packing::of(node)).transpose()?, shape.len() - 1);
+    let per_byte = packing.map_or(1, Packing::per_byte);
+    shape[last] = &shape[last] * per_byte;
+    let size = match node.optional_int("block_size")? {
+        None => 128.into(),
+        Some(0) => shape[blocked].clone(),
+        Some(_) => Expr::from(positive(node, "block_size")?),
+    };
+    let mut cells = shape.clone();
+    cells[blocked] = cells[blocked].div_ceil(&size);
+    b.require_broadcast(scales, &cells)?;
+    let zeros =
+        zeros.map(|zeros| b.reshape(zeros, &[&cells[..last], &[cells[last].div_ceil(per_byte)]].concat()));
+    let (zeros, picks, limit) = (zeros.transpose()?, b.shape(indices), &shape[gathered]);
+    Ok(b.compute(&[&shape[..gathered], &picks, &shape[gathered + 1..]].concat(), |scope, index| {
+        let (before, rest) = index.split_at(gathered);
+        let (pick, after) = rest.split_at(picks.len());
+        let position = scope.read(indices, pick).checked_wrapping(limit, "has an index out of range");
+        let element = [before, &[position], after].concat();
+        let mut cell = element.clone();
+        cell[blocked] = cell[blocked].div_floor(&size);
+        let steps = match packing {
+            Some(packing) => {
+                centre(packing.read(scope, data.value, &element), Some(packing.zero(scope, zeros, &cell)))
+            }
+            None => match decode(scope.read(data.value, &element), data.elem) {
+                q if q.dtype().is_float() => q,
+                q => centre(q, zeros.map(|zeros| scope.read(zeros, &cell))),
+            },
+        };
+        let scale = scope.read_broadcast(scales, &cell, &cells);
+        steps.cast(scale.dtype()) * scale
+    })?)
+}

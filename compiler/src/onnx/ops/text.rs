@@ -1,0 +1,126 @@
+//! TfIdfVectorizer, which counts the known n-grams of each row.
+//!
+//! The pool's n-grams form a trie. A state is the position of its edge, a pair of the state before
+//! and a token, among those of its depth, so each longer n-gram takes one more look-up.
+
+use olc_ir::graph::{Builder, Value};
+use olc_ir::{DType, Expr, Tensor};
+use rustc_hash::FxHashMap;
+
+use super::Operator;
+use super::lookup::List;
+use crate::onnx::{ElemType, Error, Node, Result, Typed};
+
+pub(super) const OPERATORS: &[Operator] = operators! { ""; "TfIdfVectorizer" => tf_idf_vectorizer };
+
+/// The most tokens in an n-gram, which bounds the number of computes.
+const MAX_LENGTH: usize = 64;
+
+/// The trie's edges at one depth.
+#[derive(Default)]
+struct Level {
+    /// `state * radix + token`.
+    edges: Vec<i64>,
+    /// The output column of the n-gram that ends at each edge, or -1.
+    columns: Vec<i64>,
+}
+
+/// Builds the trie of the n-grams whose lengths are counted. Tokens are below `radix`.
+fn trie(node: &Node, tokens: &[usize], radix: i64, columns: &[i64]) -> Result<Vec<Level>> {
+    let (starts, lengths) = (
+        node.ints("ngram_counts")?.unwrap_or_default(),
+        node.int("min_gram_length")?..=node.int("max_gram_length")?,
+    );
+    let (mut levels, mut states, mut columns) = (Vec::<Level>::new(), FxHashMap::default(), columns.iter());
+    for (length, &start) in (1..).zip(starts) {
+        let end = starts.get(length).map_or(tokens.len(), |&end| end as usize);
+        let grams = tokens.get(start as usize..end).filter(|grams| grams.len().is_multiple_of(length));
+        let grams = grams.ok_or_else(|| {
+            Error::invalid(format!("has ngram_counts {starts:?}, which do not fit its pool"))
+        })?;
+        for gram in grams.chunks(length) {
+            let &column =
+                columns.next().ok_or_else(|| Error::invalid("has more n-grams than ngram_indexes"))?;
+            if !lengths.contains(&(length as i64)) {
+                continue;
+            }
+            if length > MAX_LENGTH {
+                return Err(Error::unsupported(format!(
+                    "has n-grams of {length} tokens, and the limit is {MAX_LENGTH}"
+                )));
+            }
+            levels.resize_with(length, Level::default);
+            let mut state = 0;
+            for (depth, (level, &token)) in levels.iter_mut().zip(gram).enumerate() {
+                let edge = state as i64 * radix + token as i64;
+                state = *states.entry((depth, edge)).or_insert_with(|| {
+                    level.edges.push(edge);
+                    level.columns.push(-1);
+                    level.edges.len() - 1
+                });
+            }
+            levels[length - 1].columns[state] = column;
+        }
+    }
+    Ok(levels)
+}
+
+fn tf_idf_vectorizer(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (mut x, pool) = (node.typed(0)?, List::read(node, "pool")?);
+    let (shape, columns) = (b.shape(x.value), node.ints("ngram_indexes")?.unwrap_or_default());
+    let Some((length, batch @ ([] | [_]))) = shape.split_last() else {
+        return Err(Error::invalid(format!("needs one or more rows of tokens, not {}", b.describe(x.value))));
+    };
+    let skips = node.int("max_skip_count")?;
+    if skips < 0
+        || columns.is_empty()
+        || columns.iter().any(|&column| i32::try_from(column).is_err() || column < 0)
+    {
+        return Err(Error::invalid("needs ngram_indexes and a max_skip_count that are not negative"));
+    }
+    if x.elem == ElemType::I32 {
+        x = Typed { value: b.cast(x.value, DType::I64)?, elem: ElemType::I64 };
+    }
+    let (rows, width) = (batch.iter().product::<Expr>(), columns.iter().max().map_or(0, |last| last + 1));
+    let tokens = pool.find(b, x)?;
+    let tokens = b.reshape(tokens, &[rows.clone(), length.clone()])?;
+    let (unknown, radix) = (pool.len() as i64, pool.len() as i64 + 1);
+    // An n-gram is at a row, a number of tokens skipped between its own, and a start.
+    let places = [rows.clone(), length.at_most(skips.saturating_add(1)), length.clone()];
+    let (mut counts, mut states) = (b.fill(DType::F32, &[rows, width.into()], 0.0)?, None);
+    for (depth, level) in trie(node, &pool.representatives(), radix, columns)?.into_iter().enumerate() {
+        let places = if depth == 0 { [places[0].clone(), Expr::ONE, length.clone()] } else { places.clone() };
+        let edges = b.compute(&places, |scope, index| {
+            let position = &index[2] + (&index[1] + 1) * depth;
+            let token = scope.when(
+                vec![length - 1 - &position],
+                scope.read(tokens, &[index[0].clone(), position]),
+                unknown,
+            );
+            let state = states.map_or(token.like(0), |states| scope.read_broadcast(states, index, &places));
+            state.cast(DType::I64) * radix + token.cast(DType::I64)
+        })?;
+        let reached = List::of_ints(&level.edges).find(b, Typed { value: edges, elem: ElemType::I64 })?;
+        states = Some(reached);
+        if level.columns.iter().all(|&column| column < 0) {
+            continue;
+        }
+        let columns = List::of_ints(&[&level.columns[..], &[-1]].concat()).gather(b, reached)?.value;
+        counts = b.update(counts, &places, |scope, counts, index| {
+            let column = scope.read(columns, index).as_index();
+            let cell = [index[0].clone(), column.clone()];
+            scope.store(counts, &cell, vec![column], scope.read(counts, &cell) + 1.0);
+        })?;
+    }
+    let counts = b.reshape(counts, &[batch, &[width.into()]].concat())?;
+    let (cap, weighted) = node.choice(
+        "mode",
+        &[("TF", (f64::INFINITY, false)), ("IDF", (1.0, true)), ("TFIDF", (f64::INFINITY, true))],
+    )?;
+    let weights = node.floats("weights")?.filter(|weights| weighted && !weights.is_empty()).unwrap_or(&[1.0]);
+    // The operator's text lists weights by n-gram, but its reference and the converters list them by column.
+    let weights =
+        b.constant(Tensor::from_floats(DType::F32, &[weights.len()], weights.iter().map(|&x| x.into())));
+    b.require_broadcast(weights, &b.shape(counts))?;
+    Ok(b.zip([counts, weights], |[count, weight]| count.min(cap) * weight)?)
+}
