@@ -2,18 +2,15 @@
 
 use std::f64::consts::FRAC_2_PI;
 
-use olc_ir::DType;
 use olc_ir::graph::{Builder, Term, Value};
 
 use super::Operator;
-use super::axes::integer;
 use super::unary::{log1p, map, on_reals};
 use crate::onnx::{Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Celu" => celu,
     "Clip" => clip,
-    "Dropout" => dropout,
     "Elu" => elu,
     "GeGLU" => geglu,
     "Gelu" => |node, b| map(node, b, gelu_form(node)?),
@@ -115,19 +112,4 @@ fn clip(node: &Node, b: &mut Builder) -> Result<Value> {
         let floored = low.map_or(x, |low| x.max(x.scope().read(low, &[])));
         high.map_or(floored, |high| floored.min(x.scope().read(high, &[])))
     })
-}
-
-/// Inference only: nothing is dropped.
-fn dropout(node: &Node, b: &mut Builder) -> Result<[Option<Value>; 2]> {
-    let x = node.input(0)?;
-    if let Some(training) = node.optional(2) {
-        let drops = match node.optional(1) {
-            Some(ratio) => b.zip([training, ratio], |[training, ratio]| training & ratio.ne(0))?,
-            None => training,
-        };
-        let drops = integer(b, drops)?;
-        b.require([-drops], |_| "is in training mode, and olc compiles only for inference".into())?;
-    }
-    let kind = if node.opset() < 10 { b.dtype(x) } else { DType::Bool };
-    Ok([Some(x), node.wants(1).then(|| b.fill(kind, &b.shape(x), 1.0)).transpose()?])
 }

@@ -131,9 +131,7 @@ impl List {
     /// The `i32` position of the last entry that equals each element of `x`, or else the list's
     /// length, which is not zero. NaN equals NaN.
     pub fn find(&self, b: &mut Builder, x: Typed) -> Result<Value> {
-        if x.elem != self.elem() {
-            return Err(Error::invalid(format!("looks for {} elements among {} keys", x.elem, self.elem())));
-        }
+        ensure!(x.elem == self.elem(), "looks for {} elements among {} keys", x.elem, self.elem());
         let mut order = self.order();
         order.dedup_by(|a, b| self.compare(*a, *b).is_eq());
         let sorted = self.pick(&order).define(b)?.value;

@@ -14,6 +14,7 @@ use crate::onnx::{Error, Node, Result};
 pub(super) const OPERATORS: &[Operator] = operators! {
     "";
     "Bernoulli" => bernoulli,
+    "Dropout" => dropout,
     "Multinomial" => multinomial,
     "RandomNormal" => |node, b| normal(node, b, stated_shape(node)?),
     "RandomNormalLike" => |node, b| normal(node, b, b.shape(node.input(0)?)),
@@ -57,14 +58,14 @@ fn drawn_as(dtype: DType) -> DType {
 
 /// The random bits of one run of one node.
 #[derive(Clone, Copy)]
-pub(super) struct Stream {
+struct Stream {
     /// One `u64`.
     key: Value,
 }
 
 impl Stream {
     /// `seed` is the bits of the node's own attribute. Nodes that state the same one draw the same numbers.
-    pub fn new(node: &Node, b: &mut Builder, seed: Option<i64>) -> Result<Self> {
+    fn new(node: &Node, b: &mut Builder, seed: Option<i64>) -> Result<Self> {
         let identity = seed.map_or([0, node.source().as_u32().into()], |seed| [1, seed]);
         let callers = b.seed();
         let mut key = b.compute(&[], |scope, _| scope.index(callers).cast(DType::U64))?;
@@ -86,7 +87,7 @@ impl Stream {
     }
 
     /// A `Bool` tensor that is true with the `probability` that broadcasts to each element.
-    pub fn chances(self, b: &mut Builder, probability: Value, shape: &[Expr]) -> Result<Value> {
+    fn chances(self, b: &mut Builder, probability: Value, shape: &[Expr]) -> Result<Value> {
         let dtype = drawn_as(b.dtype(probability));
         Ok(b.compute(shape, |scope, index| {
             let draw = fraction(self.words(scope, flatten(index, shape)), dtype);
@@ -141,6 +142,24 @@ fn bernoulli(node: &Node, b: &mut Builder) -> Result<Value> {
     let (dtype, shape) = (result_type(node, b.dtype(probability), |_| true)?, b.shape(probability));
     let drawn = Stream::of(node, b)?.chances(b, probability, &shape)?;
     Ok(b.cast(drawn, dtype)?)
+}
+
+/// Outside training it drops nothing, and leaves no work in the graph.
+fn dropout(node: &Node, b: &mut Builder) -> Result<[Option<Value>; 2]> {
+    let (x, shape) = (node.input(0)?, b.shape(node.input(0)?));
+    let is_zero = |value| b.as_constant(value).is_some_and(|tensor| tensor.floats().all(|x| x == 0.0));
+    let Some(training) = node.optional(2).filter(|&training| !is_zero(training)) else {
+        let kind = if node.opset() < 10 { b.dtype(x) } else { DType::Bool };
+        return Ok([Some(x), node.wants(1).then(|| b.fill(kind, &shape, 1.0)).transpose()?]);
+    };
+    let stated = if node.optional(1).is_some() { node.numeric(1)? } else { b.fill(DType::F32, &[], 0.5)? };
+    let ratio = b.zip([training, stated], |[training, ratio]| training.select(ratio, 0.0))?;
+    let ratio = b.reshape(ratio, &[])?;
+    let dropped = Stream::new(node, b, node.optional_int("seed")?)?.chances(b, ratio, &shape)?;
+    let y = b.zip([node.numeric(0)?, dropped, ratio], |[x, dropped, ratio]| {
+        x * dropped.select(x.like(0.0), (-ratio.cast(x.dtype()) + 1.0).recip())
+    })?;
+    Ok([Some(y), Some(b.map(dropped, |dropped| !dropped)?)])
 }
 
 /// The class whose logit is greatest once Gumbel noise is added has the softmax's distribution.

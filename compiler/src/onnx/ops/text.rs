@@ -15,6 +15,7 @@ pub(super) const OPERATORS: &[Operator] = operators! { ""; "TfIdfVectorizer" => 
 
 /// The most tokens in an n-gram, which bounds the number of computes.
 const MAX_LENGTH: usize = 64;
+const MAX_COLUMNS: i64 = 1 << 26;
 
 /// The trie's edges at one depth.
 #[derive(Default)]
@@ -72,12 +73,11 @@ fn tf_idf_vectorizer(node: &Node, b: &mut Builder) -> Result<Value> {
         return Err(Error::invalid(format!("needs one or more rows of tokens, not {}", b.describe(x.value))));
     };
     let skips = node.int("max_skip_count")?;
-    if skips < 0
-        || columns.is_empty()
-        || columns.iter().any(|&column| i32::try_from(column).is_err() || column < 0)
-    {
-        return Err(Error::invalid("needs ngram_indexes and a max_skip_count that are not negative"));
-    }
+    ensure!(skips >= 0, "has the negative max_skip_count {skips}");
+    ensure!(
+        !columns.is_empty() && columns.iter().all(|column| (0..MAX_COLUMNS).contains(column)),
+        "needs ngram_indexes that are at least 0 and below {MAX_COLUMNS}"
+    );
     if x.elem == ElemType::I32 {
         x = Typed { value: b.cast(x.value, DType::I64)?, elem: ElemType::I64 };
     }
@@ -117,10 +117,16 @@ fn tf_idf_vectorizer(node: &Node, b: &mut Builder) -> Result<Value> {
         "mode",
         &[("TF", (f64::INFINITY, false)), ("IDF", (1.0, true)), ("TFIDF", (f64::INFINITY, true))],
     )?;
-    let weights = node.floats("weights")?.filter(|weights| weighted && !weights.is_empty()).unwrap_or(&[1.0]);
-    // The operator's text lists weights by n-gram, but its reference and the converters list them by column.
-    let weights =
-        b.constant(Tensor::from_floats(DType::F32, &[weights.len()], weights.iter().map(|&x| x.into())));
-    b.require_broadcast(weights, &b.shape(counts))?;
+    let mut by_column = vec![1.0; width as usize];
+    if let Some(weights) = node.floats("weights")?.filter(|weights| weighted && !weights.is_empty()) {
+        ensure!(
+            weights.len() == columns.len(),
+            "has {} weights for {} n-grams",
+            weights.len(),
+            columns.len()
+        );
+        columns.iter().zip(weights).for_each(|(&column, &weight)| by_column[column as usize] = weight.into());
+    }
+    let weights = b.constant(Tensor::from_floats(DType::F32, &[by_column.len()], by_column));
     Ok(b.zip([counts, weights], |[count, weight]| count.min(cap) * weight)?)
 }

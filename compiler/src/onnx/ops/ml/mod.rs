@@ -53,9 +53,7 @@ fn numbers(node: &Node, name: &str) -> Result<Vec<f64>> {
 
 /// Needs the attribute `name`, which has `length` entries, to have `needed`.
 fn require_length(name: &str, length: usize, needed: usize) -> Result<()> {
-    if length != needed {
-        return Err(Error::invalid(format!("has {length} entries in {name}, and needs {needed}")));
-    }
+    ensure!(length == needed, "has {length} entries in {name}, and needs {needed}");
     Ok(())
 }
 

@@ -140,9 +140,7 @@ fn dequantize_packed(node: &Node, graph: &mut Builder) -> Result<Value> {
             "needs a shape that ends in a multiple of {elements}, not {sizes:?}"
         )));
     }
-    if node.elem(0)? != ElemType::U8 {
-        return Err(Error::invalid(format!("needs bytes, not elements of type {}", node.elem(0)?)));
-    }
+    ensure!(node.elem(0)? == ElemType::U8, "needs bytes, not elements of type {}", node.elem(0)?);
     let shape: Vec<Expr> = sizes.iter().map(|&size| size.into()).collect();
     let blocks = shape.iter().product::<Expr>().div_floor(elements);
     let bytes = graph.reshape(bytes, &[&blocks * size])?;

@@ -74,9 +74,7 @@ impl Grid {
         sharing: Sharing,
     ) -> Result<Self> {
         let is_integer = elem.storage().is_integer() && elem.bits() <= 32 && elem != ElemType::F8E8M0;
-        if !is_integer {
-            return Err(Error::invalid(format!("cannot take {elem} as a quantised type")));
-        }
+        ensure!(is_integer, "cannot take {elem} as a quantised type");
         let (scale, zero) = (node.typed(position)?, zero_point(node, position + 1, elem)?);
         let mut cells = shape.to_vec();
         let (Sharing::Axis(axis) | Sharing::Blocks { axis, .. }) = sharing;

@@ -123,11 +123,15 @@ fn gather_block_quantized(node: &Node, b: &mut Builder) -> Result<Value> {
     let zeros =
         zeros.map(|zeros| b.reshape(zeros, &[&cells[..last], &[cells[last].div_ceil(per_byte)]].concat()));
     let (zeros, picks, limit) = (zeros.transpose()?, b.shape(indices), &shape[gathered]);
+    b.require([limit - 1], |_| "has nothing to gather from".into())?;
     Ok(b.compute(&[&shape[..gathered], &picks, &shape[gathered + 1..]].concat(), |scope, index| {
         let (before, rest) = index.split_at(gathered);
         let (pick, after) = rest.split_at(picks.len());
-        let position = scope.read(indices, pick).checked_wrapping(limit, "has an index out of range");
-        let element = [before, &[position], after].concat();
+        // Unlike Gather, this operator defines an index out of range to give zeros.
+        let (given, limit) = (scope.read(indices, pick).cast(DType::I64), scope.index(limit));
+        let position = given.lt(0).select(given + limit, given);
+        let valid = position.ge(0) & position.lt(limit);
+        let element = [before, &[valid.select(position, 0).as_index()], after].concat();
         let mut cell = element.clone();
         cell[blocked] = cell[blocked].div_floor(&size);
         let steps = match packing {
@@ -140,6 +144,6 @@ fn gather_block_quantized(node: &Node, b: &mut Builder) -> Result<Value> {
             },
         };
         let scale = scope.read_broadcast(scales, &cell, &cells);
-        steps.cast(scale.dtype()) * scale
+        valid.select(steps.cast(scale.dtype()) * scale, 0.0)
     })?)
 }
