@@ -2,16 +2,13 @@
 
 use olc_ir::graph::Term;
 
+use crate::onnx::ops::activation::softplus;
 use crate::onnx::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Activation {
     formula: for<'a> fn(Term<'a>, [f64; 2]) -> Term<'a>,
     parameters: [f64; 2],
-}
-
-fn softplus(x: Term) -> Term {
-    x.max(0.0) + ((-x.abs()).exp() + 1.0).log()
 }
 
 impl Activation {

@@ -72,7 +72,11 @@ pub fn average_pool(node: &Node, graph: &mut Builder, x: Value) -> Result<Value>
     let sums = pool(graph, x, &window, FoldKind::Sum, |x, _, _| x)?;
     Ok(graph.compute(&graph.shape(sums), |scope, index| {
         let counts = window.0.iter().zip(&index[2..]).map(|(slide, output)| match count_pads {
-            true if ceil => slide.taps_within(output, &-&slide.before, &(&slide.input + &slide.after)),
+            // What hangs over the padding does not count, as in PyTorch. That has no dilated pools,
+            // and for those ONNX's own tests count every tap.
+            true if ceil && slide.dilation == 1 => {
+                slide.taps_within(output, &-&slide.before, &(&slide.input + &slide.after))
+            }
             false if slide.overhangs || slide.before != 0 => {
                 slide.taps_within(output, &Expr::ZERO, &slide.input)
             }

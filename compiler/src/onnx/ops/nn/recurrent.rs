@@ -245,6 +245,12 @@ impl Cell {
                     None => graph.fill(graph.dtype(x), &shape, 0.0)?,
                 });
             }
+            // As in ONNX Runtime, an empty sequence ends in zeros whatever it started from.
+            if let Some(lengths) = lengths {
+                for state in &mut state {
+                    *state = graph.zip([lengths, *state], |[length, x]| length.gt(0).select(x, 0.0))?;
+                }
+            }
             if node.wants(0) {
                 state.push(graph.fill(
                     graph.dtype(x),

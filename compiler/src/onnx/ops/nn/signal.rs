@@ -8,6 +8,7 @@ use olc_ir::{DType, Expr};
 
 use super::operands::{dims, require_shape, type_attribute, wide_type};
 use crate::onnx::ops::Operator;
+use crate::onnx::ops::axes::integer;
 use crate::onnx::{Error, Node, Result, normalize_axis};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
@@ -125,17 +126,11 @@ impl Fourier {
     }
 }
 
-/// The one integer that a tensor holds.
-fn number(graph: &mut Builder, x: Value) -> Result<Expr> {
-    let x = graph.reshape(x, &[])?;
-    Ok(graph.elements(x)?.remove(0))
-}
-
 fn dft(node: &Node, graph: &mut Builder) -> Result<Value> {
     let (x, inverse, onesided) =
         (node.input(0)?, node.flag_or("inverse", false)?, node.flag_or("onesided", false)?);
     let along = match node.optional(2) {
-        Some(along) => number(graph, along)?.as_const(),
+        Some(along) => integer(graph, along)?.as_const(),
         None => Some(node.int_or("axis", if node.opset() < 20 { 1 } else { -2 })?),
     };
     let Some(along) = along else {
@@ -146,7 +141,7 @@ fn dft(node: &Node, graph: &mut Builder) -> Result<Value> {
     ensure!(along != last, "cannot transform along the axis that holds the real and imaginary parts");
     let (given, real) = (shape.remove(along), inverse && onesided);
     let length = match node.optional(1) {
-        Some(length) => number(graph, length)?,
+        Some(length) => integer(graph, length)?,
         None if real => (&given - 1) * 2,
         None => given,
     };
@@ -171,13 +166,13 @@ fn dft(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn stft(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, step, window) = (node.input(0)?, number(graph, node.input(1)?)?, node.optional(2));
+    let (x, step, window) = (node.input(0)?, integer(graph, node.input(1)?)?, node.optional(2));
     // PyTorch leaves out the last axis of a real signal.
     let x =
         if graph.rank(x) == 2 { graph.reshape(x, &[graph.shape(x), vec![Expr::ONE]].concat())? } else { x };
     let ([batch, samples, parts], dtype) = (dims(graph, x, "a signal")?, graph.dtype(x));
     let length = match (node.optional(3), window) {
-        (Some(length), _) => number(graph, length)?,
+        (Some(length), _) => integer(graph, length)?,
         (_, Some(window)) => graph.count(window),
         _ => samples.clone(),
     };
@@ -202,7 +197,7 @@ fn stft(node: &Node, graph: &mut Builder) -> Result<Value> {
 
 /// The window whose `k`th term is `terms[k]` times the cosine of `k` turns.
 fn cosine_window(node: &Node, graph: &mut Builder, terms: &[f64]) -> Result<Value> {
-    let (size, dtype) = (number(graph, node.input(0)?)?, type_attribute(node, "output_datatype")?);
+    let (size, dtype) = (integer(graph, node.input(0)?)?, type_attribute(node, "output_datatype")?);
     let period = if node.flag_or("periodic", true)? { size.clone() } else { &size - 1 };
     Ok(graph.compute(&[size], |scope, index| {
         let angle = scope.index(&index[0]).cast(DType::F64) * TAU / scope.index(period).cast(DType::F64);
@@ -228,7 +223,7 @@ fn blackman_window(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn mel_weight_matrix(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (bands, length) = (number(graph, node.input(0)?)?, number(graph, node.input(1)?)?);
+    let (bands, length) = (integer(graph, node.input(0)?)?, integer(graph, node.input(1)?)?);
     let [rate, low, high] = [node.input(2)?, node.input(3)?, node.input(4)?].map(|x| graph.reshape(x, &[]));
     let (scalars, dtype) = ([rate?, low?, high?], type_attribute(node, "output_datatype")?);
     // The frequency bins of points that lie evenly on the mel scale, which is the log of 1 + hertz / 700.

@@ -73,7 +73,7 @@ impl Rotation {
         &self,
         node: &Node,
         graph: &mut Builder,
-        heads: impl FnOnce() -> Result<i64>,
+        heads: impl FnOnce() -> Result<Expr>,
     ) -> Result<Value> {
         let input = node.input(0)?;
         let packed = graph.rank(input) == 3;
@@ -94,5 +94,5 @@ pub fn rotary_embedding(node: &Node, graph: &mut Builder) -> Result<Value> {
         Some(positions) => Rotation::at(graph, tables, positions, interleaved)?,
         None => Rotation { tables, interleaved },
     };
-    rotation.embed(node, graph, || positive(node, "num_heads", None))
+    rotation.embed(node, graph, || Ok(positive(node, "num_heads", None)?.into()))
 }

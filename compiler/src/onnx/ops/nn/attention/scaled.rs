@@ -202,10 +202,11 @@ impl Attention {
 }
 
 /// `[batch, sequence, heads * width]` as `[batch, heads, sequence, width]`.
-pub fn split_heads(graph: &mut Builder, x: Value, heads: i64) -> Result<Value> {
+pub fn split_heads(graph: &mut Builder, x: Value, heads: impl Into<Expr>) -> Result<Value> {
+    let heads = heads.into();
     let [batch, length, hidden] = dims(graph, x, "a sequence")?;
-    let width = divide(graph, &hidden, &heads.into(), "features", "heads")?;
-    Ok(graph.compute(&[batch, heads.into(), length, width.clone()], |scope, index| {
+    let width = divide(graph, &hidden, &heads, "features", "heads")?;
+    Ok(graph.compute(&[batch, heads, length, width.clone()], |scope, index| {
         scope.read(x, &[index[0].clone(), index[2].clone(), &index[1] * width + &index[3]])
     })?)
 }

@@ -1,0 +1,171 @@
+//! GroupQueryAttention, which keeps its keys and values in a cache that a step writes only its own rows of.
+
+use olc_ir::Expr;
+use olc_ir::graph::{Builder, FoldKind, Value};
+
+use super::attention::{refuse, scale};
+use crate::onnx::ops::Operator;
+use crate::onnx::ops::axes::integer;
+use crate::onnx::ops::nn::attention::rotary::Rotation;
+use crate::onnx::ops::nn::attention::scaled::{Attention, Keys, Stage, merge_heads, split_heads};
+use crate::onnx::ops::nn::normalisation::Standardise;
+use crate::onnx::ops::nn::operands::{dims, given_or_zeros, positive, require_shape};
+use crate::onnx::{Node, Result};
+
+pub(super) const OPERATORS: &[Operator] = operators! { "com.microsoft";
+    "GroupQueryAttention" => group_query_attention,
+};
+
+/// Where a step's tokens lie in the cache. The tensors hold an `i64` for each entry of the batch.
+struct Step {
+    /// No sequence is longer than this after the step.
+    total: Expr,
+    /// How many tokens are cached before the step, and after it.
+    before: Value,
+    after: Value,
+    /// Whether the step's rows may end in padding that the cache has no room for.
+    padded: bool,
+}
+
+impl Step {
+    fn new(node: &Node, graph: &mut Builder, batch: &Expr, length: &Expr) -> Result<Self> {
+        let total = integer(graph, node.input(6)?)?;
+        graph.require([&total - length], |_| "has more new tokens than its total length".into())?;
+        let mut per_entry = |x: Value| graph.reshape(x, std::slice::from_ref(batch));
+        let (last, counts) = (per_entry(node.input(5)?)?, node.optional(16).map(per_entry).transpose()?);
+        let after = graph.map(last, |last| {
+            last.scope()
+                .index(last.checked(&total, "has a sequence that is longer than its total length") + 1)
+        })?;
+        let before = match counts {
+            // Only a first prompt can be shorter than the step, which it then pads on the right.
+            None => graph.map(after, |after| (after - after.scope().index(length)).max(0))?,
+            Some(counts) => graph.zip([after, counts], |[after, count]| {
+                let (scope, problem) =
+                    (after.scope(), "has a count in \"query_seqlens\" that is out of range");
+                let count = scope.index(count.checked(&(length + 1), problem));
+                scope.index((after - count).checked(&(&total + 1), problem))
+            })?,
+        };
+        Ok(Self { total, before, after, padded: counts.is_some() })
+    }
+
+    /// The position of each of the step's `length` tokens.
+    fn positions(&self, graph: &mut Builder, length: &Expr) -> Result<Value> {
+        Ok(graph.compute(&[graph.count(self.before), length.clone()], |scope, index| {
+            let position = scope.read(self.before, &index[..1]) + scope.index(&index[1]);
+            if self.padded { position.min(scope.read(self.after, &index[..1]) - 1) } else { position }
+        })?)
+    }
+
+    /// The cache after the step. It is as long as `past`, unless the total length is greater.
+    fn write(&self, node: &Node, graph: &mut Builder, past: Option<Value>, new: Value) -> Result<Value> {
+        let rows = graph.shape(new);
+        let mut shape = rows.clone();
+        shape[2] = Expr::ZERO;
+        if let Some(past) = past {
+            shape[2] = dims::<4>(graph, past, "a cache")?[2].clone();
+            require_shape(graph, past, &shape, "a cache")?;
+        }
+        let held = shape[2].clone();
+        shape[2] = held.at_least(&self.total);
+        let seed = match past {
+            None => graph.fill(graph.dtype(new), &shape, 0.0)?,
+            Some(past) if graph.shape(past) == shape => past,
+            Some(past) => graph.compute(&shape, |scope, index| {
+                scope.when(vec![held - 1 - &index[2]], scope.read(past, index), 0.0)
+            })?,
+        };
+        let present = graph.update(seed, &rows, |scope, cache, index| {
+            let [before, after] = [self.before, self.after].map(|x| scope.read(x, &index[..1]).as_index());
+            let mut place = index.to_vec();
+            place[2] = before + &index[2];
+            let guards = self.padded.then(|| after - 1 - &place[2]).into_iter().collect();
+            scope.store(cache, &place, guards, scope.read(new, index));
+        })?;
+        past.into_iter().for_each(|past| node.pair_state(past, present));
+        Ok(present)
+    }
+}
+
+/// The step's queries, keys and values, each with an axis of heads.
+fn projections(node: &Node, graph: &mut Builder) -> Result<[Value; 3]> {
+    let (heads, shared) = (positive(node, "num_heads", None)?, positive(node, "kv_num_heads", None)?);
+    let [q, k, v] = if node.optional(1).is_some() {
+        [(0, heads), (1, shared), (2, shared)]
+            .map(|(part, heads)| split_heads(graph, node.input(part)?, heads))
+    } else {
+        let packed = split_heads(graph, node.input(0)?, heads + 2 * shared)?;
+        [(0, heads), (heads, shared), (heads + shared, shared)]
+            .map(|(first, count)| Ok(graph.slice(packed, 1, &first.into(), &count.into())?))
+    };
+    let mut tensors = [q?, k?, v?];
+    let mut shape = graph.shape(tensors[0]);
+    shape[1] = shared.into();
+    require_shape(graph, tensors[1], &shape, "keys")?;
+    require_shape(graph, tensors[2], &shape, "values")?;
+    for (x, (position, name)) in tensors.iter_mut().zip([(14, "q_norm_epsilon"), (15, "k_norm_epsilon")]) {
+        if let Some(scale) = node.optional(position) {
+            let epsilon = node.float_or(name, node.float_or("qk_norm_epsilon", 1e-6)?)?;
+            let normalisation = Standardise { axes: vec![3], epsilon, centre: false, scale, shift: None };
+            [*x, _, _] = normalisation.apply(graph, *x, graph.dtype(*x))?;
+        }
+    }
+    Ok(tensors)
+}
+
+/// The share of each query's attention that its keys get, beside a sink whose score is given for each head.
+fn share_beside_sink(graph: &mut Builder, attention: &Attention, sinks: Option<Value>) -> Result<Value> {
+    let scores = attention.scores(graph, Stage::Masked)?;
+    let (dtype, heads) = (graph.dtype(scores), &attention.shape()[1..2]);
+    let sinks = given_or_zeros(graph, sinks, dtype, heads, "a sink")?;
+    let sinks = graph.reshape(sinks, &[heads[0].clone(), Expr::ONE, Expr::ONE])?;
+    let weights = graph.zip([scores, sinks], |[score, sink]| (score - sink.cast(dtype)).exp())?;
+    let totals = graph.reduce(weights, &[3], FoldKind::Sum, |weight| weight)?;
+    Ok(graph.map(totals, |total| (total.recip() + 1.0).recip())?)
+}
+
+fn group_query_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
+    refuse(node.flag_or("sliding_window_cache", false)?, "a cache that evicts (\"sliding_window_cache\")")?;
+    refuse(node.optional(12).or(node.optional(13)).is_some(), "a cache that the file has quantised")?;
+    refuse(node.wants(3), "the output of its scores")?;
+    let [mut q, mut k, v] = projections(node, graph)?;
+    let [batch, _, length, _] = dims(graph, q, "queries")?;
+    let step = Step::new(node, graph, &batch, &length)?;
+    if node.flag_or("do_rotary", false)? {
+        let positions = node.optional(9).map_or_else(|| step.positions(graph, &length), Ok)?;
+        let (caches, interleaved) =
+            ([node.input(7)?, node.input(8)?], node.flag_or("rotary_interleaved", false)?);
+        let rotation = Rotation::at(graph, caches, positions, interleaved)?;
+        let turned = &graph.shape(caches[0])[1] * 2;
+        (q, k) = (rotation.apply(graph, q, &turned)?, rotation.apply(graph, k, &turned)?);
+    }
+    let (k, v) =
+        (step.write(node, graph, node.optional(3), k)?, step.write(node, graph, node.optional(4), v)?);
+
+    let mut attention = Attention::new(graph, [q, k, v])?;
+    attention.scale = scale(node)?;
+    attention.softcap = node.float_or("softcap", 0.0)?;
+    attention.offset = Keys::Each(step.before);
+    if node.flag_or("causal", true)? {
+        // The window counts the query's own position.
+        let window = node.int_or("local_window_size", -1)?;
+        attention.reach = [(window > 0).then(|| window - 1), Some(0)];
+    }
+    // A window could leave a row of padding with no key at all, and causality hides padding from the rest.
+    if attention.reach[0].is_none() {
+        attention.ends.push(Keys::Each(step.after));
+    }
+    if let Some(bias) = node.optional(10) {
+        attention.ragged_mask(graph, bias)?;
+    }
+    let mut y = attention.apply(graph)?;
+    if step.padded {
+        y = attention.zero_blind_rows(graph, y)?;
+    }
+    if node.optional(11).is_some() || node.int_or("smooth_softmax", 0)? == 1 {
+        let share = share_beside_sink(graph, &attention, node.optional(11))?;
+        y = graph.zip([y, share], |[y, share]| (y.cast(share.dtype()) * share).cast(y.dtype()))?;
+    }
+    Ok(vec![merge_heads(graph, y)?, k, v])
+}
