@@ -23,7 +23,7 @@ pub struct ImportError {
     pub help: Option<String>,
     /// Whether the message already says where the fault is.
     located: bool,
-    /// Whether it comes from the shapes that a node was given, so that it matters only if the node runs.
+    /// Whether an operator refused what it was given, which matters only if its node runs.
     pub(super) misfit: bool,
 }
 
@@ -64,6 +64,11 @@ impl ImportError {
         Self { located: true, ..self }
     }
 
+    /// Marks an error that an operator gave, unless it only passed it on from a subgraph.
+    pub(super) fn of_operator(self) -> Self {
+        Self { misfit: self.misfit || (!self.located && self.kind == ErrorKind::Invalid), ..self }
+    }
+
     pub(super) fn in_file(self, path: &std::path::Path) -> Self {
         Self { message: format!("{}: {}", path.display(), self.message), ..self }
     }
@@ -71,7 +76,7 @@ impl ImportError {
 
 impl From<BuildError> for ImportError {
     fn from(error: BuildError) -> Self {
-        Self { misfit: true, ..Self::invalid(error.0) }
+        Self::invalid(error.0)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Imports the nodes of one graph or function body, and keeps the names that they define.
 
+use std::ops::ControlFlow;
+
 use olc_ir::Expr;
 use olc_ir::graph::Builder;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,11 +14,24 @@ use super::{Error, Item, Node, Output, Result, TensorData, Typed};
 /// How deep subgraphs and function calls may lie in each other. It bounds the importer's recursion.
 const MAX_DEPTH: usize = 32;
 
+/// How often the rest of a graph may be imported once for each branch of an If, each time doubling the work.
+const MAX_FORKS: usize = 4;
+
 pub(super) fn too_deep() -> Error {
     Error::unsupported(format!("subgraphs and function calls are nested more than {MAX_DEPTH} deep")).whole()
 }
 
 pub(super) type Attributes<'m> = Vec<(&'m str, &'m AttributeProto)>;
+
+/// The nodes of a graph from some point on, and the names of its outputs.
+#[derive(Clone, Copy)]
+pub(super) struct Rest<'a> {
+    nodes: &'a [&'a NodeProto],
+    outputs: &'a [&'a str],
+}
+
+/// What a node gives: its own outputs, or those of its graph.
+type Flow = ControlFlow<Vec<Item>, Vec<Item>>;
 
 pub(super) struct Frame<'m> {
     pub model: &'m Model<'m>,
@@ -28,6 +43,7 @@ pub(super) struct Frame<'m> {
     /// The number of the iteration of each loop around it, outermost first.
     pub iterations: Vec<Expr>,
     depth: usize,
+    forks: usize,
     names: FxHashMap<&'m str, Item>,
     pub used: FxHashSet<&'m str>,
 }
@@ -41,6 +57,7 @@ impl<'m> Frame<'m> {
             attributes: &[],
             iterations: Vec::new(),
             depth: 0,
+            forks: 0,
             names: FxHashMap::default(),
             used: FxHashSet::default(),
         }
@@ -98,17 +115,32 @@ impl<'m> Frame<'m> {
         self.body(b, order, &outputs)
     }
 
-    fn body(mut self, b: &mut Builder, order: Order<'m>, outputs: &[&str]) -> Result<Vec<Item>> {
-        self.used = order.used;
-        for node in order.nodes {
-            let results = self.node(b, node).map_err(|error| error.about(order::describe(node)))?;
-            self.names.extend(node.output.iter().map(String::as_str).zip(results));
-        }
-        let missing = |name| Error::invalid(format!("output \"{name}\" is not made by any node")).whole();
-        outputs.iter().map(|name| self.get(name).ok_or_else(|| missing(name))).collect()
+    fn body(self, b: &mut Builder, order: Order<'m>, outputs: &[&str]) -> Result<Vec<Item>> {
+        Frame { used: order.used, ..self }.run(b, Rest { nodes: &order.nodes, outputs })
     }
 
-    fn node(&self, b: &mut Builder, proto: &'m NodeProto) -> Result<Vec<Item>> {
+    fn run(mut self, b: &mut Builder, mut rest: Rest<'m>) -> Result<Vec<Item>> {
+        while let Some(&node) = rest.nodes.split_off_first() {
+            match self.node(b, node, rest).map_err(|error| error.about(order::describe(node)))? {
+                Flow::Continue(items) => self.names.extend(node.output.iter().map(String::as_str).zip(items)),
+                Flow::Break(outputs) => return Ok(outputs),
+            }
+        }
+        let missing = |name| Error::invalid(format!("output \"{name}\" is not made by any node")).whole();
+        rest.outputs.iter().map(|name| self.get(name).ok_or_else(|| missing(name))).collect()
+    }
+
+    pub fn can_fork(&self) -> bool {
+        self.forks < MAX_FORKS
+    }
+
+    /// Imports the nodes after `node`, which gives `items`, and leaves this frame as it is.
+    pub fn fork(&self, b: &mut Builder, node: &NodeProto, items: Vec<Item>, rest: Rest) -> Result<Vec<Item>> {
+        let names = node.output.iter().map(String::as_str).zip(items).collect();
+        Frame { names, used: self.used.clone(), forks: self.forks + 1, ..self.child()? }.run(b, rest)
+    }
+
+    fn node(&self, b: &mut Builder, proto: &'m NodeProto, rest: Rest) -> Result<Flow> {
         self.model.count_visit()?;
         let callee = self.model.callee(proto).ok_or_else(|| self.model.unsupported_operators())?;
         let input = |name: &String| match name.as_str() {
@@ -127,7 +159,9 @@ impl<'m> Frame<'m> {
                 .map(|(_, value)| (&*attribute.name, *value)),
         });
         let operator = match callee {
-            Callee::Function(function) => return self.call(b, function, inputs, attributes.collect()),
+            Callee::Function(function) => {
+                return self.call(b, function, inputs, attributes.collect()).map(Flow::Continue);
+            }
             Callee::Operator(operator) => operator,
         };
         // Files often leave out the import of a domain other than the default one.
@@ -139,19 +173,24 @@ impl<'m> Frame<'m> {
             })?;
         operator.check(opset, &inputs)?;
         let source = b.add_source(order::node_name(proto), &proto.op_type);
-        let node = Node { frame: self, proto, opset, source, inputs, attributes: attributes.collect() };
-        let mut outputs = (operator.import)(&node, b)?.0.into_iter();
+        let node = Node { frame: self, proto, rest, opset, source, inputs, attributes: attributes.collect() };
+        let outputs = (operator.import)(&node, b).map_err(Error::of_operator)?;
         let typed = |value| {
             let inherited = node.elem(0).ok().filter(|elem| elem.storage() == b.dtype(value));
             Typed { value, elem: inherited.unwrap_or_else(|| b.dtype(value).into()) }
         };
-        let output = |position| match outputs.next() {
-            Some(Output::Inferred(value)) => Ok(Item::Tensor(typed(value))),
-            Some(Output::Exact(item)) => Ok(item),
-            None if node.wants(position) => Err(Error::invalid(format!("has no output {position}"))),
-            None => Ok(Item::Absent),
-        };
-        (0..proto.output.len()).map(output).collect()
+        let mut items = Vec::new();
+        for output in outputs.0 {
+            items.push(match output {
+                Output::Inferred(value) => Item::Tensor(typed(value)),
+                Output::Exact(item) => item,
+                Output::Graph(outputs) => return Ok(Flow::Break(outputs)),
+            });
+        }
+        match (items.len()..proto.output.len()).find(|&position| node.wants(position)) {
+            Some(position) => Err(Error::invalid(format!("has no output {position}"))),
+            None => Ok(Flow::Continue(items)),
+        }
     }
 
     fn call(

@@ -3,13 +3,14 @@
 use olc_ir::Expr;
 use olc_ir::graph::{Builder, Labels, Source, Value};
 
-use super::frame::{Attributes, Frame};
+use super::frame::{Attributes, Frame, Rest};
 use super::proto::{AttributeProto, GraphProto, NodeProto};
 use super::{ElemType, Error, Item, Result, TensorData, Typed};
 
 pub(crate) struct Node<'a> {
     pub(super) frame: &'a Frame<'a>,
     pub(super) proto: &'a NodeProto,
+    pub(super) rest: Rest<'a>,
     pub(super) opset: i64,
     pub(super) source: Source,
     pub(super) inputs: Vec<Item>,
@@ -21,9 +22,7 @@ pub(crate) struct Node<'a> {
 pub(crate) fn normalize_axis(axis: i64, rank: usize) -> Result<usize> {
     let position = if axis < 0 { axis + rank as i64 } else { axis };
     let valid = usize::try_from(position).ok().filter(|&position| position < rank);
-    valid.ok_or_else(|| {
-        olc_ir::graph::BuildError(format!("has axis {axis}, which a tensor of rank {rank} lacks")).into()
-    })
+    valid.ok_or_else(|| Error::invalid(format!("has axis {axis}, which a tensor of rank {rank} lacks")))
 }
 
 /// [`normalize_axis`] for a list, in which no axis may come twice.
@@ -248,6 +247,18 @@ impl<'a> Node<'a> {
             name,
             self.attribute(name, AttributeProto::GRAPH, "a graph")?.and_then(|found| found.g.as_deref()),
         )
+    }
+
+    /// Whether [`Self::finish_graph`] may be used.
+    pub fn can_finish_graph(&self) -> bool {
+        self.frame.can_fork()
+    }
+
+    /// Imports the nodes after this one as if it gave `items`, and returns the outputs of its graph.
+    pub fn finish_graph(&self, b: &mut Builder, items: Vec<Item>) -> Result<Vec<Item>> {
+        let outputs = self.frame.fork(b, self.proto, items, self.rest);
+        b.set_source(self.source);
+        outputs
     }
 
     /// Imports a subgraph into the open region, as a branch or as one `iteration` of a loop.

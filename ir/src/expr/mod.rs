@@ -5,6 +5,8 @@
 
 mod divide;
 mod ranges;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};

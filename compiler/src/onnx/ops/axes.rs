@@ -2,7 +2,7 @@
 //! are constants, as they nearly always are, or only a run knows them.
 
 use olc_ir::Expr;
-use olc_ir::graph::{BuildError, Builder, Value};
+use olc_ir::graph::{Builder, Value};
 
 use crate::onnx::{Error, Node, Result, normalize_axes};
 
@@ -20,7 +20,7 @@ pub(super) fn required_list(node: &Node, b: &mut Builder, name: &str, position: 
 /// Needs a list to have `count` entries.
 pub(super) fn require_length<T>(name: &str, list: &[T], count: usize) -> Result<()> {
     if list.len() != count {
-        return Err(BuildError(format!("has {} {name}, and needs {count}", list.len())).into());
+        return Err(Error::invalid(format!("has {} {name}, and needs {count}", list.len())));
     }
     Ok(())
 }
@@ -79,9 +79,10 @@ pub(super) struct Axes {
 impl Axes {
     pub fn new(b: &mut Builder, given: &[Expr], rank: usize) -> Result<Self> {
         if given.len() > rank || rank > Builder::MAX_RANK {
-            return Err(
-                BuildError(format!("cannot take {} axes of a tensor of rank {rank}", given.len())).into()
-            );
+            return Err(Error::invalid(format!(
+                "cannot take {} axes of a tensor of rank {rank}",
+                given.len()
+            )));
         }
         if let Some(fixed) = given.iter().map(Expr::as_const).collect::<Option<Vec<_>>>() {
             return Ok(Self {

@@ -1,6 +1,6 @@
-//! If, Loop and Scan.
+//! The table of control flow, and Loop and Scan.
 
-use olc_ir::graph::{BuildError, Builder, Region, Value};
+use olc_ir::graph::Builder;
 use olc_ir::{DType, Expr, Tensor};
 
 use super::Operator;
@@ -13,7 +13,7 @@ use crate::onnx::proto::GraphProto;
 use crate::onnx::{ElemType, Error, Item, Node, Result, Sequence, Typed, normalize_axis, ports};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
-    "If" => branch,
+    "If" => super::branch::branch,
     "Loop" => repeat,
     "Scan" => scan,
 };
@@ -21,125 +21,11 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
 /// The most iterations that are written out, for a loop that carries a sequence or an optional.
 const MAX_UNROLLED: i64 = 64;
 
-fn condition(b: &mut Builder, cond: Typed) -> Result<Expr> {
+pub(super) fn condition(b: &mut Builder, cond: Typed) -> Result<Expr> {
     if cond.elem != ElemType::Bool {
         return Err(Error::invalid(format!("needs a condition of type bool, not {}", cond.elem)));
     }
     integer(b, cond.value)
-}
-
-struct Branch {
-    region: Region,
-    outputs: Vec<Item>,
-}
-
-impl Branch {
-    fn rank(&self, b: &Builder) -> Vec<usize> {
-        self.outputs.iter().filter_map(|item| Some(b.rank(item.tensor().ok()?.value))).collect()
-    }
-
-    /// Makes this branch run whatever the condition, and the run fail if it asked for the other.
-    fn insist(self, b: &mut Builder, cond: Typed, is_then: bool, why: &str) -> Result<Vec<Item>> {
-        let cond = condition(b, cond)?;
-        let other = if is_then { "else" } else { "then" };
-        b.require([if is_then { cond - 1 } else { -cond }], |_| {
-            format!("cannot take its {other} branch: {why}")
-        })?;
-        b.resume_region(self.region);
-        b.merge_region();
-        Ok(self.outputs)
-    }
-
-    /// Turns the sequence at `position` into a stack, inside the branch.
-    fn stack(&mut self, b: &mut Builder, position: usize, like: &Sequence, first_symbol: u32) -> Result<()> {
-        let Item::Sequence(sequence) = &mut self.outputs[position] else { return Ok(()) };
-        b.resume_region(std::mem::take(&mut self.region));
-        let stack = to_stack(b, sequence, like, first_symbol);
-        self.region = b.end_region(Vec::new());
-        *sequence = Sequence::Stack(stack?);
-        Ok(())
-    }
-
-    fn tensors(&mut self) -> impl Iterator<Item = &mut Typed> {
-        self.outputs.iter_mut().flat_map(|item| match item {
-            Item::Tensor(tensor) | Item::Sequence(Sequence::Stack(tensor)) => std::slice::from_mut(tensor),
-            Item::Sequence(Sequence::List(list)) => list,
-            Item::Absent => &mut [],
-        })
-    }
-}
-
-fn branch(node: &Node, b: &mut Builder) -> Result<Vec<Item>> {
-    let (cond, graphs) = (node.typed(0)?, [node.subgraph("then_branch")?, node.subgraph("else_branch")?]);
-    graphs
-        .iter()
-        .try_for_each(|graph| require_length("outputs in a branch", &graph.output, node.output_count()))?;
-    if let Some([known]) =
-        b.as_constant(cond.value).map(|cond| cond.ints().take(2).collect::<Vec<_>>()).as_deref()
-    {
-        return node.expand(b, graphs[usize::from(*known == 0)], Vec::new(), None);
-    }
-    let first_symbol = b.graph.symbols.len() as u32;
-    let mut import = |graph| {
-        b.begin_region();
-        let outputs = node.expand(b, graph, Vec::new(), None);
-        let region = b.end_region(Vec::new());
-        match outputs {
-            Err(error) if !error.misfit => Err(error),
-            outputs => Ok(outputs.map(|outputs| Branch { region, outputs })),
-        }
-    };
-    match (import(graphs[0])?, import(graphs[1])?) {
-        (Err(error), Err(_)) => Err(error),
-        (Ok(then), Err(error)) => then.insist(b, cond, true, &error.message),
-        (Err(error), Ok(otherwise)) => otherwise.insist(b, cond, false, &error.message),
-        (Ok(then), Ok(otherwise)) if then.rank(b) == otherwise.rank(b) => {
-            merge(b, cond.value, [then, otherwise], first_symbol)
-        }
-        // A rank is fixed when compiling. Exporters write this for "squeeze the axis if its size is 1",
-        // in models that work only if it is, so the branch of lower rank is the one to keep.
-        (Ok(then), Ok(otherwise)) => {
-            let is_then = then.rank(b) < otherwise.rank(b);
-            let why =
-                "it gives another rank than the model was compiled for, so pin the inputs that decide it";
-            if is_then { then } else { otherwise }.insist(b, cond, is_then, why)
-        }
-    }
-}
-
-fn merge(
-    b: &mut Builder,
-    cond: Value,
-    [mut then, mut otherwise]: [Branch; 2],
-    first_symbol: u32,
-) -> Result<Vec<Item>> {
-    for position in 0..then.outputs.len() {
-        match (then.outputs[position].clone(), otherwise.outputs[position].clone()) {
-            (Item::Sequence(Sequence::List(x)), Item::Sequence(Sequence::List(y))) if x.len() == y.len() => {}
-            (Item::Sequence(x), Item::Sequence(y)) => {
-                then.stack(b, position, &y, first_symbol)?;
-                otherwise.stack(b, position, &x, first_symbol)?;
-            }
-            (x, y) if x.kind() == y.kind() => {}
-            (x, y) => {
-                return Err(Error::unsupported(format!(
-                    "has branches that give {} and {}",
-                    x.kind(),
-                    y.kind()
-                ))
-                .help("make its condition known when compiling, with --const or --dim"));
-            }
-        }
-    }
-    if let Some((x, y)) = then.tensors().zip(otherwise.tensors()).find(|(x, y)| x.elem != y.elem) {
-        return Err(Error::invalid(format!("has branches that give {} and {}", x.elem, y.elem)));
-    }
-    let regions = [&mut then, &mut otherwise].map(|branch| {
-        let results = branch.tensors().map(|tensor| tensor.value).collect();
-        Region { results, ..std::mem::take(&mut branch.region) }
-    });
-    then.tensors().zip(b.branch(cond, regions)?).for_each(|(tensor, value)| tensor.value = value);
-    Ok(then.outputs)
 }
 
 /// Splits a body's outputs into `carried` items of state, and tensors to stack.
@@ -237,7 +123,7 @@ fn shared_length(b: &mut Builder, along: impl IntoIterator<Item = (Typed, usize)
             "scans tensors of different lengths".into()
         })?);
     }
-    Ok(length.ok_or_else(|| BuildError("has nothing to scan".into()))?)
+    length.ok_or_else(|| Error::invalid("has nothing to scan"))
 }
 
 fn slice_at(b: &mut Builder, tensor: Typed, axis: usize, position: Expr) -> Result<Item> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use olc_ir::Expr;
-use olc_ir::graph::{BuildError, Builder, FoldKind, Value};
+use olc_ir::graph::{Builder, FoldKind, Value};
 
 use super::Operator;
 use crate::onnx::{Error, Node, Result};
@@ -41,7 +41,7 @@ fn einsum(node: &Node, b: &mut Builder) -> Result<Value> {
         let shape = b.shape(value);
         let labels = parse(term, (shape.len() + 3).saturating_sub(term.len())).ok_or_else(malformed)?;
         if labels.len() != shape.len() {
-            return Err(BuildError(format!("cannot label {} as \"{term}\"", b.describe(value))).into());
+            return Err(Error::invalid(format!("cannot label {} as \"{term}\"", b.describe(value))));
         }
         for (&label, size) in labels.iter().zip(shape) {
             let earlier = sizes.remove(&label).unwrap_or(Expr::ONE);

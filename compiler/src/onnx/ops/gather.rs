@@ -1,6 +1,6 @@
 //! Operators that read at positions which another tensor holds.
 
-use olc_ir::graph::{BuildError, Builder, Scope, Value};
+use olc_ir::graph::{Builder, Scope, Value};
 use olc_ir::{DType, Expr};
 
 use super::Operator;
@@ -79,7 +79,7 @@ impl Indices {
         let (own, full) = (b.shape(value), b.shape(x));
         let misfit = format!("cannot index {} with {}", b.describe(x), b.describe(value));
         let Some((width, rows)) = own.split_last().filter(|(_, rows)| first <= rows.len()) else {
-            return Err(BuildError(misfit).into());
+            return Err(Error::invalid(misfit));
         };
         let width = width.as_const().ok_or_else(|| {
             Error::unsupported(format!(
@@ -87,7 +87,7 @@ impl Indices {
                 b.describe(value)
             ))
         })?;
-        let limits = full.get(first..first + width as usize).ok_or_else(|| BuildError(misfit.clone()))?;
+        let limits = full.get(first..first + width as usize).ok_or_else(|| Error::invalid(misfit.clone()))?;
         b.require(rows.iter().zip(&full).take(first).flat_map(|(a, b)| [a - b, b - a]), |_| misfit)?;
         Ok((Self::new(b, value, limits)?, [rows, &full[first + limits.len()..]].concat()))
     }

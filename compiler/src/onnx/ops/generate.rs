@@ -1,6 +1,6 @@
 //! Operators that make a tensor from a rule.
 
-use olc_ir::graph::{BuildError, Builder, Value};
+use olc_ir::graph::{Builder, Value};
 use olc_ir::{DType, Expr, Tensor};
 
 use super::Operator;
@@ -75,7 +75,7 @@ fn float_range(b: &mut Builder, [start, limit, step]: [Value; 3]) -> Result<Valu
 }
 
 fn needs_matrix(b: &Builder, x: Value) -> Error {
-    BuildError(format!("needs a matrix, not {}", b.describe(x))).into()
+    Error::invalid(format!("needs a matrix, not {}", b.describe(x)))
 }
 
 fn eye_like(node: &Node, b: &mut Builder) -> Result<Typed> {

@@ -1,7 +1,7 @@
 //! Matrix products and determinants.
 
 use olc_ir::Expr;
-use olc_ir::graph::{BuildError, Builder, FoldKind, Value};
+use olc_ir::graph::{Builder, FoldKind, Value};
 
 use super::Operator;
 use super::axes::OUT_OF_RANGE;
@@ -9,7 +9,7 @@ use super::loops::{self, Step};
 use super::reduce::real_type;
 use super::shape::move_axis;
 use super::unary::on_reals;
-use crate::onnx::{Item, Node, Result, Typed};
+use crate::onnx::{Error, Item, Node, Result, Typed};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Det" => det,
@@ -32,7 +32,7 @@ fn scale(b: &mut Builder, x: Value, factor: f64) -> Result<Value> {
 pub(super) fn gemm(node: &Node, b: &mut Builder) -> Result<Value> {
     let (left, right) = (operand(node, b, 0, "transA")?, operand(node, b, 1, "transB")?);
     if b.rank(right) != 2 {
-        return Err(BuildError(format!("needs a matrix on the right, not {}", b.describe(right))).into());
+        return Err(Error::invalid(format!("needs a matrix on the right, not {}", b.describe(right))));
     }
     let product = b.matmul(left, right)?;
     let (product, beta) = (scale(b, product, node.float_or("alpha", 1.0)?)?, node.float_or("beta", 1.0)?);
@@ -56,7 +56,7 @@ fn grouped_matmul(node: &Node, b: &mut Builder) -> Result<Value> {
     let ([rows, inner], [count, depth, columns], [picks, choices]) =
         (&shapes[0][..], &shapes[1][..], &shapes[2][..])
     else {
-        return Err(BuildError(misfit).into());
+        return Err(Error::invalid(misfit));
     };
     b.require([rows - picks, picks - rows, inner - depth, depth - inner], |_| misfit)?;
     let bias = node.optional(3).map(|bias| b.expand(bias, &[count.clone(), columns.clone()])).transpose()?;
@@ -75,7 +75,7 @@ fn det(node: &Node, b: &mut Builder) -> Result<Value> {
     let x = node.numeric(0)?;
     let (shape, wide) = (b.shape(x), real_type(b.dtype(x)));
     let misfit = format!("needs square matrices, not {}", b.describe(x));
-    let [batch @ .., rows, columns] = &shape[..] else { return Err(BuildError(misfit).into()) };
+    let [batch @ .., rows, columns] = &shape[..] else { return Err(Error::invalid(misfit)) };
     let size = b.require_equal(rows, columns, |_| misfit)?;
     let item = |value| Item::Tensor(Typed { value, elem: wide.into() });
     let start = vec![item(b.cast(x, wide)?), item(b.fill(wide, batch, 1.0)?)];

@@ -27,6 +27,7 @@ macro_rules! ensure {
 mod activation;
 mod axes;
 mod binary;
+mod branch;
 mod cast;
 mod control;
 mod cumulative;

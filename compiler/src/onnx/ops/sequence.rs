@@ -3,7 +3,7 @@
 //! A sequence is a list of tensors for as long as its length and the positions in it are known when
 //! compiling. Otherwise it is a stack, and a run fails if its tensors differ in shape.
 
-use olc_ir::graph::{BuildError, Builder, Value};
+use olc_ir::graph::{Builder, Value};
 use olc_ir::{DType, Expr, Tensor};
 
 use super::Operator;
@@ -35,7 +35,7 @@ const MAX_PARTS: i64 = 256;
 
 fn optional_get_element(node: &Node, _: &mut Builder) -> Result<Item> {
     match node.item(0) {
-        Item::Absent => Err(BuildError("is given an empty optional".into()).into()),
+        Item::Absent => Err(Error::invalid("is given an empty optional")),
         item => Ok(item.clone()),
     }
 }
@@ -80,7 +80,7 @@ pub(super) fn to_stack(
         }
         (_, Sequence::Stack(stack)) => (*stack, removed(&b.shape(stack.value), 0)),
         (_, Sequence::List(list)) => {
-            let first = *list.first().ok_or_else(|| BuildError("is given an empty sequence".into()))?;
+            let first = *list.first().ok_or_else(|| Error::invalid("is given an empty sequence"))?;
             (first, b.shape(first.value))
         }
     };

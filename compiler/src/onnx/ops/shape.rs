@@ -1,7 +1,7 @@
 //! Operators that read a shape, or give the same elements another one.
 
 use olc_ir::Expr;
-use olc_ir::graph::{BuildError, Builder, Value};
+use olc_ir::graph::{Builder, Value};
 
 use super::Operator;
 use super::axes::{Axes, require_length, required_list, tame};
@@ -168,7 +168,7 @@ fn blocks(node: &Node, b: &Builder) -> Result<([Expr; 4], Expr, bool)> {
     if !(1..1 << 20).contains(&size) {
         return Err(Error::invalid(format!("has the block size {size}")));
     }
-    let problem = |_| BuildError(format!("needs a tensor of rank 4, not {}", b.describe(x)));
+    let problem = |_| Error::invalid(format!("needs a tensor of rank 4, not {}", b.describe(x)));
     Ok((
         b.shape(x).try_into().map_err(problem)?,
         size.into(),

@@ -5,6 +5,8 @@ mod known;
 mod reductions;
 mod shapes;
 mod term;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 
