@@ -1,10 +1,12 @@
 //! The passes of olc. **Internal:** use the `olc` crate, which is stable.
 
+mod estimate;
 pub mod generate;
 mod legalise;
+mod pipeline;
+mod plan;
+mod rewrite;
+mod schedule;
 
 pub use legalise::legalise;
-
-mod pipeline;
-
 pub use pipeline::{Error, KernelReport, Lowered, Options, Weights, lower};

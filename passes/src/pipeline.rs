@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use olc_ir::graph::{Constant, Graph, Source};
-use olc_ir::kernel::Program;
+use olc_ir::graph::{self, Constant, Graph, Source};
+use olc_ir::kernel::{FuncId, Program};
 use olc_ir::{Expr, Machine};
+
+use crate::plan::{self, Kernel, Memory};
+use crate::rewrite::{
+    attention, dead_code, epilogues, fold_constants, fold_scales, inline, share, simplify, winograd,
+};
+use crate::{generate, legalise};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -50,11 +56,19 @@ pub struct KernelReport {
 #[derive(Clone, Debug, Default)]
 pub struct Weights {
     /// Each with its offset, in increasing order.
-    pub(crate) constants: Vec<(usize, Constant)>,
+    constants: Vec<(usize, Constant)>,
     pub size: usize,
 }
 
 impl Weights {
+    /// Appends a constant of `bytes`, and returns its offset.
+    pub(crate) fn add(&mut self, constant: Constant, bytes: usize) -> usize {
+        let offset = self.size.next_multiple_of(Machine::CACHE_LINE);
+        self.constants.push((offset, constant));
+        self.size = offset + bytes;
+        offset
+    }
+
     pub fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
         let mut written = 0;
         for (offset, constant) in &self.constants {
@@ -83,6 +97,87 @@ pub struct Lowered {
     pub timings: Vec<(&'static str, Duration)>,
 }
 
+/// Times each pass, and in debug builds verifies the graph after it.
+struct Pipeline {
+    graph: Graph,
+    timings: Vec<(&'static str, Duration)>,
+}
+
+impl Pipeline {
+    fn run<T>(&mut self, name: &'static str, pass: impl FnOnce(&mut Graph) -> T) -> T {
+        let start = Instant::now();
+        let result = pass(&mut self.graph);
+        match self.timings.iter_mut().find(|(other, _)| *other == name) {
+            Some((_, total)) => *total += start.elapsed(),
+            None => self.timings.push((name, start.elapsed())),
+        }
+        if cfg!(debug_assertions) {
+            graph::verify(&self.graph).unwrap_or_else(|problem| panic!("after {name}: {problem}"));
+        }
+        result
+    }
+
+    fn tidy(&mut self) {
+        self.run("inline views", inline::views);
+        self.run("share", share::run);
+        self.run("dead code", dead_code::run);
+    }
+
+    fn rewrite(&mut self, options: &Options) {
+        self.run("dead code", dead_code::run);
+        self.tidy();
+        self.run("fold constants", fold_constants::run);
+        self.run("simplify", simplify::run);
+        self.run("inline maps", inline::maps);
+        self.run("simplify", simplify::run);
+        self.run("attention", attention::run);
+        self.tidy();
+        // An epilogue can leave a view behind, and absorbing that can uncover another epilogue.
+        for _ in 0..4 {
+            if !self.run("epilogues", epilogues::run) {
+                break;
+            }
+            self.tidy();
+        }
+        self.run("fold scales", fold_scales::run);
+        if options.winograd {
+            self.run("winograd", |graph| winograd::run(graph, &options.machine));
+        }
+        self.run("dead code", dead_code::run);
+    }
+}
+
 pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
-    Err(Error(format!("{} has {} nodes, which cannot be lowered", options.name, graph.nodes.len())))
+    let mut pipeline = Pipeline { graph, timings: Vec::new() };
+    pipeline.rewrite(options);
+    let fused = pipeline.graph.clone();
+    let late = pipeline.run("isolate", plan::isolate);
+    let layouts = pipeline.run("lay out", |graph| plan::lay_out(graph, &late, &options.machine));
+    let steps = pipeline.run("schedule", |graph| plan::lower(graph, &layouts, &late, options))?;
+    let memory = pipeline.run("plan memory", |graph| Memory::plan(graph, &steps));
+    let (mut program, functions) =
+        pipeline.run("generate", |graph| generate::emit(graph, &steps, &memory, options));
+    pipeline.run("legalise", |_| legalise(&mut program, &options.machine));
+    if cfg!(debug_assertions) {
+        olc_ir::kernel::verify(&program).unwrap_or_else(|problem| panic!("after legalising: {problem}"));
+    }
+    let report = |(kernel, function): (&Kernel, FuncId)| KernelReport {
+        symbol: program.functions[function].name.clone(),
+        kind: kernel.kind.clone(),
+        sources: kernel.sources.clone(),
+        schedules: kernel.nests().map(|nest| (nest.key.clone(), nest.schedule.to_string())).collect(),
+        operations: kernel.operations.clone(),
+        bytes: kernel.bytes.clone(),
+        tasks: kernel.tasks(),
+    };
+    Ok(Lowered {
+        graph: Graph { symbols: pipeline.graph.symbols.clone(), ..fused },
+        kernels: plan::kernels(&steps).into_iter().zip(functions).map(report).collect(),
+        plan: plan::print(&pipeline.graph, &steps, &memory),
+        workspace: memory.workspace(),
+        grows: memory.slots.iter().any(|slot| slot.grows),
+        weights: memory.weights,
+        timings: pipeline.timings,
+        program,
+    })
 }

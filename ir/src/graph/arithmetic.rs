@@ -17,6 +17,8 @@ pub enum Unary {
     Ceil,
     Trunc,
     RoundEven,
+    /// The exponential of a number that is at most zero. It may be a little less exact, and flush subnormals.
+    ExpOfNonpositive,
     Sigmoid,
     /// `x / 2 * (1 + erf(x / sqrt(2)))`.
     Gelu,
@@ -82,6 +84,7 @@ impl Unary {
                 Self::Ceil => x.ceil(),
                 Self::Trunc => x.trunc(),
                 Self::RoundEven => x.round_ties_even(),
+                Self::ExpOfNonpositive => libm::exp(x),
                 Self::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
                 Self::Gelu => 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
                 Self::Math(function) => function.apply(x, 0.0),

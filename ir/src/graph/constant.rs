@@ -26,8 +26,9 @@ impl Constant {
     /// How long a chain of recipes may get before one is carried out, which bounds recursion.
     const MAX_DEPTH: usize = 8;
 
-    /// The one target of `compute`, which uses no symbol, checks no index, and reads only
-    /// constants of `graph`. Elements that it does not store are zero.
+    /// The one target of `compute`, unless it uses a symbol, reads more than constants of `graph`,
+    /// or fails a check. Elements that it does not store are zero. A single index into a tensor of
+    /// any rank is a row-major position.
     pub fn derive(graph: &Graph, compute: Compute) -> Option<Self> {
         let target = &graph.values[compute.stores[0].target];
         let inputs: Option<Vec<_>> =
@@ -38,20 +39,29 @@ impl Constant {
             .map(|(_, input)| if let Self::Derived(recipe) = input { recipe.depth + 1 } else { 1 });
         let depth = depth.max().unwrap_or(1);
         let recipe = Recipe { compute, inputs, dtype: target.dtype, shape: target.fixed_shape()?, depth };
-        let derived = Self::Derived(Arc::new(recipe));
-        Some(if depth < Self::MAX_DEPTH { derived } else { Self::Data(derived.tensor()) })
+        if !recipe.compute.is_fixed() {
+            None
+        } else if depth < Self::MAX_DEPTH && !recipe.compute.checks() {
+            Some(Self::Derived(Arc::new(recipe)))
+        } else {
+            recipe.carry_out().map(Self::Data)
+        }
     }
 
     /// The contents. A recipe is carried out each time, so that nothing large stays in memory.
     pub fn tensor(&self) -> Tensor {
-        let recipe = match self {
-            Self::Data(tensor) => return tensor.clone(),
-            Self::Derived(recipe) => recipe,
-        };
+        match self {
+            Self::Data(tensor) => tensor.clone(),
+            Self::Derived(recipe) => recipe.carry_out().expect("it checks no index"),
+        }
+    }
+}
+
+impl Recipe {
+    fn carry_out(&self) -> Option<Tensor> {
         let mut memory = Memory::default();
-        memory.tensors.extend(recipe.inputs.iter().map(|(value, input)| (*value, input.tensor())));
-        run_compute(&recipe.compute, &mut memory, |_| (recipe.dtype, recipe.shape.clone()))
-            .expect("it checks no index");
-        memory.tensors.remove(&recipe.compute.stores[0].target).expect("it was just stored")
+        memory.tensors.extend(self.inputs.iter().map(|(value, input)| (*value, input.tensor())));
+        run_compute(&self.compute, &mut memory, |_| (self.dtype, self.shape.clone())).ok()?;
+        memory.tensors.remove(&self.compute.stores[0].target)
     }
 }

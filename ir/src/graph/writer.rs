@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Compute, Fold, FoldKind, Scalar, ScalarOp, Store, Unary, Value};
+use super::{Binary, Compute, Fold, FoldKind, Graph, Scalar, ScalarOp, Store, Unary, Value};
 use crate::{Atom, Axis, DType, Expr, Number, Ranges};
 
 /// Simplifies and shares scalars as they are added. No rule changes a result, even for NaN.
@@ -158,6 +158,10 @@ impl Writer {
     pub fn float(&mut self, value: f64, dtype: DType) -> Scalar {
         let carried = if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype };
         self.push(ScalarOp::Const(Number::from_float(value).cast(DType::F64, carried)), dtype)
+    }
+
+    pub fn read(&mut self, graph: &Graph, value: Value, index: Vec<Expr>) -> Scalar {
+        self.push(ScalarOp::Read(value, index), graph.values[value].dtype)
     }
 
     pub fn binary(&mut self, op: Binary, a: Scalar, b: Scalar) -> Scalar {

@@ -1,3 +1,20 @@
 //! The generators that write kernel IR.
+//!
+//! One generator serves every compute. Its schedule and its folds make it GEMM, direct or depthwise
+//! convolution, pooling, a reduction, a transpose or an elementwise loop.
 
+mod arithmetic;
+mod entry;
+mod folds;
+mod index;
+mod interface;
+mod kernel;
 pub mod math;
+mod memory;
+mod nest;
+mod shuffles;
+mod sort;
+mod status;
+mod tile;
+
+pub(crate) use entry::emit;

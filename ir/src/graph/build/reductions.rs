@@ -2,7 +2,7 @@
 
 use super::{BuildError, Builder, Result, Term};
 use crate::Expr;
-use crate::graph::{FoldKind, Graph, Value};
+use crate::graph::{FoldKind, Graph, Unary, Value};
 
 impl Builder {
     /// Folds `term` of the elements of `x` over `axes`, which keep a size of 1.
@@ -47,7 +47,7 @@ impl Builder {
     /// The softmax over `axes`. Between two matrix products, it becomes streaming attention.
     pub fn softmax(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
         let peak = self.reduce(x, axes, FoldKind::Peak, |x| x)?;
-        let weights = self.zip([x, peak], |[x, peak]| (x - peak).exp())?;
+        let weights = self.zip([x, peak], |[x, peak]| (x - peak).unary(Unary::ExpOfNonpositive))?;
         let total = self.reduce(weights, axes, FoldKind::Sum, |weight| weight)?;
         let scale = self.map(total, |total| total.recip())?;
         self.zip([weights, scale], |[weight, scale]| weight * scale)

@@ -257,6 +257,8 @@ impl Evaluator<'_> {
     }
 
     fn address(&self, index: &[Positions], shape: &[usize]) -> Positions {
+        let count = [shape.iter().product()];
+        let shape = if index.len() == 1 { &count } else { shape };
         index.iter().zip(shape).fold(Positions::Linear(0, 0), |flat, (position, &size)| {
             let inside = |position: i64| (0..size as i64).contains(&position);
             let valid = position.all(self.points, inside)

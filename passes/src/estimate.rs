@@ -1,0 +1,101 @@
+//! Rough sizes and costs, for choices that do not change the result.
+
+use cranelift_entity::SecondaryMap;
+use olc_ir::graph::{AxisSet, Binary, Compute, FoldKind, Scalar, ScalarOp, Unary};
+use olc_ir::kernel::Libm;
+use olc_ir::{Atom, Axis, DType, Expr};
+
+/// What an open dimension is taken to be.
+pub const TYPICAL_SIZE: i64 = 128;
+
+pub fn size(expr: &Expr) -> f64 {
+    expr.as_const().unwrap_or_else(|| expr.evaluate(&mut |_| TYPICAL_SIZE).max(1)) as f64
+}
+
+/// About how far `address` moves for each step of `axis`, even if it is not linear.
+pub fn stride(address: &Expr, axis: Axis, extent: &Expr) -> f64 {
+    let steps = (size(extent) as i64 - 1).max(1);
+    let at = |position: i64| {
+        address.evaluate(&mut |atom| match atom {
+            Atom::Sym(_) => TYPICAL_SIZE,
+            Atom::Axis(other) if *other == axis => position,
+            _ => 0,
+        })
+    };
+    (at(steps) as f64 - at(0) as f64).abs() / steps as f64
+}
+
+/// Whether only the C maths library can work a scalar out, one element at a time.
+pub fn calls_libm(compute: &Compute, scalar: Scalar) -> bool {
+    let dtype = compute.dtype(scalar);
+    match compute.op(scalar) {
+        ScalarOp::Unary(
+            Unary::Math(Libm::Exp | Libm::Log | Libm::Tanh | Libm::Erf)
+            | Unary::ExpOfNonpositive
+            | Unary::Sigmoid
+            | Unary::Gelu,
+            _,
+        )
+        | ScalarOp::Binary(Binary::Pow, ..) => dtype == DType::F64,
+        ScalarOp::Unary(Unary::Math(_), _) => true,
+        ScalarOp::Binary(Binary::Rem, ..) => dtype.is_float(),
+        _ => false,
+    }
+}
+
+/// The instructions that one evaluation of a scalar takes, leaving out memory and its operands.
+pub fn instructions(compute: &Compute, scalar: Scalar) -> f64 {
+    match compute.op(scalar) {
+        _ if calls_libm(compute, scalar) => 60.0,
+        ScalarOp::Const(_)
+        | ScalarOp::Read(..)
+        | ScalarOp::Bitcast(_)
+        | ScalarOp::State(_)
+        | ScalarOp::Fold(_) => 0.0,
+        ScalarOp::Binary(Binary::Pow, ..) => 40.0,
+        ScalarOp::Unary(Unary::Math(_) | Unary::ExpOfNonpositive | Unary::Sigmoid | Unary::Gelu, _) => 16.0,
+        ScalarOp::Unary(Unary::Sqrt, _) | ScalarOp::Binary(Binary::Div | Binary::Rem, ..) => 8.0,
+        _ => 1.0,
+    }
+}
+
+/// The instructions of all its scalars, once each.
+pub fn body_instructions(compute: &Compute) -> f64 {
+    compute.scalars.keys().map(|scalar| instructions(compute, scalar)).sum()
+}
+
+/// For each scalar, the axes of the folds that it lies inside.
+pub fn enclosing_axes(compute: &Compute) -> SecondaryMap<Scalar, AxisSet> {
+    let mut enclosing = SecondaryMap::<Scalar, AxisSet>::new();
+    for (scalar, (op, _)) in compute.scalars.iter().rev() {
+        let own = if let ScalarOp::Fold(fold) = op {
+            AxisSet::of(fold.axes.iter().copied())
+        } else {
+            AxisSet::default()
+        };
+        let inside = enclosing[scalar].union(own);
+        op.operands().into_iter().for_each(|operand| enclosing[operand] = enclosing[operand].union(inside));
+    }
+    enclosing
+}
+
+/// How many times each scalar is evaluated, with a fold counted once for each of its terms.
+pub fn evaluations(compute: &Compute) -> SecondaryMap<Scalar, Expr> {
+    let (enclosing, points) = (enclosing_axes(compute), compute.volume(compute.axes.iter().copied()));
+    let mut counts = SecondaryMap::new();
+    for (scalar, op) in compute.ops() {
+        let own = if let ScalarOp::Fold(fold) = op { &fold.axes[..] } else { &[] };
+        counts[scalar] = &points * compute.volume(enclosing[scalar].iter().chain(own.iter().copied()));
+    }
+    counts
+}
+
+/// Arithmetic operations, with a multiply-add as two.
+pub fn operations(compute: &Compute) -> Expr {
+    let counts = evaluations(compute);
+    let each = |(scalar, op): (Scalar, &ScalarOp)| match op {
+        ScalarOp::Fold(fold) => &counts[scalar] * if fold.kind == FoldKind::Dot { 2 } else { 1 },
+        _ => &counts[scalar] * instructions(compute, scalar) as i64,
+    };
+    compute.ops().map(each).sum()
+}

@@ -1,0 +1,426 @@
+//! Emits a fold for all points of a register tile at once: one set of loops, with an accumulator for each point.
+//!
+//! With a contraction's tile this is the inner loop of GEMM and of direct convolution. With a row
+//! of windows it is depthwise convolution and pooling. A guard becomes a loop's bounds where the
+//! points agree on it, is decided for each point of an unrolled window where they do not, and is
+//! tested at run time only as a last resort.
+
+use olc_ir::graph::{AxisSet, Binary as GraphBinary, Fold, FoldKind, Scalar, ScalarOp};
+use olc_ir::kernel::{Binary, CacheLevel, Cond, Elem, Op, Stmt, Type, Unary, Value};
+use olc_ir::{Axis, DType, Expr, Machine};
+
+use super::index::Code;
+use super::tile::{Condition, Point, Tile};
+use super::{arithmetic, shuffles};
+
+/// The widest window that is unrolled so that its guards can be decided.
+const MAX_WINDOW: i64 = 11;
+
+/// A fold being emitted. Each point's accumulators start at its `slot`.
+#[derive(Clone, Copy)]
+struct Folding<'f> {
+    fold: &'f Fold,
+    dtype: DType,
+    vector: bool,
+    /// The accumulators of each point.
+    width: usize,
+    /// Whether the tile leaves registers for loads that a later step uses again.
+    shares_loads: bool,
+}
+
+/// The steps of one axis: `count` of them from `first`.
+struct Span {
+    first: Expr,
+    count: Expr,
+}
+
+impl Tile<'_, '_> {
+    /// Sets the value of the fold `scalar` in each of `points`.
+    pub fn fold(&mut self, points: &mut [Point], scalar: Scalar) {
+        let ScalarOp::Fold(fold) = self.compute.op(scalar) else { unreachable!("only folds are folded") };
+        if fold.kind == FoldKind::Iterate {
+            return self.iterate(points, scalar, fold);
+        }
+        let dtype = self.compute.dtype(fold.terms[0]);
+        let across = self.nest.schedule.vector.filter(|vector| fold.axes.contains(&vector.axis));
+        let vector = self.varies(scalar) || across.is_some();
+        let ty = self.ty(dtype, vector);
+        let inits = match fold.kind {
+            // A position of -1 says that there is no best term yet.
+            FoldKind::Arg { .. } => vec![self.cx.code.b.shared(Op::Const(0), ty), self.cx.code.b.index(-1)],
+            kind => vec![
+                arithmetic::constant(&mut self.cx.code.b, ty, kind.identity(dtype));
+                across.map_or(1, |vector| vector.count.into())
+            ],
+        };
+        let shares_loads = 2 * points.len() * inits.len() <= self.cx.machine.vector_registers.into()
+            && self.nest.panels.is_none();
+        let folding = Folding { fold, dtype, vector, width: inits.len(), shares_loads };
+        let inner = points
+            .iter()
+            .enumerate()
+            .map(|(n, point)| Point { slot: n * folding.width, ..point.clone() })
+            .collect();
+        let mut totals = inits.repeat(points.len());
+        self.level(folding, inner, &mut totals, 0, fold.guards.clone());
+        for (point, own) in points.iter_mut().zip(totals.chunks(folding.width)) {
+            let value = match fold.kind {
+                FoldKind::Arg { .. } => self.cx.code.b.binary_imm(Binary::Max, own[1], 0),
+                _ if across.is_some() => self.across_lanes(folding, own),
+                _ => own[0],
+            };
+            point.set(scalar, vector && across.is_none(), value);
+        }
+    }
+
+    fn across_lanes(&mut self, folding: Folding, parts: &[Value]) -> Value {
+        let (b, machine) = (&mut self.cx.code.b, self.cx.machine);
+        let whole = parts
+            .iter()
+            .copied()
+            .reduce(|x, y| combine(b, machine, folding, x, y))
+            .expect("a point has an accumulator");
+        if folding.dtype != DType::Bool {
+            let total = shuffles::reduce(b, whole, |b, x, y| combine(b, machine, folding, x, y));
+            return b.convert(total, arithmetic::elem(folding.dtype));
+        }
+        let bits = b.op(Op::MaskBits(whole), Type::I32);
+        match folding.fold.kind {
+            FoldKind::Min => b.compare_imm(Cond::Eq, bits, (1 << self.lanes) - 1),
+            _ => b.compare_imm(Cond::Ne, bits, 0),
+        }
+    }
+
+    fn iterate(&mut self, points: &mut [Point], scalar: Scalar, fold: &Fold) {
+        let (axis, vector) = (fold.axes[0], self.varies(scalar));
+        let state = self.compute.ops().find(|(_, op)| **op == ScalarOp::State(axis)).map(|(state, _)| state);
+        self.prepare(points, [fold.terms[0]]);
+        let mut states: Vec<Value> =
+            points.iter_mut().map(|point| self.value(point, fold.terms[0], vector)).collect();
+        let mut inner: Vec<Point> =
+            points.iter().enumerate().map(|(slot, point)| Point { slot, ..point.clone() }).collect();
+        let slots: Vec<usize> = (0..points.len()).collect();
+        self.repeat(&self.compute.extents[axis], &slots, &mut states, |this, step, states| {
+            for point in &mut inner {
+                point.at[axis] = step.clone();
+                state.iter().for_each(|&state| point.set(state, vector, states[point.slot]));
+            }
+            this.prepare(&mut inner, [fold.terms[1]]);
+            inner.iter_mut().for_each(|point| states[point.slot] = this.value(point, fold.terms[1], vector));
+        });
+        points.iter_mut().zip(states).for_each(|(point, value)| point.set(scalar, vector, value));
+    }
+
+    /// A loop of `count` steps that carries the `slots` of `totals`.
+    fn repeat(
+        &mut self,
+        count: &Expr,
+        slots: &[usize],
+        totals: &mut [Value],
+        body: impl FnOnce(&mut Self, Expr, &mut [Value]),
+    ) {
+        match count.as_const() {
+            Some(1) => return body(self, Expr::ZERO, totals),
+            Some(..1) => return,
+            _ => {}
+        }
+        let code = &mut self.cx.code;
+        let (start, end) = (code.b.index(0), code.value(count));
+        let (index, open) = code.b.begin_for(start, end, 1, &pick(totals, slots));
+        put(totals, slots, &open.params);
+        let step = code.variable(index, count);
+        body(self, step, totals);
+        let results = self.cx.code.b.end_for(open, pick(totals, slots));
+        put(totals, slots, &results);
+    }
+
+    /// Emits the loops over the fold's axes from `depth` on. `guards` are those still to be applied.
+    fn level(
+        &mut self,
+        folding: Folding,
+        points: Vec<Point>,
+        totals: &mut [Value],
+        depth: usize,
+        mut guards: Vec<Expr>,
+    ) {
+        guards.retain(|guard| !self.assumed.contains(guard));
+        let open = AxisSet::of(folding.fold.axes[depth..].iter().copied());
+        let (later, ready): (Vec<Expr>, Vec<Expr>) =
+            guards.into_iter().partition(|guard| self.dependence.of_exprs([guard]).meets(open));
+        let mut groups: Vec<(Value, Vec<Point>)> = Vec::new();
+        for mut point in points {
+            let Some(condition): Option<Condition> = self.condition(&mut point, &ready) else { continue };
+            let taken = self.restrict(&mut point, condition);
+            match groups.iter_mut().find(|(other, _)| *other == taken) {
+                Some((_, group)) => group.push(point),
+                None => groups.push((taken, vec![point])),
+            }
+        }
+        for (taken, group) in groups {
+            let slots = slots(folding, &group, depth);
+            let results = self.branch(taken, &pick(totals, &slots), |this| {
+                let mut inside = totals.to_vec();
+                match folding.fold.axes.get(depth) {
+                    Some(&axis) => this.axis(folding, group, &mut inside, (depth, axis), &later),
+                    None => this.step(folding, group, &mut inside),
+                }
+                pick(&inside, &slots)
+            });
+            put(totals, &slots, &results);
+        }
+    }
+
+    fn axis(
+        &mut self,
+        folding: Folding,
+        mut points: Vec<Point>,
+        totals: &mut [Value],
+        (depth, axis): (usize, Axis),
+        guards: &[Expr],
+    ) {
+        let extent = &self.compute.extents[axis];
+        let deeper = AxisSet::of(folding.fold.axes[depth + 1..].iter().copied());
+        let slope = |guard: &Expr| {
+            let rest = self.dependence.of_exprs([&guard.at(axis, &Expr::ZERO)]);
+            guard
+                .stride(axis)?
+                .as_const()
+                .filter(|&slope| slope != 0 && !rest.meets(deeper) && !rest.contains(axis))
+        };
+        let slopes: Vec<Option<i64>> = guards.iter().map(slope).collect();
+        let (mut spans, mut rest): (Vec<(Expr, Expr)>, Vec<Expr>) =
+            (vec![(Expr::ZERO, extent.clone()); points.len()], Vec::new());
+        let mut by_lane = false;
+        for (guard, slope) in guards.iter().zip(slopes) {
+            let slacks: Vec<Expr> = points
+                .iter_mut()
+                .filter(|_| slope.is_some())
+                .map(|point| self.place(point, &guard.at(axis, &Expr::ZERO)))
+                .collect();
+            let varies = slacks.iter().any(|slack| self.differs_by_lane(slack));
+            by_lane |= varies;
+            let Some(slope) = slope.filter(|_| !varies) else {
+                rest.push(guard.clone());
+                continue;
+            };
+            let ranges = &self.cx.code.ranges;
+            for ((first, end), slack) in spans.iter_mut().zip(slacks) {
+                match slope > 0 {
+                    true => *first = ranges.call(olc_ir::Func::Max, first, &(-slack).div_ceil(slope)),
+                    false => *end = ranges.call(olc_ir::Func::Min, end, &(slack.div_floor(-slope) + 1)),
+                }
+            }
+        }
+        let across = self.nest.schedule.vector.is_some_and(|vector| vector.axis == axis);
+        let agreed = spans.iter().all(|span| *span == spans[0]);
+        if let Some(width) =
+            extent.as_const().filter(|&width| width <= MAX_WINDOW && !across && (by_lane || !agreed))
+        {
+            return (0..width).for_each(|step| {
+                self.descend(folding, &points, totals, (depth, axis), &step.into(), guards)
+            });
+        }
+        while let Some((first, end)) = spans.first().cloned() {
+            let same: Vec<bool> = spans.iter().map(|span| span.0 == first && span.1 == end).collect();
+            let mut flags = same.iter();
+            let group: Vec<Point> = points.extract_if(.., |_| flags.next() == Some(&true)).collect();
+            spans.retain(|span| span.0 != first || span.1 != end);
+            let span = Span {
+                count: self.cx.code.ranges.call(olc_ir::Func::Max, &(end - &first), &Expr::ZERO),
+                first,
+            };
+            if across {
+                self.vector_loop(folding, &group, totals, (depth, axis), &span, &rest)
+            } else {
+                self.step_loop(folding, &group, totals, (depth, axis), &span, &rest)
+            }
+        }
+    }
+
+    fn descend(
+        &mut self,
+        folding: Folding,
+        points: &[Point],
+        totals: &mut [Value],
+        (depth, axis): (usize, Axis),
+        at: &Expr,
+        guards: &[Expr],
+    ) {
+        let mut points = points.to_vec();
+        points.iter_mut().for_each(|point| point.at[axis] = at.clone());
+        self.level(folding, points, totals, depth + 1, guards.to_vec());
+    }
+
+    fn step_loop(
+        &mut self,
+        folding: Folding,
+        points: &[Point],
+        totals: &mut [Value],
+        level: (usize, Axis),
+        span: &Span,
+        guards: &[Expr],
+    ) {
+        let innermost = level.0 + 1 == folding.fold.axes.len();
+        let most = if innermost { self.nest.schedule.unroll.into() } else { 1 };
+        let unroll = span.count.as_const().map_or(most, |count| most.min(count.max(1)));
+        let (rounds, slots) = (span.count.div_floor(unroll), slots(folding, points, 0));
+        self.repeat(&rounds, &slots, totals, |this, round, totals| {
+            let first = &span.first + round * unroll;
+            if innermost {
+                this.prefetch(&points[0], level.1, &first, unroll);
+            }
+            (0..unroll)
+                .for_each(|step| this.descend(folding, points, totals, level, &(&first + step), guards));
+        });
+        self.repeat(&span.count.modulo(unroll), &slots, totals, |this, step, totals| {
+            this.descend(folding, points, totals, level, &(&span.first + &rounds * unroll + step), guards);
+        });
+    }
+
+    /// The innermost loop of a fold whose own axis the vectors run along.
+    fn vector_loop(
+        &mut self,
+        folding: Folding,
+        points: &[Point],
+        totals: &mut [Value],
+        level: (usize, Axis),
+        span: &Span,
+        guards: &[Expr],
+    ) {
+        let (lanes, slots) = (i64::from(self.lanes), slots(folding, points, 0));
+        let vectors = |this: &mut Self,
+                       first: Expr,
+                       numbers: std::ops::Range<i64>,
+                       mask: Option<Value>,
+                       totals: &mut [Value]| {
+            for number in numbers {
+                let moved: Vec<Point> = points
+                    .iter()
+                    .map(|point| Point { slot: point.slot + number as usize, mask, ..point.clone() })
+                    .collect();
+                this.descend(
+                    folding,
+                    &moved,
+                    totals,
+                    level,
+                    &(&first + number * lanes + Code::lane()),
+                    guards,
+                );
+            }
+        };
+        let (count, mask_type) = (folding.width as i64, Type::BOOL.with_lanes(self.lanes));
+        let (rounds, left) = (span.count.div_floor(count * lanes), span.count.modulo(count * lanes));
+        self.repeat(&rounds, &slots, totals, |this, round, totals| {
+            vectors(this, &span.first + round * (count * lanes), 0..count, None, totals)
+        });
+        let tail = &span.first + &rounds * (count * lanes);
+        if let Some(left) = left.as_const() {
+            vectors(self, tail.clone(), 0..left / lanes, None, totals);
+            let active = self.cx.code.b.index(left % lanes);
+            let mask = self.cx.code.b.op(Op::FirstLanes(active), mask_type);
+            return vectors(self, tail, left / lanes..(left + lanes - 1) / lanes, Some(mask), totals);
+        }
+        self.repeat(&left.div_ceil(lanes), &slots, totals, |this, step, totals| {
+            let active = this.cx.code.value(&(&left - &step * lanes).at_most(lanes));
+            let mask = this.cx.code.b.op(Op::FirstLanes(active), mask_type);
+            vectors(this, &tail + step * lanes, 0..1, Some(mask), totals);
+        });
+    }
+
+    fn prefetch(&mut self, point: &Point, axis: Axis, first: &Expr, steps: i64) {
+        let Some((buffer, position, bytes)) =
+            self.ahead.as_ref().map(|ahead| (ahead.buffer, ahead.position.clone(), ahead.bytes_per_step))
+        else {
+            return;
+        };
+        let mut point = point.clone();
+        point.at[axis] = first.clone();
+        let position = self.place(&mut point, &position);
+        for line in (0..bytes * steps).step_by(Machine::CACHE_LINE) {
+            let access = self.cx.code.access(buffer, &(&position + line), DType::U8);
+            self.cx.code.b.push(Stmt::Prefetch {
+                address: access.address,
+                offset: access.offset,
+                level: CacheLevel::L2,
+            });
+        }
+    }
+
+    /// Adds one term for each point.
+    fn step(&mut self, folding: Folding, mut points: Vec<Point>, totals: &mut [Value]) {
+        let Folding { fold, dtype, vector, .. } = folding;
+        self.prepare(&mut points, fold.terms.iter().copied());
+        // A lane that a point's own tail leaves out is never stored, but one that the fold leaves out must not change.
+        let masks = self.nest.schedule.vector.is_some_and(|along| {
+            fold.axes.contains(&along.axis) || self.dependence.of_exprs(&fold.guards).contains(along.axis)
+        });
+        for point in &mut points {
+            let terms: Vec<Value> = fold.terms.iter().map(|&term| self.value(point, term, vector)).collect();
+            let (old, machine) = (totals[point.slot], self.cx.machine);
+            if let FoldKind::Arg { max, last } = fold.kind {
+                let position = self.cx.code.value(&point.at[fold.axes[0]]);
+                let better = self.improves(dtype, (max, last), terms[0], &totals[point.slot..]);
+                totals[point.slot] = self.cx.code.b.select(better, terms[0], old);
+                totals[point.slot + 1] = self.cx.code.b.select(better, position, totals[point.slot + 1]);
+                continue;
+            }
+            let b = &mut self.cx.code.b;
+            let new = match terms[..] {
+                [x, y] if dtype.is_float() => b.fma(x, y, old),
+                [x, y] => {
+                    let product = b.mul(x, y);
+                    combine(b, machine, folding, old, product)
+                }
+                _ => combine(b, machine, folding, old, terms[0]),
+            };
+            totals[point.slot] =
+                point.mask.filter(|_| masks && vector).map_or(new, |mask| b.select(mask, new, old));
+        }
+        if !folding.shares_loads {
+            self.cx.code.b.forget_loads();
+        }
+    }
+
+    /// Whether `term` takes the place of the best term and position so far.
+    fn improves(&mut self, dtype: DType, (max, last): (bool, bool), term: Value, best: &[Value]) -> Value {
+        let (b, machine) = (&mut self.cx.code.b, self.cx.machine);
+        let (winner, loser) = if last { (best[0], term) } else { (term, best[0]) };
+        let (low, high) = if max { (loser, winner) } else { (winner, loser) };
+        let mut beats = arithmetic::binary(b, machine, GraphBinary::Lt, dtype, low, high);
+        if b.ty(term).elem != Elem::Bool && dtype.is_float() {
+            let (nan, number) = (b.compare(Cond::Ne, winner, winner), b.compare(Cond::Eq, loser, loser));
+            let only = b.binary(Binary::And, nan, number);
+            beats = b.binary(Binary::Or, beats, only);
+        }
+        let better = if last { b.unary(Unary::Not, beats) } else { beats };
+        let first = b.compare_imm(Cond::Lt, best[1], 0);
+        b.binary(Binary::Or, better, first)
+    }
+}
+
+fn combine(
+    b: &mut olc_ir::kernel::Builder,
+    machine: &Machine,
+    folding: Folding,
+    total: Value,
+    term: Value,
+) -> Value {
+    match folding.fold.kind {
+        FoldKind::Peak => b.binary(Binary::Max, term, total),
+        kind => arithmetic::binary(b, machine, kind.combiner(), folding.dtype, total, term),
+    }
+}
+
+/// The accumulators of `points`. Inside a vector loop, each point stands for just one of its own.
+fn slots(folding: Folding, points: &[Point], depth: usize) -> Vec<usize> {
+    let single = depth == folding.fold.axes.len() && !matches!(folding.fold.kind, FoldKind::Arg { .. });
+    points.iter().flat_map(|point| point.slot..point.slot + if single { 1 } else { folding.width }).collect()
+}
+
+fn pick(totals: &[Value], slots: &[usize]) -> Vec<Value> {
+    slots.iter().map(|&slot| totals[slot]).collect()
+}
+
+fn put(totals: &mut [Value], slots: &[usize], values: &[Value]) {
+    slots.iter().zip(values).for_each(|(&slot, &value)| totals[slot] = value);
+}

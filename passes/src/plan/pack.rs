@@ -1,0 +1,167 @@
+//! Stores operands in the order that a scheduled nest reads them.
+//!
+//! The packed form is blocked: a panel as wide as the register tile, for each step of the fold,
+//! with the last panel padded. Constants are packed as they are written out. Other operands get a
+//! compute that packs them, where the tile reads them often enough or could not read them otherwise.
+
+use olc_ir::graph::{
+    AxisSet, Compute, Constant, Copier, Graph, Scalar, ScalarOp, Store, Value, Writer, keep_reads,
+};
+use olc_ir::{Atom, Axis, Expr};
+use rustc_hash::FxHashMap;
+
+use super::{Nest, Panels};
+use crate::estimate;
+use crate::schedule::{Contraction, is_packable};
+
+/// A tile must read an operand this often for a copy to be faster than reading it where it lies.
+const WORTH_COPYING: f64 = 4.0;
+
+/// The packed constants so far, by their recipes, so that layers which share weights share them packed.
+#[derive(Default)]
+pub struct Packer {
+    constants: FxHashMap<Compute, Value>,
+}
+
+/// How a read's axes lie in its packed buffer.
+struct Blocking {
+    /// Those outside a panel and those inside it, outermost first.
+    outer: Vec<Axis>,
+    inner: Vec<Axis>,
+    vector: Axis,
+    width: i64,
+}
+
+impl Blocking {
+    fn shape(&self, compute: &Compute) -> Vec<Expr> {
+        let extents =
+            |axes: &[Axis]| axes.iter().map(|&axis| compute.extents[axis].clone()).collect::<Vec<_>>();
+        [
+            extents(&self.outer),
+            vec![compute.extents[self.vector].div_ceil(self.width)],
+            extents(&self.inner),
+            vec![self.width.into()],
+        ]
+        .concat()
+    }
+
+    fn address(&self, compute: &Compute) -> Expr {
+        let (along, positions) = (Expr::from(self.vector), |axes: &[Axis]| {
+            axes.iter().map(|&axis| Expr::from(axis)).collect::<Vec<_>>()
+        });
+        let index = [
+            positions(&self.outer),
+            vec![along.div_floor(self.width)],
+            positions(&self.inner),
+            vec![along.modulo(self.width)],
+        ];
+        olc_ir::expr::flatten(&index.concat(), &self.shape(compute))
+    }
+
+    /// The compute that fills `target`, which is one-dimensional, from `read`. It leaves the padding alone.
+    fn recipe(&self, graph: &Graph, compute: &Compute, read: Scalar, target: Value) -> Compute {
+        let shape = self.shape(compute);
+        let (mut writer, index) = Writer::over(shape.clone());
+        let mut copier = Copier::at(compute, &[]);
+        let (outer, rest) = index.split_at(self.outer.len());
+        self.outer
+            .iter()
+            .zip(outer)
+            .chain(self.inner.iter().zip(&rest[1..]))
+            .for_each(|(&axis, position)| copier.bind(axis, position.clone()));
+        let along = &rest[0] * self.width + &index[index.len() - 1];
+        let mut guards = vec![&compute.extents[self.vector] - 1 - &along];
+        copier.bind(self.vector, along);
+        let value = copier.scalar(&mut writer, read, &mut keep_reads);
+        // A constant may be read out of its range at the points that guards leave out.
+        if let ScalarOp::Read(source, address) = writer.compute().op(value)
+            && graph.is_constant(*source)
+            && compute.ops().any(|(_, op)| {
+                matches!(op, ScalarOp::When { .. } | ScalarOp::Fold(_)) && !op.exprs().is_empty()
+            }) | compute.stores.iter().any(|store| !store.guards.is_empty())
+        {
+            guards.extend([address[0].clone(), graph.values[*source].count() - 1 - &address[0]]);
+        }
+        writer.store(Store { target, index: vec![olc_ir::expr::flatten(&index, &shape)], guards, value });
+        writer.finish(None)
+    }
+}
+
+impl Packer {
+    /// Makes `nest` read packed operands. With `may_copy`, it returns the computes that must pack some first.
+    pub fn pack(&mut self, graph: &mut Graph, nest: &mut Nest, may_copy: bool) -> Vec<Compute> {
+        let Some(vector) = nest.schedule.vector else { return Vec::new() };
+        let (compute, dependence) = (nest.compute.clone(), nest.compute.dependence());
+        let streamed = Contraction::along(&compute, vector.axis).map(|roles| compute.cone([roles.streamed]));
+        let mut copies = Vec::new();
+        for (read, source, index) in
+            compute.reads().filter(|(read, ..)| dependence.of(*read).contains(vector.axis))
+        {
+            let axes = dependence.of(read);
+            let is_streamed = streamed.as_ref().is_some_and(|cone| cone[read]);
+            let contiguous = index[0].stride(vector.axis).is_some_and(|stride| stride == 1);
+            let wanted = match graph.is_constant(source) {
+                true => is_packable(graph, &compute, read) && (is_streamed || !contiguous),
+                false => {
+                    may_copy
+                        && is_streamed
+                        && is_copyable(&compute, read)
+                        && (!contiguous || reuse(nest, axes) >= WORTH_COPYING)
+                }
+            };
+            if !wanted {
+                continue;
+            }
+            let folded = compute.folds().flat_map(|(_, fold)| fold.axes.iter().copied());
+            let others = |axis: &Axis| axes.contains(*axis) && *axis != vector.axis;
+            let blocking = Blocking {
+                outer: compute.axes.iter().copied().filter(others).collect(),
+                inner: folded.filter(others).collect(),
+                vector: vector.axis,
+                width: i64::from(vector.lanes) * i64::from(vector.count),
+            };
+            let mut target =
+                graph.add_value(compute.dtype(read), vec![blocking.shape(&compute).iter().product()]);
+            if graph.is_constant(source) {
+                target = *self
+                    .constants
+                    .entry(blocking.recipe(graph, &compute, read, source))
+                    .or_insert_with(|| {
+                        graph.values[target].constant =
+                            Constant::derive(graph, blocking.recipe(graph, &compute, read, target));
+                        target
+                    });
+            } else {
+                copies.push(blocking.recipe(graph, &compute, read, target));
+            }
+            let address = blocking.address(&compute);
+            if is_streamed && nest.panels.is_none() {
+                let start =
+                    blocking.inner.iter().fold(address.clone(), |start, &axis| start.at(axis, &Expr::ZERO));
+                nest.panels = Some(Panels { buffer: target, start, width: blocking.width });
+            }
+            nest.compute.scalars[read].0 = ScalarOp::Read(target, vec![address]);
+            nest.padded.push(target);
+        }
+        copies
+    }
+}
+
+/// Whether a read is made at every point of the axes that it depends on, whatever the data.
+fn is_copyable(compute: &Compute, read: Scalar) -> bool {
+    let dependence = compute.dependence();
+    let guarded = compute.ops().any(|(_, op)| match op {
+        ScalarOp::When { .. } => true,
+        ScalarOp::Fold(fold) => {
+            fold.guards.iter().any(|guard| dependence.of_exprs([guard]).minus(dependence.of(read)).is_empty())
+        }
+        _ => false,
+    });
+    !guarded && !compute.op(read).exprs()[0].any(&mut |atom| matches!(atom, Atom::Scalar(_)))
+}
+
+/// How many register tiles read each element of an operand that depends on `axes`.
+fn reuse(nest: &Nest, axes: AxisSet) -> f64 {
+    let others = nest.compute.axes.iter().copied().filter(|&axis| !axes.contains(axis));
+    estimate::size(&nest.compute.volume(others)) / f64::from(nest.schedule.jam.map_or(1, |jam| jam.count))
+}

@@ -1,0 +1,128 @@
+//! Moves each map into the reduction or contraction that feeds it, as its epilogue.
+//!
+//! The producer keeps its index space. A map that reads it reshaped or transposed leaves a view
+//! behind, for its own readers to absorb. A value that is also read elsewhere stays in memory.
+
+use olc_ir::Expr;
+use olc_ir::expr::flatten;
+use olc_ir::graph::{Compute, Copier, Graph, Node, Op, Store, Value, Writer, keep_reads};
+use rustc_hash::FxHashSet;
+
+use super::inline::{MAX_SCALARS, fits_lanes, fold_lane};
+use super::{Uses, as_view, for_each_region, is_map, merge_sources};
+
+/// Returns whether anything moved.
+pub fn run(graph: &mut Graph) -> bool {
+    let mut changed = false;
+    for_each_region(graph, &mut |graph, nodes, kept| {
+        let mut uses = Uses::new(nodes, kept);
+        let mut placed: Vec<Option<Node>> = Vec::new();
+        let mut made = Uses::default();
+        // A producer moves down to its epilogue, which it cannot once something else has read it.
+        let mut read: FxHashSet<Value> = FxHashSet::default();
+        for node in std::mem::take(nodes) {
+            let fused = node.compute().filter(|map| is_map(map) && as_view(map).is_none()).and_then(|map| {
+                let mut producers: Vec<_> =
+                    map.inputs().filter_map(|input| Some((made.producer(input)?, input))).collect();
+                producers.sort_unstable_by(|a, b| b.cmp(a));
+                producers.into_iter().find_map(|(from, value)| {
+                    let producer = placed[from]
+                        .as_ref()?
+                        .compute()
+                        .filter(|p| p.outputs().all(|output| !read.contains(&output)))?;
+                    Some((from, fuse(graph, producer, map, value, uses.readers(value) > 1)?))
+                })
+            });
+            let replacements = match fused.and_then(|(from, computes)| Some((placed[from].take()?, computes)))
+            {
+                Some((mut producer, (fused, view))) => {
+                    changed = true;
+                    uses.remove(&node);
+                    uses.remove(&producer);
+                    merge_sources(&mut producer.sources, &node.sources);
+                    let view = view.map(|view| Node { op: Op::Compute(view), sources: Vec::new() });
+                    let both: Vec<Node> =
+                        [Node { op: Op::Compute(fused), ..producer }].into_iter().chain(view).collect();
+                    both.iter().for_each(|node| uses.add(0, node));
+                    both
+                }
+                None => vec![node],
+            };
+            for node in replacements {
+                read.extend(node.inputs());
+                made.add(placed.len(), &node);
+                placed.push(Some(node));
+            }
+        }
+        nodes.extend(placed.into_iter().flatten());
+    });
+    changed
+}
+
+/// The producer with the map as its epilogue, and the view that then gives the map's target.
+fn fuse(
+    graph: &mut Graph,
+    producer: &Compute,
+    map: &Compute,
+    value: Value,
+    keep: bool,
+) -> Option<(Compute, Option<Compute>)> {
+    let plain = producer.stores.iter().all(|store| producer.is_plain(store));
+    let small = producer.scalars.len() + map.scalars.len() <= MAX_SCALARS;
+    let mut reads = map.reads().filter(|(_, read, _)| producer.outputs().any(|output| output == *read));
+    let (_, _, index) = reads.next()?;
+    if !plain || !small || reads.next().is_some() || !fits_lanes(map, fold_lane(producer)?) {
+        return None;
+    }
+    let (shape, target) = (producer.shape(), map.stores[0].target);
+    let (mut writer, point) = Writer::over(shape.clone());
+    let inverse = invert(map, index, &shape, &point, &writer)?;
+    let mut original = Copier::at(producer, &point);
+    let mut result = None;
+    for store in &producer.stores {
+        let store = original.store(&mut writer, store, &mut keep_reads);
+        if store.target == value {
+            result = Some(store.value);
+        }
+        if keep || store.target != value {
+            writer.store(store);
+        }
+    }
+    let finished = Copier::at(map, &inverse)
+        .scalar(&mut writer, map.stores[0].value, &mut |_, read, _| result.filter(|_| read == value));
+    let direct = map.shape() == shape && index == map.stores[0].index;
+    let stored = if direct { target } else { graph.add_value(graph.values[target].dtype, shape) };
+    writer.store(Store { target: stored, index: point, guards: Vec::new(), value: finished });
+    let view = (!direct).then(|| {
+        let (mut view, at) = Writer::over(map.shape());
+        let index = Copier::at(map, &at).exprs(&mut view, index, &mut keep_reads);
+        let value = view.read(graph, stored, index);
+        view.store(Store { target, index: at, guards: Vec::new(), value });
+        view.finish(None)
+    });
+    Some((writer.finish(None), view))
+}
+
+/// The point of `map` that reads `point` of a tensor of `shape`, if `index` reads each element once.
+fn invert(
+    map: &Compute,
+    index: &[Expr],
+    shape: &[Expr],
+    point: &[Expr],
+    writer: &Writer,
+) -> Option<Vec<Expr>> {
+    let (address, position) = (map.ranges().simplify(&flatten(index, shape)), flatten(point, shape));
+    let mut inverse = vec![Expr::ZERO; map.axes.len()];
+    let mut pending: Vec<usize> = (0..map.axes.len()).filter(|&n| map.extents[map.axes[n]] != 1).collect();
+    let (mut step, mut explained) = (Expr::ONE, Expr::ZERO);
+    while !pending.is_empty() {
+        let next = pending.iter().position(|&n| address.stride(map.axes[n]).as_ref() == Some(&step))?;
+        let n = pending.remove(next);
+        let extent = &map.extents[map.axes[n]];
+        let digit = writer.ranges().simplify(&position.div_floor(&step));
+        inverse[n] = if pending.is_empty() { digit } else { writer.ranges().simplify(&digit.modulo(extent)) };
+        explained = explained + &step * map.axes[n];
+        step = step * extent;
+    }
+    (explained == address && step == shape.iter().product::<Expr>()).then_some(inverse)
+}

@@ -1,0 +1,66 @@
+//! Turns computes over constants into lazy constants, within a size budget.
+
+use olc_ir::Expr;
+use olc_ir::graph::{Compute, Constant, Graph, Node, Op, Store, Value, Writer};
+
+use crate::estimate;
+
+/// A result may always be this large. A larger one must not outgrow what it is made from, so
+/// broadcasts stay broadcasts, and narrow weights stay narrow.
+const FREE_BYTES: f64 = (256 << 10) as f64;
+/// The most operations that one fold may take, beyond a few for each element.
+const FREE_OPERATIONS: f64 = 2e7;
+
+fn bytes(graph: &Graph, value: Value) -> f64 {
+    estimate::size(&graph.values[value].count()) * graph.values[value].dtype.bytes() as f64
+}
+
+pub fn run(graph: &mut Graph) {
+    let mut nodes = std::mem::take(&mut graph.nodes);
+    fold(graph, &mut nodes);
+    graph.nodes = nodes;
+}
+
+fn fold(graph: &mut Graph, nodes: &mut Vec<Node>) {
+    nodes.retain_mut(|node| {
+        node.regions_mut().iter_mut().for_each(|region| fold(graph, &mut region.nodes));
+        let (inputs, outputs) = (node.operands(), node.outputs());
+        let [output] = outputs[..] else { return true };
+        let budget = FREE_BYTES.max(1.25 * inputs.iter().map(|&input| bytes(graph, input)).sum::<f64>());
+        if !inputs.iter().all(|&input| graph.is_constant(input)) || bytes(graph, output) > budget {
+            return true;
+        }
+        graph.values[output].constant = match &node.op {
+            Op::Compute(compute) => constant_of(graph, compute),
+            Op::Concat { parts, axis, .. } => Constant::derive(graph, joined(graph, parts, *axis, output)),
+            _ => None,
+        };
+        !graph.is_constant(output)
+    });
+}
+
+fn constant_of(graph: &Graph, compute: &Compute) -> Option<Constant> {
+    let budget = FREE_OPERATIONS + 4.0 * bytes(graph, compute.stores[0].target);
+    let affordable = compute.is_fixed() && estimate::size(&estimate::operations(compute)) <= budget;
+    affordable.then(|| Constant::derive(graph, compute.clone()))?
+}
+
+/// A concatenation as one compute, with a guarded store for each part.
+fn joined(graph: &Graph, parts: &[Value], axis: usize, target: Value) -> Compute {
+    let length = |part: Value| graph.values[part].shape[axis].clone();
+    let mut shape = graph.values[target].shape.clone();
+    shape[axis] = parts.iter().fold(Expr::ZERO, |longest, &part| longest.at_least(length(part)));
+    let (mut writer, index) = Writer::over(shape);
+    let mut place = index.clone();
+    for &part in parts {
+        let value = writer.read(graph, part, index.clone());
+        writer.store(Store {
+            target,
+            index: place.clone(),
+            guards: vec![length(part) - 1 - &index[axis]],
+            value,
+        });
+        place[axis] = &place[axis] + length(part);
+    }
+    writer.finish(None)
+}

@@ -1,0 +1,65 @@
+//! Removes common subexpressions, repeated assertions, and copies that change nothing.
+
+use cranelift_entity::packed_option::ReservedValue;
+use olc_ir::Expr;
+use olc_ir::graph::{Compute, Graph, Node, Op, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{as_view, is_simple};
+
+/// What a region and those around it have already done.
+#[derive(Default)]
+struct Seen<'a> {
+    outer: Option<&'a Seen<'a>>,
+    computes: FxHashMap<Compute, Value>,
+    asserted: FxHashSet<Expr>,
+}
+
+impl Seen<'_> {
+    fn scopes(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |seen| seen.outer)
+    }
+}
+
+pub fn run(graph: &mut Graph) {
+    let (mut nodes, mut twins) = (std::mem::take(&mut graph.nodes), FxHashMap::default());
+    share(graph, &mut nodes, Seen::default(), &mut twins);
+    graph.nodes = nodes;
+    graph
+        .outputs
+        .iter_mut()
+        .for_each(|port| port.value = twins.get(&port.value).copied().unwrap_or(port.value));
+}
+
+fn share(graph: &Graph, nodes: &mut Vec<Node>, mut seen: Seen, twins: &mut FxHashMap<Value, Value>) {
+    nodes.retain_mut(|node| {
+        for region in node.regions_mut() {
+            share(graph, &mut region.nodes, Seen { outer: Some(&seen), ..Seen::default() }, twins);
+        }
+        node.rename_inputs(&|value| twins.get(&value).copied().unwrap_or(value));
+        match &mut node.op {
+            Op::Assert { holds, .. } => {
+                holds.retain(|expr| !seen.scopes().any(|scope| scope.asserted.contains(expr)));
+                seen.asserted.extend(holds.iter().cloned());
+                !holds.is_empty()
+            }
+            Op::Compute(compute) if is_simple(compute) => {
+                let mut key = compute.clone();
+                let target = std::mem::replace(&mut key.stores[0].target, Value::reserved_value());
+                let copied = as_view(compute).filter(|(source, index)| {
+                    *index == compute.stores[0].index
+                        && graph.values[*source].shape == graph.values[target].shape
+                });
+                let twin = copied
+                    .map(|(source, _)| source)
+                    .or_else(|| seen.scopes().find_map(|scope| scope.computes.get(&key)).copied());
+                match twin {
+                    Some(twin) => twins.insert(target, twin),
+                    None => seen.computes.insert(key, target),
+                };
+                twin.is_none()
+            }
+            _ => true,
+        }
+    });
+}

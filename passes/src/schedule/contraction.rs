@@ -1,0 +1,205 @@
+//! Schedules matrix products and convolutions: the register tile, the cache blocks and the tasks.
+
+use olc_ir::graph::{AxisSet, Compute, Fold, FoldKind, Scalar};
+use olc_ir::{Axis, Expr};
+
+use super::{Jam, Problem, Schedule, Setting, Tiling, Vectors, worth_sharing};
+use crate::estimate;
+
+/// Multiply-adds, and loads, that start in each cycle.
+const PIPES: f64 = 2.0;
+/// Cycles before an accumulator can be added to again.
+const LATENCY: f64 = 4.0;
+/// Bytes per cycle that a stream from the second-level cache keeps up.
+const NEAR_BANDWIDTH: f64 = 44.0;
+
+/// A contraction seen from the axis that its vectors run along.
+pub struct Contraction<'a> {
+    pub fold: &'a Fold,
+    /// The term that is loaded as vectors. The other is the same in every lane.
+    pub streamed: Scalar,
+    /// The axes that only the other term has, so that their positions share each vector loaded.
+    pub rows: Vec<Axis>,
+}
+
+impl<'a> Contraction<'a> {
+    pub fn along(compute: &'a Compute, axis: Axis) -> Option<Self> {
+        let dependence = compute.dependence();
+        let outer = AxisSet::of(compute.axes.iter().copied());
+        let (_, fold) = compute.folds().find(|(scalar, fold)| {
+            fold.kind == FoldKind::Dot && dependence.of(*scalar).minus(outer).is_empty()
+        })?;
+        let streamed = match [0, 1].map(|side| dependence.of(fold.terms[side]).contains(axis)) {
+            [true, false] => fold.terms[0],
+            [false, true] => fold.terms[1],
+            _ => return None,
+        };
+        let rows =
+            compute.axes.iter().copied().filter(|&row| !dependence.of(streamed).contains(row)).collect();
+        (outer.contains(axis) && !dependence.of_exprs(&fold.guards).contains(axis)).then_some(Self {
+            fold,
+            streamed,
+            rows,
+        })
+    }
+}
+
+impl Problem<'_> {
+    fn size(&self, axes: impl IntoIterator<Item = Axis>) -> f64 {
+        estimate::size(&self.compute.volume(axes))
+    }
+
+    /// The schedule for a compute that is a contraction with its vectors along what it stores.
+    pub(super) fn contraction(&self) -> Option<Schedule> {
+        let compute = self.compute;
+        let axis = *compute.axes.last().filter(|_| self.sequential.is_empty())?;
+        let (roles, bytes) = (Contraction::along(compute, axis)?, self.lane_bytes(axis)?);
+        let (lanes, cone) = (self.machine.lanes(bytes), compute.cone([roles.streamed]));
+        let rows = self.size(roles.rows.iter().copied());
+        let loadable = compute.reads().filter(|(read, ..)| cone[*read]).all(|(read, _, index)| {
+            let contiguous = index[0].stride(axis).is_some_and(|stride| stride == 0 || stride == 1);
+            contiguous || self.is_free(read) || (self.setting == Setting::Alone && rows >= 8.0)
+        });
+        // With very few columns, vectors along the sum waste fewer lanes.
+        let thin = self.size([axis]) * 4.0 <= lanes as f64
+            && self.size(roles.fold.axes.last().copied()) >= lanes as f64;
+        if !loadable || thin {
+            return None;
+        }
+        let jam = roles.rows.iter().copied().max_by_key(|&row| self.size([row]).min(7.0) as i64);
+        let tiles =
+            (1..=8).filter_map(|count| self.tile(&roles, Vectors { axis, lanes: lanes as u8, count }, jam));
+        let (cycles, mut schedule) = tiles.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let others = compute.axes.iter().copied().filter(|&other| other != axis && Some(other) != jam);
+        self.block(
+            &roles,
+            &mut schedule,
+            cycles * self.size(others.chain(roles.fold.axes.iter().copied())),
+            bytes as f64,
+        );
+        Some(schedule)
+    }
+
+    /// The tallest tile that is so many vectors wide, and its cycles for one step of the fold over its two axes.
+    fn tile(&self, roles: &Contraction, vector: Vectors, jam: Option<Axis>) -> Option<(f64, Schedule)> {
+        let (count, lanes) = (i64::from(vector.count), f64::from(vector.lanes));
+        let cone = self.compute.cone(roles.fold.terms.iter().copied());
+        let formula = self.compute.scalars.keys().filter(|&scalar| cone[scalar]).count() > 2;
+        let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(formula);
+        let registers = i64::from(self.machine.vector_registers);
+        let mut tallest = ((registers - count - spare) / count).min(14);
+        if let Some(jam) = jam {
+            let cone =
+                self.compute.cone(roles.fold.terms.iter().copied().filter(|&term| term != roles.streamed));
+            // Rows a variable distance apart need a register each, and rows a page apart share one cache set.
+            let awkward = self.compute.reads().filter(|(read, ..)| cone[*read]).any(|(read, _, index)| {
+                let stride = index[0].stride(jam).and_then(|stride| stride.as_const());
+                stride.is_none_or(|stride| {
+                    stride != 0 && stride * self.compute.dtype(read).bytes() as i64 % 4096 == 0
+                })
+            });
+            tallest = if awkward { tallest.min(7) } else { tallest };
+        }
+        let jam = jam.map(|axis| Jam {
+            axis,
+            count: tallest.clamp(1, self.compute.extents[axis].as_const().unwrap_or(14).max(1)) as u8,
+        });
+        (jam.is_none() || tallest > 0).then_some(())?;
+        let depth = roles.fold.axes.last().and_then(|&axis| self.compute.extents[axis].as_const());
+        let unroll = depth
+            .filter(|&depth| depth <= 7)
+            .map_or(if count == 1 { 4 } else { 2 }, |depth| depth.max(1) as u8);
+        let schedule = Schedule { vector: Some(vector), jam, unroll, ..Schedule::default() };
+        let tiles = |axis: Axis| {
+            let runs = Tiling::new(self.compute, &schedule, axis).runs;
+            let count = |count: &Expr| count.evaluate(&mut |_| estimate::TYPICAL_SIZE).max(0) as f64;
+            runs.iter().map(|run| (count(&run.count), run.size as f64)).collect::<Vec<_>>()
+        };
+        let heights = jam.map_or(vec![(1.0, 1.0)], |jam| tiles(jam.axis));
+        let vector_bytes = f64::from(self.machine.vector_bits / 8);
+        let mut cycles = 0.0;
+        for (across, width) in tiles(vector.axis) {
+            let wide = (width / lanes).ceil();
+            for &(down, tall) in &heights {
+                let limits = [
+                    tall * wide / PIPES,
+                    (tall + wide) / PIPES * 1.15,
+                    LATENCY,
+                    wide * vector_bytes / NEAR_BANDWIDTH,
+                ];
+                cycles +=
+                    across * down * (limits.into_iter().fold(0.0, f64::max) + 0.04 * (tall + wide) + 0.1);
+            }
+        }
+        let panel = self.size(roles.fold.axes.iter().copied()) * count as f64 * vector_bytes;
+        let spills = jam.is_some() && panel > 0.4 * self.machine.l2 as f64;
+        Some((cycles * if spills { 1.0 + 0.05 * panel / self.machine.l2 as f64 } else { 1.0 }, schedule))
+    }
+
+    /// Orders and blocks the loops, so that what is read again is still in the second-level cache.
+    fn block(&self, roles: &Contraction, schedule: &mut Schedule, cycles: f64, bytes: f64) {
+        let (compute, room) = (self.compute, self.machine.l2 as f64);
+        let axis = compute.axes[compute.axes.len() - 1];
+        let batch: Vec<Axis> = compute
+            .axes
+            .iter()
+            .copied()
+            .filter(|other| *other != axis && !roles.rows.contains(other))
+            .collect();
+        let depth = self.size(roles.fold.axes.iter().copied());
+        let matrix = depth * self.size([axis]) * bytes;
+        schedule.parallel = self.setting == Setting::Alone && worth_sharing(cycles);
+        if matrix <= self.machine.l1 as f64 / 2.0 && batch.is_empty() {
+            schedule.order = [&roles.rows[..], &[axis]].concat();
+            return self.share(schedule, cycles);
+        }
+        schedule.order = [&batch[..], &[axis], &roles.rows].concat();
+        schedule.prefetch = !roles.rows.is_empty();
+        // A window reads each element of the image several times, but only its own rows are new to a block.
+        let row = self.size(roles.fold.axes.iter().copied().filter(|&axis| self.size([axis]) > 7.0)) * bytes;
+        let mut rows_left = (0.4 * room / row).max(1.0);
+        let mut blocks = Vec::new();
+        for &row in roles.rows.iter().rev() {
+            let (extent, tiles) = (self.size([row]).max(1.0), self.tiles(schedule, row));
+            if extent > rows_left || compute.extents[row].as_const().is_none() {
+                let mut parts = (extent / rows_left).ceil();
+                parts += if schedule.parallel && parts > 1.0 { parts % 2.0 } else { 0.0 };
+                let block = if compute.extents[row].as_const().is_some() {
+                    tiles / parts
+                } else {
+                    rows_left * tiles / extent
+                };
+                blocks.insert(0, (row, block.ceil().max(1.0) as u32));
+            }
+            rows_left = (rows_left / extent).max(1.0);
+        }
+        schedule.blocks = [batch.iter().map(|&axis| (axis, 1)).collect(), blocks].concat();
+        if !schedule.parallel {
+            return;
+        }
+        // Threads share the larger operand out between them, and each reads all of the smaller.
+        let image = self.size(roles.rows.iter().copied()) * row;
+        let panels = self.tiles(schedule, axis);
+        let tasks = |schedule: &Schedule| {
+            schedule
+                .blocks
+                .iter()
+                .map(|&(axis, block)| (self.tiles(schedule, axis) / f64::from(block)).ceil())
+                .product::<f64>()
+        };
+        let by_rows = image > matrix || (panels < 12.0 && panels % 2.0 != 0.0);
+        let uncut = roles
+            .rows
+            .iter()
+            .find(|&&row| self.tiles(schedule, row) >= 2.0)
+            .filter(|_| tasks(schedule) < 2.0 && by_rows);
+        if let Some(&row) = uncut {
+            schedule.blocks.retain(|block| block.0 != row);
+            schedule.blocks.push((row, (self.tiles(schedule, row) / 2.0).ceil() as u32));
+        }
+        let each = cycles / tasks(schedule) / panels;
+        schedule
+            .blocks
+            .push((axis, (super::choose::TASK_CYCLES / each).ceil().clamp(1.0, panels.max(1.0)) as u32));
+    }
+}
