@@ -155,6 +155,8 @@ const char *{name}_describe(void);
         }
     }
     if let Some((shared, each)) = compiled.fixed_workspace() {
+        // C has no arrays of size 0.
+        let shared = shared.max(1);
         writeln!(out, "/* The workspace for an executor with this many workers, or 1 without one. */")?;
         writeln!(
             out,

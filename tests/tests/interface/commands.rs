@@ -124,7 +124,7 @@ fn inspect_shows_ports_fusions_and_memory() {
         ("", "float32[rows, 64]"),
         ("--emit import", "product"),
         ("--emit graph", "rows"),
-        ("--emit plan", "dense_"),
+        ("--emit plan", "schedule"),
         ("--emit kernel", "dense_run"),
         ("--emit clif", "block0"),
         ("--emit asm", "ymm"),
