@@ -1,7 +1,7 @@
 //! Converts between one element per byte, as a graph has them, and ONNX's packed form: a stream of
 //! bits in row-major order, lowest first.
 
-use olc_ir::expr::{flatten, unflatten};
+use olc_ir::expr::flatten;
 use olc_ir::graph::{Builder, Value};
 use olc_ir::{DType, Expr};
 
@@ -12,36 +12,47 @@ pub(super) fn packed_size(elem: ElemType, shape: &[Expr]) -> Expr {
     (shape.iter().product::<Expr>() * elem.bits()).div_ceil(8)
 }
 
+/// Cuts the bits along `axis`, the low `from` of each element of `x`, into `count` unsigned numbers
+/// of `to` bits each. Bits past the end are zero.
+pub(super) fn regroup(
+    b: &mut Builder,
+    x: Value,
+    axis: usize,
+    [from, to]: [usize; 2],
+    count: &Expr,
+) -> Result<Value> {
+    let mut shape = b.shape(x);
+    let length = std::mem::replace(&mut shape[axis], count.clone());
+    let wide = if from.max(to) <= 32 { DType::U32 } else { DType::U64 };
+    let is_aligned = from % to == 0 || to % from == 0;
+    let sources = if is_aligned { to.div_ceil(from) } else { to / from + 2 };
+    let mask = |bits: usize| (u64::MAX >> (64 - bits)) as i64;
+    Ok(b.compute(&shape, |scope, index| {
+        let start = &index[axis] * to;
+        let skipped = scope.index(start.modulo(from)).cast(wide);
+        let piece = |n: usize| {
+            let mut source = index.to_vec();
+            source[axis] = start.div_floor(from) + n;
+            let code = scope.when(vec![&length - 1 - &source[axis]], scope.read(x, &source).cast(wide), 0)
+                & mask(from);
+            if n == 0 { code >> skipped } else { code << (code.like((n * from) as i64) - skipped) }
+        };
+        (1..sources).fold(piece(0), |word, n| word | piece(n)) & mask(to)
+    })?)
+}
+
 /// The tensor of `shape` that the vector `bytes` holds.
 pub(super) fn unpack(b: &mut Builder, bytes: Value, elem: ElemType, shape: &[Expr]) -> Result<Value> {
-    let (bits, last) = (elem.bits(), b.count(bytes) - 1);
+    let codes = regroup(b, bytes, 0, [8, elem.bits()], &shape.iter().product())?;
+    let sign = if elem.storage().is_signed() { 1 << (elem.bits() - 1) } else { 0 };
     Ok(b.compute(shape, |scope, index| {
-        let flat = flatten(index, shape);
-        let byte = |position: Expr| scope.read(bytes, &[position]).cast(DType::I32);
-        let (word, first) = if 8 % bits == 0 {
-            (byte(flat.div_floor(8 / bits)), flat.modulo(8 / bits) * bits)
-        } else {
-            let position = (&flat * bits).div_floor(8);
-            (byte(position.clone()) | byte((position + 1).at_most(last)) << 8, (flat * bits).modulo(8))
-        };
-        let (first, spare) = (scope.index(first).cast(DType::I32), 32 - bits as i32);
-        let code = match elem.storage().is_signed() {
-            true => word << (-first + spare) >> spare,
-            false => word >> first & ((1 << bits) - 1),
-        };
-        code.cast(elem.storage())
+        ((scope.read(codes, &[flatten(index, shape)]) ^ sign) - sign).cast(elem.storage())
     })?)
 }
 
 /// The vector of bytes that holds `x`, with zeros in its spare bits.
 pub(super) fn pack(b: &mut Builder, x: Value, elem: ElemType) -> Result<Value> {
-    let (bits, shape, count) = (elem.bits(), b.shape(x), b.count(x));
-    Ok(b.compute(&[packed_size(elem, &shape)], |scope, index| {
-        let first = (&index[0] * 8).div_floor(bits);
-        let word = (0..8usize.div_ceil(bits)).fold(scope.int(0, DType::I32), |word, n| {
-            let code = scope.read(x, &unflatten(&(&first + n), &shape)).cast(DType::I32) & ((1 << bits) - 1);
-            word | scope.when(vec![&count - 1 - &first - n], code, 0) << (n * bits) as i32
-        });
-        (word >> scope.index((&index[0] * 8).modulo(bits)).cast(DType::I32)).cast(DType::U8)
-    })?)
+    let codes = b.reshape(x, &[b.count(x)])?;
+    let bytes = regroup(b, codes, 0, [elem.bits(), 8], &packed_size(elem, &b.shape(x)))?;
+    Ok(b.cast(bytes, DType::U8)?)
 }

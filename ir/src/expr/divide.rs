@@ -11,6 +11,13 @@ fn gcd(a: i64, b: i64) -> i64 {
 }
 
 impl Expr {
+    /// Whether it can be proved never to be 1, by its range or by a factor that its terms share.
+    pub fn is_never_one(&self) -> bool {
+        let step = self.terms().iter().fold(0, |g, term| gcd(g, term.coefficient));
+        let gap = self.offset().wrapping_sub(1);
+        gap.checked_rem(step).unwrap_or(gap) != 0 || (self - 2).is_nonnegative()
+    }
+
     /// The quotient, if `divisor` divides this polynomial whatever its atoms are.
     pub fn div_exact(&self, divisor: &Expr) -> Option<Expr> {
         let leading = |expr: &Expr| {

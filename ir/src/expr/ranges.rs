@@ -65,7 +65,7 @@ impl Ranges {
             if self.absorbs(&args.0, b) || self.absorbs(&args.1, b));
         let one_only_if_b_is =
             b.substitute(&mut |atom| (a.as_atom() == Some(atom)).then_some(Expr::ONE)) == 1;
-        a == b || *a == 0 || self.interval(a).0 > 1 || contains || one_only_if_b_is
+        a == b || *a == 0 || a.is_never_one() || self.interval(a).0 > 1 || contains || one_only_if_b_is
     }
 
     fn at_least(&self, a: &Expr, b: &Expr) -> bool {

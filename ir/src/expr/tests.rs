@@ -127,6 +127,7 @@ fn proofs_and_intervals_hold() {
         let (least, most) = (values().min().unwrap(), values().max().unwrap());
         assert!(low <= least && most <= high, "{expr} leaves {low}..={high}");
         assert!(!ranges.nonnegative(&(&expr - least - 1)), "{expr} reaches {least}");
+        assert!(!(&expr - least + 1).is_never_one(), "{expr} reaches {least}");
         assert!(!ranges.negative(&(&expr - most)), "{expr} reaches {most}");
     });
 }

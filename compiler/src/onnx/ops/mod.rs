@@ -41,6 +41,7 @@ mod microsoft;
 mod minifloat;
 mod ml;
 mod nn;
+mod pack;
 mod quant;
 mod random;
 mod reduce;
@@ -80,6 +81,7 @@ const CORE: Tables = &[
     gather::OPERATORS,
     generate::OPERATORS,
     linear::OPERATORS,
+    pack::OPERATORS,
     random::OPERATORS,
     reduce::OPERATORS,
     scatter::OPERATORS,

@@ -17,11 +17,11 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
 /// The first position and the length of a slice of one axis.
 fn span(b: &mut Builder, size: &Expr, [start, end, step]: [&Expr; 3]) -> Result<(Expr, Expr)> {
     b.require([-step.equals(0)], |_| "has a step of 0".into())?;
-    // Exporters write the extremes of int32 and int64 for "to the end". Taking them at their word
+    // Exporters write a billion, or an extreme of int32 or int64, for "to the end". Taking that at its word
     // keeps a minimum out of every later shape.
     let mut place = |given: &Expr| -> Result<Expr> {
         Ok(match given.as_const() {
-            Some(far) if far.unsigned_abs() >= i32::MAX as u64 && size.as_const().is_none() => {
+            Some(far) if far.unsigned_abs() >= 1_000_000_000 && size.as_const().is_none() => {
                 if far.unsigned_abs() < Builder::MAX_BYTES as u64 {
                     b.require([-size + far.abs() - 1], |_| {
                         format!("cannot slice an axis longer than {far}")

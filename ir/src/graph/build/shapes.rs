@@ -9,7 +9,17 @@ use crate::{Atom, Expr, Func};
 pub(super) fn is_whole(size: &Expr, full: &Expr) -> bool {
     let capped = matches!(size.as_atom(), Some(Atom::Call(Func::Min, args))
         if [(&args.0, &args.1), (&args.1, &args.0)].iter().any(|(a, b)| *a == full && (*b - 2).is_nonnegative()));
-    size == full || capped || (size - 2).is_nonnegative()
+    size == full || capped || size.is_never_one()
+}
+
+/// What must be at least zero for `size` to be `full` or 1.
+fn fits(size: &Expr, full: &Expr) -> Vec<Expr> {
+    let distance = |other: &Expr| (size - other).at_least(other - size);
+    match size {
+        _ if *size == 1 => Vec::new(),
+        _ if is_whole(size, full) => vec![size - full, full - size],
+        _ => vec![-distance(full).at_most(distance(&Expr::ONE))],
+    }
 }
 
 impl Builder {
@@ -24,9 +34,7 @@ impl Builder {
                 .for_each(|(full, size)| *full = full.broadcast(size));
         }
         let sizes = shapes.iter().flat_map(|shape| shape.iter().zip(&full[rank - shape.len()..]));
-        let fits: Vec<Expr> =
-            sizes.map(|(size, full)| size.equals(full).at_least(size.equals(1)) - 1).collect();
-        self.require(fits, |graph| {
+        self.require(sizes.flat_map(|(size, full)| fits(size, full)), |graph| {
             let shapes: Vec<String> = shapes.iter().map(|shape| graph.describe_shape(shape)).collect();
             format!("cannot broadcast {}", shapes.join(" with "))
         })?;
@@ -37,8 +45,8 @@ impl Builder {
     pub fn require_broadcast(&mut self, value: Value, shape: &[Expr]) -> Result<()> {
         let own = self.shape(value);
         let sizes = own.iter().rev().zip(shape.iter().rev());
-        let fits = sizes.map(|(size, full)| size.equals(full).at_least(size.equals(1)) - 1);
-        self.require(fits.chain([Expr::from(shape.len()) - own.len()]), |graph| {
+        let holds = sizes.flat_map(|(size, full)| fits(size, full));
+        self.require(holds.chain([Expr::from(shape.len()) - own.len()]), |graph| {
             format!("cannot broadcast {} to {}", graph.describe_shape(&own), graph.describe_shape(shape))
         })
     }
