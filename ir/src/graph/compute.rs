@@ -300,26 +300,22 @@ impl Compute {
 
     pub fn dependence(&self) -> Dependence {
         let mut found = Dependence(SecondaryMap::new());
-        for (scalar, op) in self.ops() {
-            let all = op
-                .operands()
-                .iter()
-                .fold(found.of_exprs(op.exprs()), |set, &operand| set.union(found.of(operand)));
-            found.0[scalar] = match op {
-                ScalarOp::Fold(fold) => all.minus(AxisSet::of(fold.axes.iter().copied())),
-                ScalarOp::State(axis) => AxisSet::of([*axis]),
-                _ => all,
-            };
-        }
         // A state varies with all that its recurrence does, which is known only once that has been seen.
-        if self.ops().any(|(_, op)| matches!(op, ScalarOp::State(_))) {
-            for (scalar, fold) in self.folds().filter(|(_, fold)| fold.kind == FoldKind::Iterate) {
-                let outer = found.of(scalar);
-                found
-                    .0
-                    .values_mut()
-                    .filter(|set| set.contains(fold.axes[0]))
-                    .for_each(|set| *set = set.union(outer));
+        let mut recurrences = SecondaryMap::<Axis, AxisSet>::new();
+        let mut settled = false;
+        while !std::mem::replace(&mut settled, true) {
+            for (scalar, op) in self.ops() {
+                let used = found.of_exprs(op.exprs());
+                let all = op.operands().iter().fold(used, |set, &operand| set.union(found.of(operand)));
+                found.0[scalar] = match op {
+                    ScalarOp::Fold(fold) => all.minus(AxisSet::of(fold.axes.iter().copied())),
+                    ScalarOp::State(axis) => AxisSet::of([*axis]).union(recurrences[*axis]),
+                    _ => all,
+                };
+                if let ScalarOp::Fold(Fold { kind: FoldKind::Iterate, axes, .. }) = op {
+                    settled &=
+                        std::mem::replace(&mut recurrences[axes[0]], found.of(scalar)) == found.of(scalar);
+                }
             }
         }
         found
