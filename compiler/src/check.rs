@@ -58,7 +58,10 @@ fn probe(model: &Model, reference: &Interpreter, value: Value) -> Option<(Model,
         labels: None,
     };
     let graph = Graph { outputs: vec![port], state: Vec::new(), ..model.graph.clone() };
-    (info.shape.len() <= olc_runtime::abi::MAX_RANK).then(|| (model.with_graph(graph), expected))
+    // The interpreter's strings lie at other addresses than those of compiled code.
+    let may_be_strings = info.dtype == olc_ir::DType::U64 && graph.text.is_some();
+    (info.shape.len() <= olc_runtime::abi::MAX_RANK && !may_be_strings)
+        .then(|| (model.with_graph(graph), expected))
 }
 
 /// Finds a node behind `wrong` whose result differs though those of the nodes that feed it do not.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use olc_ir::DType;
 use olc_ir::graph::{Graph, Interpreter};
 
 use crate::guard::guarded;
@@ -125,18 +126,31 @@ impl Model {
     /// A finished run of the interpreter, which holds every tensor on the way.
     pub(crate) fn trace(&self, inputs: &[Tensor], seed: u64) -> Result<Interpreter<'_>> {
         self.interface.bind(inputs)?;
-        if let Some(port) =
-            self.inputs().iter().chain(self.outputs()).find(|port| port.dtype == ElementType::STRING)
-        {
-            return Err(Error::Unsupported(format!("the interpreter cannot handle strings, as in {port}")));
-        }
-        let inputs: Vec<_> = inputs.iter().map(|input| input.to_data().tensor).collect();
-        guarded(|| Interpreter::run(&self.graph, &inputs, seed).map_err(|error| Error::Run(error.0)))
+        let mut text = vec![0];
+        let mut store = |string: &str| {
+            let address = text.len();
+            text.extend(string.bytes().chain([0]));
+            address as i64
+        };
+        let inputs = inputs.iter().map(|input| match input.strings() {
+            Some(strings) => {
+                olc_ir::Tensor::from_ints(DType::U64, input.shape(), strings.into_iter().map(&mut store))
+            }
+            None => input.to_data().tensor,
+        });
+        let inputs: Vec<_> = inputs.collect();
+        guarded(|| {
+            Interpreter::run_with_text(&self.graph, &inputs, text, seed).map_err(|error| Error::Run(error.0))
+        })
     }
 
     pub(crate) fn outputs_of(&self, run: &Interpreter) -> Result<Vec<Tensor>> {
-        let outputs = self.outputs().iter().zip(run.outputs());
-        outputs.map(|(port, tensor)| Tensor::from_bytes(port.dtype, &tensor.shape, &tensor.bytes)).collect()
+        let string = |address: i64| String::from_utf8_lossy(run.string(address as u64));
+        let output = |(port, tensor): (&Port, olc_ir::Tensor)| match port.dtype {
+            ElementType::STRING => Tensor::from_strings(&tensor.shape, tensor.ints().map(string)),
+            dtype => Tensor::from_bytes(dtype, &tensor.shape, &tensor.bytes),
+        };
+        self.outputs().iter().zip(run.outputs()).map(output).collect()
     }
 }
 

@@ -52,7 +52,7 @@ pub fn instructions(compute: &Compute, scalar: Scalar) -> f64 {
         | ScalarOp::Bitcast(_)
         | ScalarOp::State(_)
         | ScalarOp::Fold(_) => 0.0,
-        ScalarOp::Binary(Binary::Pow, ..) => 40.0,
+        ScalarOp::Binary(Binary::Pow, ..) | ScalarOp::CompareText(..) => 40.0,
         ScalarOp::Unary(Unary::Math(_) | Unary::ExpOfNonpositive | Unary::Sigmoid | Unary::Gelu, _) => 16.0,
         ScalarOp::Unary(Unary::Sqrt, _) | ScalarOp::Binary(Binary::Div | Binary::Rem, ..) => 8.0,
         _ => 1.0,

@@ -204,7 +204,11 @@ pub(super) fn define_outputs(b: &mut Builder, graph: &GraphProto, items: Vec<Ite
             };
             let shape = b.shape(value);
             check_rank(shape.len())?;
-            let value = if elem.is_packed() { packing::pack(b, value, elem)? } else { value };
+            let value = match elem {
+                ElemType::String => b.without_nulls(value)?,
+                _ if elem.is_packed() => packing::pack(b, value, elem)?,
+                _ => value,
+            };
             Ok(Port { name: output.name.clone(), code: elem.code(), shape, value, labels: None })
         };
         let port = port().map_err(|error| error.about(format!("output \"{}\"", output.name)))?;

@@ -127,7 +127,7 @@ impl TensorData {
     pub(crate) fn define(&self, b: &mut Builder) -> Result<Typed> {
         let (elem, tensor) = (self.elem, self.tensor.clone());
         let value = match elem {
-            ElemType::String => return Err(Error::unsupported("is a constant of strings, which olc lacks")),
+            ElemType::String => b.strings(&tensor.shape, &self.strings)?,
             _ if elem.is_packed() => {
                 let shape: Vec<_> = tensor.shape.iter().map(|&size| size.into()).collect();
                 let bytes = b.constant(Tensor { shape: vec![tensor.bytes.len()], ..tensor });

@@ -85,6 +85,9 @@ pub enum ScalarOp {
     /// See [`Number::cast`].
     Cast(Scalar),
     Bitcast(Scalar),
+    /// Orders the NUL-terminated strings at two `u64` addresses by their bytes: an `i32` that is
+    /// negative, zero or positive. Address 0 stands for the empty string.
+    CompareText(Scalar, Scalar),
     /// Evaluates `then` only where all guards are at least zero, and `otherwise` anywhere.
     When {
         guards: Vec<Expr>,
@@ -130,7 +133,9 @@ impl ScalarOp {
             Self::Unary(_, a) | Self::Cast(a) | Self::Bitcast(a) | Self::Checked { index: a, .. } => {
                 [a].into_iter().collect()
             }
-            Self::Binary(_, a, b) | Self::When { then: a, otherwise: b, .. } => [a, b].into_iter().collect(),
+            Self::Binary(_, a, b) | Self::CompareText(a, b) | Self::When { then: a, otherwise: b, .. } => {
+                [a, b].into_iter().collect()
+            }
             Self::Select(a, b, c) => [a, b, c].into(),
             Self::Fold(fold) => fold.terms.iter_mut().collect(),
         }
@@ -143,7 +148,9 @@ impl ScalarOp {
             Self::Unary(_, a) | Self::Cast(a) | Self::Bitcast(a) | Self::Checked { index: a, .. } => {
                 SmallVec::from_slice(&[a])
             }
-            Self::Binary(_, a, b) | Self::When { then: a, otherwise: b, .. } => SmallVec::from_slice(&[a, b]),
+            Self::Binary(_, a, b) | Self::CompareText(a, b) | Self::When { then: a, otherwise: b, .. } => {
+                SmallVec::from_slice(&[a, b])
+            }
             Self::Select(a, b, c) => [a, b, c].into(),
             Self::Fold(ref fold) => SmallVec::from_slice(&fold.terms),
         };

@@ -163,6 +163,14 @@ pub struct Region {
     pub results: Vec<Value>,
 }
 
+/// The strings that a model holds, each ended by a NUL.
+#[derive(Clone, Debug)]
+pub struct Text {
+    /// Where the first byte lies during a run.
+    pub address: Sym,
+    pub bytes: Vec<u8>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub values: PrimaryMap<Value, ValueInfo>,
@@ -177,6 +185,7 @@ pub struct Graph {
     pub state: Vec<(usize, usize)>,
     /// The caller's random seed.
     pub seed: Option<Sym>,
+    pub text: Option<Text>,
     pub nodes: Vec<Node>,
 }
 

@@ -13,8 +13,8 @@ fn ensure(holds: bool, problem: impl FnOnce() -> String) -> Result {
 
 /// Checks that tensors and symbols are defined once and before their use, and that types and ranks agree.
 pub fn verify(graph: &Graph) -> Result {
-    let mut scope =
-        Visible { graph, values: FxHashSet::default(), symbols: graph.seed.into_iter().collect() };
+    let symbols = graph.seed.into_iter().chain(graph.text.as_ref().map(|text| text.address)).collect();
+    let mut scope = Visible { graph, values: FxHashSet::default(), symbols };
     for port in &graph.inputs {
         scope.symbols.extend(port.shape.iter().filter_map(Expr::as_sym));
         scope.define(port.value)?;
@@ -130,6 +130,9 @@ impl Visible<'_> {
                 }
                 ScalarOp::Select(cond, a, b) => (of(*cond), of(*a), of(*b)) == (DType::Bool, dtype, dtype),
                 ScalarOp::Bitcast(a) => of(*a).bytes() == dtype.bytes(),
+                ScalarOp::CompareText(a, b) => {
+                    (of(*a), of(*b), dtype) == (DType::U64, DType::U64, DType::I32)
+                }
                 ScalarOp::When { then, otherwise, .. } => (of(*then), of(*otherwise)) == (dtype, dtype),
                 ScalarOp::Checked { index, .. } => (of(*index), dtype) == (DType::I64, DType::I64),
                 ScalarOp::Fold(fold) => fold.terms.iter().all(|&term| of(term) == of(fold.terms[0])),

@@ -90,6 +90,11 @@ impl Entry<'_> {
             let value = self.context(field::CONTEXT_SEED);
             self.code.bind(seed, value);
         }
+        if let Some(text) = &graph.text {
+            let address =
+                self.code.b.op(Op::DataAddress(self.program.data.push(text.bytes[..].into())), Type::I64);
+            self.code.bind(text.address, address);
+        }
         // Sizes mean nothing until the shapes are known to fit together.
         let early = |step: &&Step| matches!(step, Step::Assert { holds, .. } if holds.iter().all(|expr| follows_from_inputs(graph, expr)));
         steps.iter().filter(early).for_each(|step| self.step(step));

@@ -15,6 +15,7 @@ mod nest;
 mod shuffles;
 mod sort;
 mod status;
+mod strings;
 mod tile;
 
 pub(crate) use entry::emit;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::arithmetic::{self, elem};
 use super::index::Code;
-use super::status;
+use super::{status, strings};
 use crate::plan::Nest;
 
 /// What the stages of one kernel share.
@@ -257,6 +257,10 @@ impl<'a, 'b> Tile<'a, 'b> {
             ScalarOp::Bitcast(a) => {
                 let x = self.value(point, a, vector);
                 arithmetic::bitcast(&mut self.cx.code.b, compute.dtype(a), dtype, x)
+            }
+            ScalarOp::CompareText(a, b) => {
+                let addresses = [a, b].map(|operand| self.value(point, operand, false));
+                strings::compare(&mut self.cx.code.b, addresses)
             }
             ScalarOp::When { ref guards, then, otherwise } => {
                 self.when(point, guards, [then, otherwise], vector)

@@ -4,7 +4,7 @@ use olc_ir::DType;
 use olc_ir::graph::{Binary, Builder, Term, Value};
 
 use super::Operator;
-use crate::onnx::{Error, Node, Result, Typed};
+use crate::onnx::{ElemType, Error, Node, Result, Typed};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Add" => |node, b| binary(node, b, Binary::Add),
@@ -14,7 +14,7 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
     "BitwiseOr" => |node, b| binary(node, b, Binary::Or),
     "BitwiseXor" => |node, b| binary(node, b, Binary::Xor),
     "Div" => |node, b| binary(node, b, Binary::Div),
-    "Equal" => |node, b| binary(node, b, Binary::Eq),
+    "Equal" => equal,
     "Greater" => |node, b| zip(node, b, |[x, y]| x.gt(y)),
     "GreaterOrEqual" => |node, b| zip(node, b, |[x, y]| x.ge(y)),
     "Less" => |node, b| binary(node, b, Binary::Lt),
@@ -42,6 +42,13 @@ fn zip(
 
 fn binary(node: &Node, b: &mut Builder, op: Binary) -> Result<Value> {
     zip(node, b, |[x, y]| x.binary(op, y))
+}
+
+fn equal(node: &Node, b: &mut Builder) -> Result<Value> {
+    if [node.elem(0)?, node.elem(1)?] == [ElemType::String; 2] {
+        return Ok(b.zip([node.input(0)?, node.input(1)?], |[x, y]| x.compare_text(y).eq(0))?);
+    }
+    binary(node, b, Binary::Eq)
 }
 
 fn variadic(node: &Node, b: &mut Builder, op: Binary) -> Result<Value> {

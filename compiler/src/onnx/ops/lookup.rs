@@ -116,7 +116,7 @@ impl List {
     pub fn define(&self, b: &mut Builder) -> Result<Typed> {
         let value = match self {
             Self::Numbers(numbers) => b.constant(numbers.clone()),
-            Self::Strings(_) => return Err(Error::unsupported("has a table of strings, which olc lacks")),
+            Self::Strings(strings) => b.strings(&[strings.len()], strings)?,
         };
         Ok(Typed { value, elem: self.elem() })
     }
@@ -138,13 +138,13 @@ impl List {
         let positions =
             b.constant(Tensor::from_ints(DType::I32, &[order.len()], order.iter().map(|&n| n as i64)));
         Ok(b.map(x.value, |x| {
-            let scope = x.scope();
+            let (scope, is_text) = (x.scope(), matches!(self, Self::Strings(_)));
             let nan =
                 |term| if x.dtype().is_float() { Term::is_nan(term) } else { scope.int(0, DType::Bool) };
-            let is_below = |key| Term::lt(key, x) | nan(x);
+            let is_below = |key| if is_text { Term::compare_text(key, x).lt(0) } else { key.lt(x) | nan(x) };
             let rank = [lower_bound(scope, sorted, is_below).as_index()];
             let key = scope.read(sorted, &rank);
-            let found = key.eq(x) | (nan(key) & nan(x));
+            let found = if is_text { key.compare_text(x).eq(0) } else { key.eq(x) | (nan(key) & nan(x)) };
             found.select(scope.read(positions, &rank), self.len() as i64)
         })?)
     }

@@ -4,6 +4,7 @@ mod control;
 mod known;
 mod reductions;
 mod shapes;
+mod strings;
 mod term;
 #[cfg(test)]
 mod tests;

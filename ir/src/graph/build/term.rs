@@ -300,6 +300,13 @@ impl<'a> Term<'a> {
         })
     }
 
+    /// See [`ScalarOp::CompareText`].
+    pub fn compare_text(self, other: Self) -> Self {
+        let valid = [self.dtype(), other.dtype()] == [DType::U64; 2];
+        let op = ScalarOp::CompareText(self.scalar, other.scalar);
+        self.scope.checked_push(valid, op, DType::I32, || "needs two strings to compare".into())
+    }
+
     /// The value as an index that the caller knows to be in range, or guards.
     pub fn as_index(self) -> Expr {
         let wide = self.cast(DType::I64).scalar;

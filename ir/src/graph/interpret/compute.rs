@@ -317,6 +317,10 @@ impl Evaluator<'_> {
             ScalarOp::Bitcast(a) => {
                 self.scalar(*a).iter().map(|x| x.bitcast(compute.dtype(*a), dtype)).collect()
             }
+            ScalarOp::CompareText(a, b) => {
+                let (a, b, memory) = (self.scalar(*a), self.scalar(*b), self.memory);
+                pairwise(&a, &b, |a, b| Number::from_int(memory.string(a.0).cmp(memory.string(b.0)) as i64))
+            }
             ScalarOp::When { guards, then, otherwise } => {
                 let otherwise = self.scalar(*otherwise);
                 let merged = self.guarded(guards, |this| {

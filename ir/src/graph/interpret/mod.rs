@@ -18,9 +18,16 @@ pub struct RunError(pub String);
 pub(super) struct Memory {
     pub tensors: FxHashMap<Value, Tensor>,
     pub symbols: FxHashMap<Sym, i64>,
+    /// Every string. An address is a position in this.
+    pub text: Vec<u8>,
 }
 
 impl Memory {
+    fn string(&self, address: u64) -> &[u8] {
+        let rest = self.text.get(address as usize..).unwrap_or_default();
+        rest.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
     fn size(&self, expr: &Expr) -> i64 {
         expr.evaluate(&mut |atom| match atom {
             Atom::Sym(sym) => self.symbols[sym],
@@ -38,7 +45,21 @@ pub struct Interpreter<'a> {
 impl<'a> Interpreter<'a> {
     /// Runs the graph. Each input's `shape` is its port's, and its bytes are its value's.
     pub fn run(graph: &'a Graph, inputs: &[Tensor], seed: u64) -> Result<Self, RunError> {
-        let mut run = Self { graph, memory: Memory::default() };
+        Self::run_with_text(graph, inputs, vec![0], seed)
+    }
+
+    /// Like [`Self::run`], for inputs whose strings are positions in `text`, which starts with a NUL.
+    pub fn run_with_text(
+        graph: &'a Graph,
+        inputs: &[Tensor],
+        text: Vec<u8>,
+        seed: u64,
+    ) -> Result<Self, RunError> {
+        let mut run = Self { graph, memory: Memory { text, ..Memory::default() } };
+        if let Some(own) = &graph.text {
+            run.memory.symbols.insert(own.address, run.memory.text.len() as i64);
+            run.memory.text.extend(&own.bytes);
+        }
         run.memory.symbols.extend(graph.seed.map(|sym| (sym, seed as i64)));
         if inputs.len() != graph.inputs.len() {
             return Err(RunError(format!(
@@ -73,6 +94,11 @@ impl<'a> Interpreter<'a> {
         let output =
             |port: &super::Port| Some(Tensor { shape: self.sizes(&port.shape), ..self.value(port.value)? });
         self.graph.outputs.iter().filter_map(output).collect()
+    }
+
+    /// The bytes of the string that an element of a tensor points to.
+    pub fn string(&self, address: u64) -> &[u8] {
+        self.memory.string(address)
     }
 
     /// What a tensor last held, if the run got to it.
