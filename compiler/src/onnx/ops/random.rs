@@ -187,3 +187,21 @@ fn multinomial(node: &Node, b: &mut Builder) -> Result<Value> {
         scope.fold(FoldKind::Arg { max: true, last: false }, &class, Vec::new(), &[merit]).cast(dtype)
     })?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The known answer that its authors publish, for a key and a counter made of the digits of pi.
+    #[test]
+    fn threefry_gives_its_known_answer() {
+        let mut b = Builder::default();
+        for (position, expected) in [0xC492_3A9C, 0x483D_F7A0].into_iter().enumerate() {
+            let word = b.compute(&[], |scope, _| {
+                let words = |pair: [i64; 2]| pair.map(|word| scope.int(word, DType::U32));
+                threefry(words([0x1319_8A2E, 0x0370_7344]), words([0x243F_6A88, 0x85A3_08D3]))[position]
+            });
+            assert_eq!(b.as_constant(word.unwrap()).unwrap().get(0).0, expected);
+        }
+    }
+}

@@ -110,7 +110,10 @@ pub fn evaluate(graph: &mut Builder, forest: &Forest, x: Value, kind: FoldKind) 
 
 impl Evaluation {
     fn in_blocks(&mut self, graph: &mut Builder, lanes: usize) -> Result<Value> {
-        let keys = self.splits.columns.keys(graph, self.x, lanes)?;
+        let rows = graph.shape(self.x).swap_remove(0);
+        // The bound changes nothing, but shows the scheduler that there are too few rows for a vector.
+        let blocks = if lanes == 1 { rows.at_most(FEW_ROWS) } else { rows.div_ceil(lanes) };
+        let keys = self.splits.columns.keys(graph, self.x, &blocks, lanes)?;
         let mut total = None;
         for (finder, trees) in self.finders(graph, lanes) {
             let votes = self.tally(graph, keys, &finder, trees / self.leaves.teams.len())?;
@@ -119,7 +122,7 @@ impl Evaluation {
                 None => votes,
             });
         }
-        let shape = [graph.shape(self.x).swap_remove(0), self.targets.into()];
+        let shape = [rows, self.targets.into()];
         let Some(total) = total else {
             return Ok(graph.fill(self.dtype, &shape, self.kind.identity(self.dtype).float())?);
         };

@@ -150,9 +150,8 @@ impl Columns {
 
     /// The keys of `x`, as `[block, column, lane]` with `lanes` rows to a block. The last row fills
     /// the last block. The keys that one block's walks read are thus close together, whatever the batch.
-    pub fn keys(&self, graph: &mut Builder, x: Value, lanes: usize) -> Result<Value> {
-        let rows = graph.shape(x).swap_remove(0);
-        let shape = |columns: usize| [rows.div_ceil(lanes), columns.into(), lanes.into()];
+    pub fn keys(&self, graph: &mut Builder, x: Value, blocks: &Expr, lanes: usize) -> Result<Value> {
+        let shape = |columns: usize| [blocks.clone(), columns.into(), lanes.into()];
         let sorted = match &self.order {
             Order::Bits => None,
             Order::Ranks(sorted) => {

@@ -43,7 +43,8 @@ fn feature(entry: i64) -> Result<usize> {
 }
 
 /// The encoding in which a node is named by its tree and its own number, and attributes that start
-/// with `prefix` list the votes. A tree's root is its first node that is no other's child.
+/// with `prefix` list the votes. A tree's root is its first branch that is no other's child,
+/// or with no branches its first leaf.
 pub fn by_names(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
     let modes = node.strings("nodes_modes")?.unwrap_or_default();
     let count = modes.len();
@@ -89,9 +90,11 @@ pub fn by_names(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
         });
     }
     let mut rooted = FxHashSet::default();
-    let roots = (0..count).filter(|&n| !is_child[n] && rooted.insert(trees[n])).map(|n| links[n]).collect();
+    let branching: FxHashSet<_> = branches.iter().filter_map(|branch| branch.name.0).collect();
+    let may_be_root = |n: usize| !is_child[n] && (modes[n] != "LEAF" || !branching.contains(&trees[n]));
+    let roots = (0..count).filter(|&n| may_be_root(n) && rooted.insert(trees[n])).map(|n| links[n]).collect();
     if let Some(tree) = trees.iter().find(|tree| !rooted.contains(*tree)) {
-        return Err(Error::invalid(format!("has a cycle: every node of tree {tree} is the child of one")));
+        return Err(Error::invalid(format!("has a cycle: every branch of tree {tree} is the child of one")));
     }
 
     let name = |suffix| format!("{prefix}_{suffix}");
