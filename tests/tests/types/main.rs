@@ -1,0 +1,29 @@
+//! Tests of casts, quantised and random operators, strings and classical models, with known results.
+
+mod casts;
+mod classical;
+mod quantised;
+mod random;
+mod trees;
+
+use olc::{Element, LoadOptions, Tensor};
+use olc_tests::Onnx;
+
+fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> Tensor {
+    Tensor::new(shape, elements).unwrap()
+}
+
+fn vector<T: Element>(elements: &[T]) -> Tensor {
+    tensor(&[elements.len()], elements)
+}
+
+fn scalar<T: Element>(element: T) -> Tensor {
+    tensor(&[], &[element])
+}
+
+/// Asserts that loading fails with a message that holds `words`.
+#[track_caller]
+fn assert_refused(model: &Onnx, words: &str) {
+    let message = model.try_load(&LoadOptions::new()).unwrap_err().to_string();
+    assert!(message.contains(words), "{message}");
+}
