@@ -48,6 +48,8 @@ pub struct KernelReport {
     pub operations: Expr,
     /// The size of all that it reads and writes.
     pub bytes: Expr,
+    /// The size of the constants that it reads from.
+    pub weight_bytes: Expr,
     /// 1 if it is serial.
     pub tasks: Expr,
 }
@@ -168,6 +170,10 @@ pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
         schedules: kernel.nests().map(|nest| (nest.key.clone(), nest.schedule.to_string())).collect(),
         operations: kernel.operations.clone(),
         bytes: kernel.bytes.clone(),
+        weight_bytes: (kernel.buffers().into_iter().map(|buffer| &pipeline.graph.values[buffer]))
+            .filter(|buffer| buffer.constant.is_some())
+            .map(|buffer| buffer.count() * buffer.dtype.bytes())
+            .sum(),
         tasks: kernel.tasks(),
     };
     Ok(Lowered {

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use olc_passes::KernelReport;
 use serde_json::{Value, json};
 
 use super::flags::{ModelFlags, SessionFlags};
 use super::inputs::InputFlags;
-use super::inspect::{nodes_text, schedule_text};
 use super::table::{Table, counted, duration, or_dash, percent};
 use super::{Verdict, say};
 use crate::measure::{Kernel, Latency, Profile, Repeats};
@@ -120,14 +120,16 @@ impl Report<'_> {
 
     fn table(&self) -> Table {
         let headings =
-            ["kernel", ">time", ">share", ">GFLOP/s", ">GB/s", ">limit", ">tasks", "schedule", "nodes"];
+            ["kernel", ">time", ">share", ">GFLOP/s", ">GB/s", ">limit", ">tasks", "nodes", "schedule"];
         let (mut table, total) = (Table::new(&headings), self.sum(|kernel| Some(kernel.seconds)));
         for kernel in self.listed() {
             let rate =
                 |amount| or_dash(amount, |amount: f64| format!("{:.1}", amount / kernel.seconds / 1e9));
-            let symbol = &kernel.report.symbol;
+            // The rest of a symbol repeats the kind and the node.
+            let symbol = kernel.report.symbol.strip_prefix(self.compiled.name()).unwrap_or_default();
+            let number = symbol.split('_').nth(1).unwrap_or_default();
             table.row([
-                symbol.strip_prefix(&format!("{}_", self.compiled.name())).unwrap_or(symbol).into(),
+                format!("{number} {}", kernel.report.kind),
                 duration(kernel.seconds),
                 percent(kernel.seconds / total),
                 rate(kernel.operations),
@@ -140,8 +142,8 @@ impl Report<'_> {
                 } else {
                     kernel.tasks.to_string()
                 },
-                schedule_text(kernel.report),
                 nodes_text(self.compiled, kernel.report),
+                schedule_text(kernel.report),
             ]);
         }
         table
@@ -179,4 +181,19 @@ impl Report<'_> {
         json["processor"] = json!(self.processor);
         json["kernels"] = self.listed().into_iter().map(entry).collect();
     }
+}
+
+/// The first node's name, and the operators of all, as in `conv1 (Conv Add Relu)`.
+fn nodes_text(compiled: &Compiled, kernel: &KernelReport) -> String {
+    const SHOWN: usize = 8;
+    let (names, operators): (Vec<_>, Vec<_>) = compiled.nodes_of(kernel).unzip();
+    let more = if operators.len() > SHOWN { format!(" +{}", operators.len() - SHOWN) } else { String::new() };
+    names.first().map_or("-".into(), |name| {
+        format!("{name} ({}{more})", operators[..operators.len().min(SHOWN)].join(" "))
+    })
+}
+
+fn schedule_text(kernel: &KernelReport) -> String {
+    let schedules: Vec<_> = kernel.schedules.iter().map(|(_, schedule)| schedule.as_str()).collect();
+    if schedules.is_empty() { "-".into() } else { schedules.join(" | ") }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use olc_passes::KernelReport;
 use serde_json::{Value, json};
 
 use super::flags::ModelFlags;
@@ -60,21 +59,6 @@ impl Inspect {
         })?;
         Ok(Verdict::Passed)
     }
-}
-
-/// The first node's name, and the operators of all, as in `conv1 (Conv Add Relu)`.
-pub fn nodes_text(compiled: &Compiled, kernel: &KernelReport) -> String {
-    const SHOWN: usize = 8;
-    let (names, operators): (Vec<_>, Vec<_>) = compiled.nodes_of(kernel).unzip();
-    let more = if operators.len() > SHOWN { format!(" +{}", operators.len() - SHOWN) } else { String::new() };
-    names.first().map_or("-".into(), |name| {
-        format!("{name} ({}{more})", operators[..operators.len().min(SHOWN)].join(" "))
-    })
-}
-
-pub fn schedule_text(kernel: &KernelReport) -> String {
-    let schedules: Vec<_> = kernel.schedules.iter().map(|(_, schedule)| schedule.as_str()).collect();
-    if schedules.is_empty() { "-".into() } else { schedules.join("; ") }
 }
 
 /// How often each item comes, in the items' order.

@@ -75,18 +75,29 @@ pub(crate) struct Kernel<'a> {
     /// Unknown where computed data decides a size.
     pub operations: Option<f64>,
     pub bytes: Option<f64>,
+    /// The constants of one call, and those that a whole run reads.
+    weight_bytes: f64,
+    model_weight_bytes: f64,
 }
 
 impl Kernel<'_> {
     /// The least time that the processor allows, and the limit that sets it.
     ///
-    /// Its data is taken to be in the nearest cache that could hold it, so this is never too long.
+    /// Weights come from the nearest level that can keep all of the model's from one run to the next,
+    /// and other data from the nearest that holds the kernel's own.
     pub fn bound(&self, processor: &Processor) -> Option<(f64, &'static str)> {
         let (operations, bytes) = self.operations.zip(self.bytes)?;
-        let level = processor.level_for(bytes / self.calls as f64);
-        let (compute, memory) =
-            (operations / processor.gflops / 1e9, bytes / level.gigabytes_per_second / 1e9);
-        Some(if compute >= memory { (compute, "FMA") } else { (memory, level.name) })
+        let (weights, all_weights) = (self.weight_bytes, self.model_weight_bytes);
+        let reading = |bytes: f64, resident| {
+            let level = processor.level_for(resident);
+            (bytes / level.gigabytes_per_second / 1e9, level.name)
+        };
+        let limits = [
+            reading(bytes, (bytes - weights) / self.calls as f64),
+            reading(weights, all_weights),
+            (operations / processor.gflops / 1e9, "FMA"),
+        ];
+        limits.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))
     }
 }
 
@@ -129,9 +140,15 @@ impl<'a> Profile<'a> {
                 seconds,
                 operations: total(&report.operations),
                 bytes: total(&report.bytes),
+                weight_bytes: evaluate(&report.weight_bytes.at_most(&report.bytes), &sizes).unwrap_or(0.0),
+                model_weight_bytes: 0.0,
             }
         });
-        Ok(Self { compiled, kernels: kernels.filter(|kernel| kernel.calls > 0).collect() })
+        let mut kernels: Vec<_> = kernels.filter(|kernel| kernel.calls > 0).collect();
+        let read: f64 = kernels.iter().map(|kernel| kernel.weight_bytes).sum();
+        let distinct = read.min(compiled.lowered.weights.size as f64);
+        kernels.iter_mut().for_each(|kernel| kernel.model_weight_bytes = distinct);
+        Ok(Self { compiled, kernels })
     }
 
     /// One more run in Chrome's trace format: a track of kernels, and one of tasks for each thread.

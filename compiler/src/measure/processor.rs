@@ -77,7 +77,7 @@ impl Processor {
         let levels = [
             ("L1", Some(l1), l1 / 2),
             ("L2", Some(l2), l2 / 2),
-            ("L3", Some(l3), (l3 / 8).max(2 * l2)),
+            ("L3", Some(l3), (l3 / 16).max(2 * l2)),
             ("RAM", None, (4 * (l2 + l3)).clamp(128 << 20, 2 << 30)),
         ];
         let mut arena = Arena::new(levels.iter().map(|level| level.2).max().unwrap_or(0) + threads * PAGE)?;

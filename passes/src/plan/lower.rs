@@ -196,10 +196,16 @@ impl Lowering<'_> {
             .collect();
         touched.sort();
         touched.dedup();
-        kernel.bytes = touched
-            .iter()
-            .map(|&value| self.graph.values[value].count() * self.graph.values[value].dtype.bytes())
-            .sum();
+        // A look-up touches no more of its table than it has points.
+        let elements = |value: Value| {
+            let count = self.graph.values[value].count();
+            match computes.iter().find(|compute| compute.inputs().any(|input| input == value)) {
+                Some(reader) if reader.checks() => count.at_most(reader.volume(reader.extents.keys())),
+                _ => count,
+            }
+        };
+        kernel.bytes =
+            touched.iter().map(|&value| elements(value) * self.graph.values[value].dtype.bytes()).sum();
         kernel.writes = written
             .iter()
             .map(|&value| self.placement(value))
