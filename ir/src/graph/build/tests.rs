@@ -9,12 +9,12 @@ fn with_input(dtype: DType, sizes: &[Option<usize>]) -> (Builder, Value) {
     let shape: Vec<Expr> =
         sizes.iter().map(|size| size.map_or_else(|| b.symbol(false).into(), Expr::from)).collect();
     let value = b.placeholder(dtype, shape.clone()).unwrap();
-    b.graph.inputs.push(Port { name: "x".into(), code: 0, shape, value });
+    b.graph.inputs.push(Port { name: "x".into(), code: 0, shape, value, labels: None });
     (b, value)
 }
 
 fn finish(mut b: Builder, value: Value) -> Graph {
-    b.graph.outputs.push(Port { name: "y".into(), code: 0, shape: b.shape(value), value });
+    b.graph.outputs.push(Port { name: "y".into(), code: 0, shape: b.shape(value), value, labels: None });
     let graph = b.finish();
     verify(&graph).unwrap();
     graph
