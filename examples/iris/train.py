@@ -14,7 +14,7 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestClassifier
 
 # The flowers that main.c classifies.
-FLOWERS = np.float32([[5.0, 3.4, 1.5, 0.3], [6.0, 2.8, 4.9, 1.6], [6.9, 3.1, 5.8, 2.2]])
+FLOWERS = np.array([[5.0, 3.4, 1.5, 0.3], [6.0, 2.8, 4.9, 1.6], [6.9, 3.1, 5.8, 2.2]], np.float32)
 
 
 def main() -> None:
@@ -24,8 +24,9 @@ def main() -> None:
     model = to_onnx(forest, FLOWERS, name="iris")
     Path(__file__).with_name("iris.onnx").write_bytes(model.SerializeToString())
 
-    for label, shares in zip(forest.predict(FLOWERS), forest.predict_proba(FLOWERS)):
-        print(f"{label}:", *(f"{name} {share:.3f}" for name, share in zip(forest.classes_, shares)))
+    for label, shares in zip(forest.predict(FLOWERS), forest.predict_proba(FLOWERS), strict=True):
+        named = zip(forest.classes_, shares, strict=True)
+        print(f"{label}:", *(f"{name} {share:.3f}" for name, share in named))
 
 
 if __name__ == "__main__":
