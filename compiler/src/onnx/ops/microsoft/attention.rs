@@ -63,7 +63,7 @@ fn padding_bias(
         _ => return Err(Error::invalid(format!("cannot have a mask of shape {}", graph.describe(mask)))),
     };
     let (penalty, dtype) =
-        (node.float_or("mask_filter_value", -10000.0)?, wide_type(graph.dtype(node.input(0)?)));
+        (node.float_or("mask_filter_value", -10000.0)?, wide_type(graph.dtype(node.numeric(0)?)));
     Ok(graph.map(kept, |kept| kept.cast(DType::I64).gt(0).select(kept.scope().float(0.0, dtype), penalty))?)
 }
 
@@ -111,7 +111,7 @@ fn attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
         sizes => return Err(Error::invalid(format!("cannot have {sizes:?} as its \"qkv_hidden_sizes\""))),
     };
     require_shape(graph, weights, &[features, sizes.iter().sum()], "weights")?;
-    let mut packed = graph.matmul(node.input(0)?, weights)?;
+    let mut packed = graph.matmul(node.numeric(0)?, weights)?;
     dims::<3>(graph, packed, "an input")?;
     if let Some(bias) = node.optional(2) {
         require_shape(graph, bias, &[columns], "a bias")?;
@@ -135,7 +135,7 @@ fn attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
 
 /// The queries, keys and values of MultiHeadAttention, however they are packed, with their bias.
 fn projections(node: &Node, graph: &mut Builder) -> Result<[Value; 3]> {
-    let (query, heads) = (node.input(0)?, positive(node, "num_heads", None)?);
+    let (query, heads) = (node.numeric(0)?, positive(node, "num_heads", None)?);
     let unpack = |graph: &mut Builder, x: Value, count: usize, part: usize| -> Result<Value> {
         let x = unstack(graph, x, 3, count, part)?;
         Ok(graph.transpose(x, &[0, 2, 1, 3])?)
@@ -179,7 +179,7 @@ fn multi_head_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> 
 }
 
 fn rotary_embedding(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, mut positions, caches) = (node.input(0)?, node.input(1)?, [node.input(2)?, node.input(3)?]);
+    let (x, mut positions, caches) = (node.numeric(0)?, node.input(1)?, [node.input(2)?, node.input(3)?]);
     let (shape, [_, pairs]) = (graph.shape(x), dims(graph, caches[0], "a table of cosines")?);
     ensure!(matches!(shape.len(), 3 | 4), "needs an input of rank 3 or 4, not {}", graph.describe(x));
     // A lone number is the first position.

@@ -23,7 +23,7 @@ pub(super) const OPERATORS: &[Operator] = operators! { "com.microsoft";
 
 /// Applies `activation` to the first input, plus the second if there is one.
 fn with_bias(node: &Node, graph: &mut Builder, activation: fn(Term) -> Term) -> Result<Value> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     let Some(bias) = node.optional(1) else { return Ok(graph.map(x, activation)?) };
     graph.require_broadcast(bias, &graph.shape(x))?;
     Ok(graph.zip([x, bias], |[x, bias]| activation(x + bias))?)
@@ -35,7 +35,7 @@ fn gelu(node: &Node, graph: &mut Builder) -> Result<Value> {
 
 fn quick_gelu(node: &Node, graph: &mut Builder) -> Result<Value> {
     let alpha = node.float_or("alpha", 1.702)?;
-    Ok(graph.map(node.input(0)?, |x| x * (x * alpha).sigmoid())?)
+    Ok(graph.map(node.numeric(0)?, |x| x * (x * alpha).sigmoid())?)
 }
 
 /// Applies the activation that the node names, if it names one.
@@ -84,7 +84,7 @@ fn fused_mat_mul(node: &Node, graph: &mut Builder) -> Result<Value> {
 
 /// The distance between each row of one matrix and each of another, from their products and lengths.
 fn cdist(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (a, b) = (node.input(0)?, node.input(1)?);
+    let (a, b) = (node.numeric(0)?, node.input(1)?);
     let root = node.choice("metric", &[("sqeuclidean", false), ("euclidean", true)])?;
     dims::<2>(graph, a, "points")?;
     let columns = graph.transpose(b, &[1, 0])?;

@@ -95,7 +95,7 @@ fn projections(node: &Node, graph: &mut Builder) -> Result<[Value; 3]> {
         [(0, heads), (1, shared), (2, shared)]
             .map(|(part, heads)| split_heads(graph, node.input(part)?, heads))
     } else {
-        let packed = split_heads(graph, node.input(0)?, heads + 2 * shared)?;
+        let packed = split_heads(graph, node.numeric(0)?, heads + 2 * shared)?;
         [(0, heads), (heads, shared), (heads + shared, shared)]
             .map(|(first, count)| Ok(graph.slice(packed, 1, &first.into(), &count.into())?))
     };

@@ -27,7 +27,7 @@ fn normalise(node: &Node, graph: &mut Builder, x: Value, scale: usize, centre: b
 }
 
 fn skip(node: &Node, graph: &mut Builder, centre: bool) -> Result<Vec<Value>> {
-    let mut sum = node.input(0)?;
+    let mut sum = node.numeric(0)?;
     for addend in node.optional(3 + usize::from(centre)).into_iter().chain([node.input(1)?]) {
         graph.require_broadcast(addend, &graph.shape(sum))?;
         let shape = graph.shape(sum);
@@ -40,13 +40,14 @@ fn skip(node: &Node, graph: &mut Builder, centre: bool) -> Result<Vec<Value>> {
 }
 
 fn embed_layer_normalization(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
-    let tokens = dims::<2>(graph, node.input(0)?, "token ids")?;
+    let tokens = dims::<2>(graph, node.numeric(0)?, "token ids")?;
     let [_, hidden] = dims(graph, node.input(2)?, "word embeddings")?;
     let positions = match node.optional(8) {
         Some(positions) => positions,
         None => graph.compute(&tokens[1..], |scope, index| scope.index(&index[0]))?,
     };
-    let mut lookups = vec![(node.input(0)?, node.input(2)?, "word"), (positions, node.input(3)?, "position")];
+    let mut lookups =
+        vec![(node.numeric(0)?, node.input(2)?, "word"), (positions, node.input(3)?, "position")];
     if let Some(segments) = node.optional(1) {
         lookups.push((segments, node.input(4)?, "segment"));
     }

@@ -16,7 +16,7 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
 };
 
 pub fn conv(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let y = convolve(node, graph, node.input(0)?, node.input(1)?)?;
+    let y = convolve(node, graph, node.numeric(0)?, node.input(1)?)?;
     add_bias(graph, y, node.optional(2))
 }
 
@@ -148,7 +148,7 @@ fn transposed_window(node: &Node, input: &[Expr], kernel: &[Expr]) -> Result<Vec
 }
 
 fn conv_transpose(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, w) = (node.input(0)?, node.input(1)?);
+    let (x, w) = (node.numeric(0)?, node.input(1)?);
     let (kernel, groups) = (kernel_of(node, graph, x, w)?, positive(node, "group", Some(1))?);
     let (input, weights) = (graph.shape(x), graph.shape(w));
     let surplus = &input[1] - &weights[0];
@@ -200,7 +200,7 @@ fn conv_transpose(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn causal_conv_with_state(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
-    let (x, w) = (node.input(0)?, node.input(1)?);
+    let (x, w) = (node.numeric(0)?, node.input(1)?);
     let [batch, channels, length] = dims(graph, x, "an input")?;
     let [_, _, kernel] = dims(graph, w, "weights")?;
     require_shape(graph, w, &[channels.clone(), Expr::ONE, kernel.at_least(1)], "weights")?;

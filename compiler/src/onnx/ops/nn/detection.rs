@@ -77,7 +77,7 @@ fn roi_samples(
 }
 
 fn roi_align(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, entries) = (node.input(0)?, node.input(2)?);
+    let (x, entries) = (node.numeric(0)?, node.input(2)?);
     let ([batch, channels, height, width], [count]) =
         (dims(graph, x, "an input")?, dims(graph, entries, "batch indices")?);
     require_shape(graph, node.input(1)?, &[count.clone(), 4.into()], "boxes")?;
@@ -108,7 +108,7 @@ fn roi_align(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn max_roi_pool(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, boxes, scale) = (node.input(0)?, node.input(1)?, node.float_or("spatial_scale", 1.0)?);
+    let (x, boxes, scale) = (node.numeric(0)?, node.input(1)?, node.float_or("spatial_scale", 1.0)?);
     let ([batch, channels, height, width], [count, _]) =
         (dims(graph, x, "an input")?, dims(graph, boxes, "boxes")?);
     require_shape(graph, boxes, &[count.clone(), 5.into()], "boxes")?;
@@ -157,7 +157,7 @@ fn overlap<'a>(a: [Term<'a>; 4], b: [Term<'a>; 4]) -> Term<'a> {
 }
 
 fn non_max_suppression(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (boxes, scores) = (node.input(0)?, node.input(1)?);
+    let (boxes, scores) = (node.numeric(0)?, node.input(1)?);
     let [batch, classes, count] = dims(graph, scores, "scores")?;
     require_shape(graph, boxes, &[batch.clone(), count.clone(), 4.into()], "boxes")?;
     let [most, most_overlap, least_score] = [2, 3, 4].map(|position| {

@@ -66,7 +66,7 @@ impl Standardise {
 
 /// Normalises over the axes from `axis` on.
 fn trailing(node: &Node, graph: &Builder, centre: bool) -> Result<Standardise> {
-    let rank = graph.rank(node.input(0)?);
+    let rank = graph.rank(node.numeric(0)?);
     Ok(Standardise {
         axes: (node.axis_or("axis", -1, rank)?..rank).collect(),
         epsilon: node.float_or("epsilon", 1e-5)?,
@@ -77,7 +77,7 @@ fn trailing(node: &Node, graph: &Builder, centre: bool) -> Result<Standardise> {
 }
 
 fn layer_normalization(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     let [y, mean, inverse] = trailing(node, graph, true)?.apply(graph, x, graph.dtype(x))?;
     let stash = type_attribute(node, "stash_type")?;
     Ok(vec![y, graph.cast(mean, stash)?, graph.cast(inverse, stash)?])
@@ -86,12 +86,12 @@ fn layer_normalization(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
 /// RMSNormalization, and SimplifiedLayerNormalization, which is ONNX Runtime's earlier name for it.
 fn rms_normalization(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
     let dtype = graph.dtype(node.input(1)?);
-    let [y, _, inverse] = trailing(node, graph, false)?.apply(graph, node.input(0)?, dtype)?;
+    let [y, _, inverse] = trailing(node, graph, false)?.apply(graph, node.numeric(0)?, dtype)?;
     Ok(vec![y, graph.cast(inverse, type_attribute(node, "stash_type")?)?])
 }
 
 fn instance_normalization(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     let normalisation = Standardise {
         axes: spatial_axes(graph, x)?,
         epsilon: node.float_or("epsilon", 1e-5)?,
@@ -103,7 +103,7 @@ fn instance_normalization(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn group_normalization(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, groups) = (node.input(0)?, Expr::from(positive(node, "num_groups", None)?));
+    let (x, groups) = (node.numeric(0)?, Expr::from(positive(node, "num_groups", None)?));
     let (shape, spatial) = (graph.shape(x), spatial_axes(graph, x)?.len());
     let width = divide(graph, &shape[1], &groups, "channels", "groups")?;
     let grouped =
@@ -126,7 +126,7 @@ fn group_normalization(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn batch_normalization(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
-    let (input, epsilon) = (node.input(0)?, node.float_or("epsilon", 1e-5)?);
+    let (input, epsilon) = (node.numeric(0)?, node.float_or("epsilon", 1e-5)?);
     let training = node.flag_or("training_mode", false)?;
     ensure!(training || !(1..5).any(|n| node.wants(n)), "gives statistics only with \"training_mode\" = 1");
     // A vector is a batch with one channel.
@@ -165,7 +165,7 @@ fn batch_normalization(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
 }
 
 fn mean_variance_normalization(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, epsilon) = (node.input(0)?, node.float_or("epsilon", 1e-9)?);
+    let (x, epsilon) = (node.numeric(0)?, node.float_or("epsilon", 1e-9)?);
     let rank = graph.rank(x);
     let axes = match node.ints("axes")? {
         None => normalize_axes(&[0, 2, 3], rank)?,
@@ -180,7 +180,7 @@ fn mean_variance_normalization(node: &Node, graph: &mut Builder) -> Result<Value
 }
 
 fn lp_normalization(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, norm) = (node.input(0)?, Norm::of(node)?);
+    let (x, norm) = (node.numeric(0)?, Norm::of(node)?);
     let axis = node.axis_or("axis", -1, graph.rank(x))?;
     in_wide_type(graph, x, |graph, x| {
         let sums = graph.reduce(x, &[axis], FoldKind::Sum, |x| norm.power(x))?;
@@ -190,7 +190,7 @@ fn lp_normalization(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn lrn(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, size) = (node.input(0)?, positive(node, "size", None)?);
+    let (x, size) = (node.numeric(0)?, positive(node, "size", None)?);
     let (alpha, beta) = (node.float_or("alpha", 1e-4)?, node.float_or("beta", 0.75)?);
     let bias = node.float_or("bias", 1.0)?;
     spatial_axes(graph, x)?;

@@ -10,7 +10,7 @@ use crate::onnx::ops::Operator;
 use crate::onnx::{Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
-    "AveragePool" => |node, graph| average_pool(node, graph, node.input(0)?),
+    "AveragePool" => |node, graph| average_pool(node, graph, node.numeric(0)?),
     "Col2Im" => col2im,
     "GlobalAveragePool" => global_average_pool,
     "GlobalLpPool" => global_lp_pool,
@@ -42,7 +42,7 @@ fn pool(
 }
 
 fn max_pool(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     let window = window_of(node, graph, x)?;
     let y = pool(graph, x, &window, FoldKind::Max, |x, _, _| x)?;
     if !node.wants(1) {
@@ -115,7 +115,7 @@ impl Norm {
 }
 
 fn lp_pool(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, norm) = (node.input(0)?, Norm::of(node)?);
+    let (x, norm) = (node.numeric(0)?, Norm::of(node)?);
     let window = window_of(node, graph, x)?;
     in_wide_type(graph, x, |graph, x| {
         let sums = pool(graph, x, &window, FoldKind::Sum, |x, _, _| norm.power(x))?;
@@ -124,24 +124,24 @@ fn lp_pool(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn global_average_pool(node: &Node, graph: &mut Builder) -> Result<Value> {
-    in_wide_type(graph, node.input(0)?, |graph, x| Ok(graph.mean(x, &spatial_axes(graph, x)?, |x| x)?))
+    in_wide_type(graph, node.numeric(0)?, |graph, x| Ok(graph.mean(x, &spatial_axes(graph, x)?, |x| x)?))
 }
 
 fn global_max_pool(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     Ok(graph.reduce(x, &spatial_axes(graph, x)?, FoldKind::Max, |x| x)?)
 }
 
 fn global_lp_pool(node: &Node, graph: &mut Builder) -> Result<Value> {
     let norm = Norm::of(node)?;
-    in_wide_type(graph, node.input(0)?, |graph, x| {
+    in_wide_type(graph, node.numeric(0)?, |graph, x| {
         let sums = graph.reduce(x, &spatial_axes(graph, x)?, FoldKind::Sum, |x| norm.power(x))?;
         Ok(graph.map(sums, |sum| norm.root(sum))?)
     })
 }
 
 fn max_unpool(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, indices) = (node.input(0)?, node.input(1)?);
+    let (x, indices) = (node.numeric(0)?, node.input(1)?);
     let (pooled, rank) = (graph.shape(x), spatial(graph, x)?.len());
     require_shape(graph, indices, &pooled, "indices")?;
     let (kernel, strides) = (kernel_shape(node, rank)?, per_axis(node, "strides", rank, 1)?);
@@ -167,7 +167,7 @@ fn max_unpool(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn col2im(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     let (image, block) = (graph.elements(node.input(1)?)?, graph.elements(node.input(2)?)?);
     ensure!(image.len() == block.len(), "needs \"image_shape\" and \"block_shape\" of one length");
     let window = Window::new(node, graph, &image, &block)?;

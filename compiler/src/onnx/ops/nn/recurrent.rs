@@ -150,15 +150,15 @@ impl Layer {
     }
 }
 
-fn rnn(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
+fn rnn(node: &Node, graph: &mut Builder) -> Result<Vec<Option<Value>>> {
     Cell { gates: 1, states: &[5], activations: &["Tanh"], step: Layer::rnn }.run(node, graph)
 }
 
-fn gru(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
+fn gru(node: &Node, graph: &mut Builder) -> Result<Vec<Option<Value>>> {
     Cell { gates: 3, states: &[5], activations: &["Sigmoid", "Tanh"], step: Layer::gru }.run(node, graph)
 }
 
-fn lstm(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
+fn lstm(node: &Node, graph: &mut Builder) -> Result<Vec<Option<Value>>> {
     Cell { gates: 4, states: &[5, 6], activations: &["Sigmoid", "Tanh", "Tanh"], step: Layer::lstm }
         .run(node, graph)
 }
@@ -197,12 +197,12 @@ impl Cell {
             .collect()
     }
 
-    fn run(&self, node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
+    fn run(&self, node: &Node, graph: &mut Builder) -> Result<Vec<Option<Value>>> {
         let names = [("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])];
         let (backwards, batch_first) = (node.choice("direction", &names)?, node.flag_or("layout", false)?);
         let time_first =
             |graph: &mut Builder, x| if batch_first { graph.transpose(x, &[1, 0, 2]) } else { Ok(x) };
-        let (x, dtype) = (time_first(graph, node.input(0)?)?, graph.dtype(node.input(0)?));
+        let (x, dtype) = (time_first(graph, node.numeric(0)?)?, graph.dtype(node.numeric(0)?));
         let (x, [length, batch, features]) = (widen(graph, x)?, dims(graph, x, "an input")?);
         let hidden = match node.optional_int("hidden_size")? {
             Some(_) => positive(node, "hidden_size", None)?.into(),
@@ -264,17 +264,19 @@ impl Cell {
             })?);
         }
 
-        let mut outputs = Vec::new();
+        let mut outputs = vec![None];
         for n in 0..self.states.len() {
-            outputs.push(stack(graph, results.iter().map(|result| result[n]), usize::from(batch_first))?);
+            outputs.push(Some(stack(
+                graph,
+                results.iter().map(|result| result[n]),
+                usize::from(batch_first),
+            )?));
         }
-        // An output that is not wanted is never looked at, so any tensor can hold its place.
-        let mut sequence = outputs[0];
         if node.wants(0) {
-            sequence = stack(graph, results.iter().map(|result| result[self.states.len()]), 1)?;
-            sequence = if batch_first { graph.transpose(sequence, &[2, 0, 1, 3])? } else { sequence };
+            let all = stack(graph, results.iter().map(|result| result[self.states.len()]), 1)?;
+            outputs[0] = Some(if batch_first { graph.transpose(all, &[2, 0, 1, 3])? } else { all });
         }
-        [sequence].into_iter().chain(outputs).map(|y| Ok(graph.cast(y, dtype)?)).collect()
+        outputs.into_iter().map(|y| Ok(y.map(|y| graph.cast(y, dtype)).transpose()?)).collect()
     }
 
     /// One step of the states, and of the sequence of outputs if that follows them in `carried`.

@@ -9,7 +9,7 @@ use super::operands::{divide, positive, require_shape, wide_type};
 use super::resize::{Filter, clamp_index};
 use super::window::spatial;
 use crate::onnx::ops::Operator;
-use crate::onnx::{Node, Result};
+use crate::onnx::{Error, Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "AffineGrid" => affine_grid,
@@ -108,13 +108,21 @@ pub fn weighted_pixels<'a>(
     (0..axes.iter().map(|(taps, _)| taps.count).product()).map(corner).collect()
 }
 
+/// A point's pixels are written out one by one, and their number grows with the power of the rank.
+fn require_few_axes(rank: usize) -> Result<()> {
+    if rank > 4 {
+        return Err(Error::unsupported(format!("has {rank} spatial axes, and the limit is 4")));
+    }
+    Ok(())
+}
+
 /// The sum of one or more terms.
 pub fn total<'a>(terms: &[Term<'a>]) -> Term<'a> {
     terms[1..].iter().fold(terms[0], |sum, &term| sum + term)
 }
 
 fn grid_sample(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, grid, at_centres) = (node.input(0)?, node.input(1)?, node.flag_or("align_corners", false)?);
+    let (x, grid, at_centres) = (node.numeric(0)?, node.input(1)?, node.flag_or("align_corners", false)?);
     let (linear, cubic) = (Some(Filter::Linear), Some(Filter::Cubic(-0.75)));
     let modes =
         [("linear", linear), ("bilinear", linear), ("nearest", None), ("cubic", cubic), ("bicubic", cubic)];
@@ -123,7 +131,7 @@ fn grid_sample(node: &Node, graph: &mut Builder) -> Result<Value> {
     let (filter, border) = (node.choice("mode", &modes)?, node.choice("padding_mode", &borders)?);
     let (sizes, shape, dtype) = (spatial(graph, x)?, graph.shape(x), graph.dtype(x));
     let rank = sizes.len();
-    ensure!(rank <= 4, "has {rank} spatial axes, and the limit is 4");
+    require_few_axes(rank)?;
     ensure!(
         graph.rank(grid) == rank + 2,
         "cannot sample {} on the grid {}",
@@ -153,7 +161,7 @@ fn grid_sample(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn affine_grid(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (theta, at_centres) = (node.input(0)?, node.flag_or("align_corners", false)?);
+    let (theta, at_centres) = (node.numeric(0)?, node.flag_or("align_corners", false)?);
     let size = graph.elements(node.input(1)?)?;
     ensure!(matches!(size.len(), 4 | 5), "needs 4 or 5 numbers in \"size\", not {}", size.len());
     let rank = size.len() - 2;
@@ -175,12 +183,12 @@ fn affine_grid(node: &Node, graph: &mut Builder) -> Result<Value> {
 
 /// Samples the input at every tap of every window, and contracts those samples with the weights.
 fn deform_conv(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, w, offsets, mask) = (node.input(0)?, node.input(1)?, node.input(2)?, node.optional(4));
+    let (x, w, offsets, mask) = (node.numeric(0)?, node.input(1)?, node.input(2)?, node.optional(4));
     let ((window, groups), sets) =
         (geometry(node, graph, x, w)?, Expr::from(positive(node, "offset_group", Some(1))?));
     let (input, weights, kernel, output) = (graph.shape(x), graph.shape(w), window.kernel(), window.output());
     let (rank, area, wide) = (kernel.len(), kernel.iter().product::<Expr>(), wide_type(graph.dtype(x)));
-    ensure!(rank <= 4, "has {rank} spatial axes, and the limit is 4");
+    require_few_axes(rank)?;
     let per_set = divide(graph, &input[1], &sets, "channels", "groups of offsets")?;
     let planes = |count: Expr| [&[input[0].clone(), count], &output[..]].concat();
     require_shape(graph, offsets, &planes(&sets * &area * rank), "offsets")?;

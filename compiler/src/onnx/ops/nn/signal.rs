@@ -128,13 +128,13 @@ impl Fourier {
 
 fn dft(node: &Node, graph: &mut Builder) -> Result<Value> {
     let (x, inverse, onesided) =
-        (node.input(0)?, node.flag_or("inverse", false)?, node.flag_or("onesided", false)?);
+        (node.numeric(0)?, node.flag_or("inverse", false)?, node.flag_or("onesided", false)?);
     let along = match node.optional(2) {
         Some(along) => integer(graph, along)?.as_const(),
         None => Some(node.int_or("axis", if node.opset() < 20 { 1 } else { -2 })?),
     };
     let Some(along) = along else {
-        return Err(Error::invalid("needs an \"axis\" that is known when compiling"));
+        return Err(Error::unsupported("needs its axis to be known when compiling"));
     };
     let (mut shape, dtype) = (graph.shape(x), graph.dtype(x));
     let (along, last) = (normalize_axis(along, shape.len())?, shape.len() - 1);
@@ -166,7 +166,7 @@ fn dft(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn stft(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (x, step, window) = (node.input(0)?, integer(graph, node.input(1)?)?, node.optional(2));
+    let (x, step, window) = (node.numeric(0)?, integer(graph, node.input(1)?)?, node.optional(2));
     // PyTorch leaves out the last axis of a real signal.
     let x =
         if graph.rank(x) == 2 { graph.reshape(x, &[graph.shape(x), vec![Expr::ONE]].concat())? } else { x };
@@ -197,7 +197,7 @@ fn stft(node: &Node, graph: &mut Builder) -> Result<Value> {
 
 /// The window whose `k`th term is `terms[k]` times the cosine of `k` turns.
 fn cosine_window(node: &Node, graph: &mut Builder, terms: &[f64]) -> Result<Value> {
-    let (size, dtype) = (integer(graph, node.input(0)?)?, type_attribute(node, "output_datatype")?);
+    let (size, dtype) = (integer(graph, node.numeric(0)?)?, type_attribute(node, "output_datatype")?);
     let period = if node.flag_or("periodic", true)? { size.clone() } else { &size - 1 };
     Ok(graph.compute(&[size], |scope, index| {
         let angle = scope.index(&index[0]).cast(DType::F64) * TAU / scope.index(period).cast(DType::F64);
@@ -223,7 +223,7 @@ fn blackman_window(node: &Node, graph: &mut Builder) -> Result<Value> {
 }
 
 fn mel_weight_matrix(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let (bands, length) = (integer(graph, node.input(0)?)?, integer(graph, node.input(1)?)?);
+    let (bands, length) = (integer(graph, node.numeric(0)?)?, integer(graph, node.input(1)?)?);
     let [rate, low, high] = [node.input(2)?, node.input(3)?, node.input(4)?].map(|x| graph.reshape(x, &[]));
     let (scalars, dtype) = ([rate?, low?, high?], type_attribute(node, "output_datatype")?);
     // The frequency bins of points that lie evenly on the mel scale, which is the log of 1 + hertz / 700.

@@ -24,12 +24,12 @@ fn axes_of(node: &Node, graph: &Builder, x: Value) -> Result<Vec<usize>> {
 }
 
 fn softmax(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     Ok(graph.softmax(x, &axes_of(node, graph, x)?)?)
 }
 
 fn log_softmax(node: &Node, graph: &mut Builder) -> Result<Value> {
-    in_wide_type(graph, node.input(0)?, |graph, x| log_probabilities(graph, x, &axes_of(node, graph, x)?))
+    in_wide_type(graph, node.numeric(0)?, |graph, x| log_probabilities(graph, x, &axes_of(node, graph, x)?))
 }
 
 fn log_probabilities(graph: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
@@ -41,11 +41,11 @@ fn log_probabilities(graph: &mut Builder, x: Value, axes: &[usize]) -> Result<Va
 }
 
 fn negative_log_likelihood_loss(node: &Node, graph: &mut Builder) -> Result<Value> {
-    in_wide_type(graph, node.input(0)?, |graph, x| loss(node, graph, x))
+    in_wide_type(graph, node.numeric(0)?, |graph, x| loss(node, graph, x))
 }
 
 fn softmax_cross_entropy_loss(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
-    let scores = node.input(0)?;
+    let scores = node.numeric(0)?;
     let (classes, wide) = (normalize_axis(1, graph.rank(scores))?, widen(graph, scores)?);
     let logs = log_probabilities(graph, wide, &[classes])?;
     [loss(node, graph, logs)?, logs].into_iter().map(|y| Ok(graph.cast(y, graph.dtype(scores))?)).collect()

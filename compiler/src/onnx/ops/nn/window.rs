@@ -127,10 +127,8 @@ impl Window {
         };
         let window = Self((0..rank).map(slide).collect());
         // An empty input may give an empty result, but no other may.
-        let fits = window.0.iter().flat_map(|slide| {
-            let least = if slide.input == 0 { 0 } else { 1 };
-            [&slide.output - least, &slide.kernel - 1]
-        });
+        let fits =
+            window.0.iter().flat_map(|slide| [&slide.output - slide.input.at_most(1), &slide.kernel - 1]);
         graph.require(fits, |graph| {
             let [kernel, input] = [kernel, input].map(|sizes| graph.describe_shape(sizes));
             format!("cannot fit a window of {kernel} in the spatial sizes {input} with their padding")

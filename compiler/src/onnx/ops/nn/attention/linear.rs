@@ -42,9 +42,9 @@ pub fn linear_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> 
         "cannot pair {query_heads} heads of queries, {key_heads} of keys and {value_heads} of values"
     );
     let (states, outputs) = (Expr::from(value_heads), Expr::from(query_heads.max(value_heads)));
-    let [batch, length, _] = dims(graph, node.input(0)?, "queries")?;
+    let [batch, length, _] = dims(graph, node.numeric(0)?, "queries")?;
     let steps = [batch.clone(), length.clone()];
-    let q = heads_of(graph, node.input(0)?, &steps, &query_heads.into(), "queries")?;
+    let q = heads_of(graph, node.numeric(0)?, &steps, &query_heads.into(), "queries")?;
     let k = heads_of(graph, node.input(1)?, &steps, &key_heads.into(), "keys")?;
     let v = heads_of(graph, node.input(2)?, &steps, &states, "values")?;
     let [rows, columns] = [q, v].map(|x| graph.shape(x).remove(3));
@@ -71,7 +71,7 @@ pub fn linear_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> 
     }
 
     let (dtype, shape) =
-        (graph.dtype(node.input(0)?), [batch.clone(), states.clone(), rows.clone(), columns.clone()]);
+        (graph.dtype(node.numeric(0)?), [batch.clone(), states.clone(), rows.clone(), columns.clone()]);
     let past = given_or_zeros(graph, node.optional(3), dtype, &shape, "a past state")?;
     let history = [&steps[..], &[outputs.clone(), columns.clone()]].concat();
     let mut carried = vec![graph.cast(past, DType::F32)?, graph.fill(DType::F32, &history, 0.0)?];

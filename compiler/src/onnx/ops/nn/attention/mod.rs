@@ -19,7 +19,7 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
 };
 
 fn attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> {
-    let (dtype, packed) = (graph.dtype(node.input(0)?), graph.rank(node.input(0)?) == 3);
+    let (dtype, packed) = (graph.dtype(node.numeric(0)?), graph.rank(node.numeric(0)?) == 3);
     let mut heads = |position: usize, count: &str| match packed {
         true => split_heads(graph, node.input(position)?, positive(node, count, None)?),
         false => {

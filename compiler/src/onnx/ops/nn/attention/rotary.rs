@@ -75,7 +75,7 @@ impl Rotation {
         graph: &mut Builder,
         heads: impl FnOnce() -> Result<Expr>,
     ) -> Result<Value> {
-        let input = node.input(0)?;
+        let input = node.numeric(0)?;
         let packed = graph.rank(input) == 3;
         let x = if packed { split_heads(graph, input, heads()?)? } else { input };
         let [.., width] = dims::<4>(graph, x, "an input")?;

@@ -107,10 +107,7 @@ impl Attention {
         self.masks.iter().fold(score, |score, (mask, shape)| {
             match score.scope().read_broadcast(*mask, index, shape) {
                 mask if mask.dtype() == DType::Bool => mask.select(score, f64::NEG_INFINITY),
-                mask if wide_type(mask.dtype()) == wide_type(score.dtype()) => {
-                    score + mask.cast(score.dtype())
-                }
-                mask => score + mask.cast(wide_type(score.dtype())).cast(score.dtype()),
+                mask => score + mask.cast(score.dtype()),
             }
         })
     }

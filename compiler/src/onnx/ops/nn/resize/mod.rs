@@ -49,7 +49,7 @@ impl Filter {
 }
 
 fn upsample(node: &Node, graph: &mut Builder) -> Result<Value> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     let scales = match node.floats("scales")? {
         Some(scales) => {
             graph.constant(Tensor::from_floats(DType::F32, &[scales.len()], scales.iter().map(|&s| s.into())))
@@ -73,7 +73,7 @@ fn resize(node: &Node, graph: &mut Builder) -> Result<Value> {
     if node.opset() < 11 {
         return upsample(node, graph);
     }
-    let (shape, transform) = (graph.shape(node.input(0)?), Transform::of(node)?);
+    let (shape, transform) = (graph.shape(node.numeric(0)?), Transform::of(node)?);
     let axes = match node.ints("axes")?.filter(|axes| !axes.is_empty()) {
         Some(axes) => normalize_axes(axes, shape.len())?,
         None => (0..shape.len()).collect(),
@@ -113,10 +113,11 @@ fn resample(
     mut stretches: Vec<Stretch>,
     rounding: Rounding,
 ) -> Result<Value> {
-    let x = node.input(0)?;
+    let x = node.numeric(0)?;
     stretches.retain(|stretch| stretch.crop.is_some() || stretch.whole_scale(graph) != Some(1));
     stretches.sort_by_key(|stretch| stretch.axis);
-    let filled = stretches.iter().map(|stretch| &stretch.input - stretch.output.at_most(1));
+    let sized = stretches.iter().filter(|stretch| matches!(stretch.scale, Scale::Ratio(..)));
+    let filled = sized.map(|stretch| &stretch.input - stretch.output.at_most(1));
     graph.require(filled, |_| "cannot enlarge an axis that is empty".into())?;
     let cubic = Some(Filter::Cubic(node.float_or("cubic_coeff_a", -0.75)?));
     let linear = Some(Filter::Linear);
