@@ -169,7 +169,7 @@ fn mean_variance_normalization(node: &Node, graph: &mut Builder) -> Result<Value
     let rank = graph.rank(x);
     let axes = match node.ints("axes")? {
         None => normalize_axes(&[0, 2, 3], rank)?,
-        Some(axes) if axes.is_empty() => (0..rank).collect(),
+        Some([]) => (0..rank).collect(),
         Some(axes) => normalize_axes(axes, rank)?,
     };
     in_wide_type(graph, x, |graph, x| {

@@ -15,14 +15,16 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
     "RNN" => rnn,
 };
 
+/// Gives the next states, from the step's time and the current ones.
+type Step = fn(&Layer, &mut Builder, &Expr, &[Value]) -> Result<Vec<Value>>;
+
 /// What sets one recurrent operator apart.
 struct Cell {
     gates: i64,
     /// The inputs that hold the initial states, the hidden one first.
     states: &'static [usize],
     activations: &'static [&'static str],
-    /// The next states, from the step's time and the current ones.
-    step: fn(&Layer, &mut Builder, &Expr, &[Value]) -> Result<Vec<Value>>,
+    step: Step,
 }
 
 /// One direction, with its share of the weights in at least f32.

@@ -57,8 +57,8 @@ pub fn linear_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> 
         ("delta", (false, true)),
     ];
     let (gated, delta) = node.choice("update_rule", &rules)?;
-    let (gates, rates) =
-        ([&steps[..], &[states.clone(), rows.clone()]].concat(), [&steps[..], &[states.clone()]].concat());
+    let gates = [batch.clone(), length.clone(), states.clone(), rows.clone()];
+    let rates = &gates[..3];
     let (mut decay, mut beta) = (None, None);
     if gated {
         let logs = heads_of(graph, node.input(4)?, &steps, &states, "a decay")?;
@@ -66,7 +66,7 @@ pub fn linear_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> 
         decay = Some(graph.map(logs, |log| log.exp())?);
     }
     if delta {
-        graph.require_broadcast(node.input(5)?, &rates)?;
+        graph.require_broadcast(node.input(5)?, rates)?;
         beta = Some(graph.cast(node.input(5)?, DType::F32)?);
     }
 
@@ -90,7 +90,7 @@ pub fn linear_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> 
         let change = graph.compute(&[batch.clone(), states.clone(), columns.clone()], |scope, index| {
             let value = scope.read(v, &now(index));
             beta.zip(recalled).map_or(value, |(beta, recalled)| {
-                scope.read_broadcast(beta, &now(&index[..2]), &rates) * (value - scope.read(recalled, index))
+                scope.read_broadcast(beta, &now(&index[..2]), rates) * (value - scope.read(recalled, index))
             })
         })?;
         let state = graph.compute(&shape, |scope, index| {

@@ -228,6 +228,6 @@ pub fn append(
             dims::<4>(graph, values, "past values")?;
             Ok(([graph.concat(&[keys, k], 2)?, graph.concat(&[values, v], 2)?], length))
         }
-        _ => return Err(Error::invalid("needs both the past keys and the past values, or neither")),
+        _ => Err(Error::invalid("needs both the past keys and the past values, or neither")),
     }
 }
