@@ -56,8 +56,10 @@ impl Problem<'_> {
     /// The size of a lane if vectors run along `axis`, unless they cannot.
     pub(super) fn lane_bytes(&self, axis: Axis) -> Option<usize> {
         let (compute, dependence) = (self.compute, self.compute.dependence());
-        let summed = compute.folds().any(|(_, fold)| {
+        let summed = compute.folds().any(|(scalar, fold)| {
+            // Vectors of 64-bit integers have no arithmetic to combine partial results with.
             fold.axes.last() == Some(&axis)
+                && !matches!(compute.dtype(scalar), DType::I64 | DType::U64)
                 && !matches!(fold.kind, FoldKind::Arg { .. } | FoldKind::Iterate | FoldKind::Attention { .. })
         });
         let free = compute.axes.contains(&axis) && !self.sequential.contains(axis);
