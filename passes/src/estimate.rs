@@ -1,15 +1,43 @@
 //! Rough sizes and costs, for choices that do not change the result.
 
 use cranelift_entity::SecondaryMap;
-use olc_ir::graph::{AxisSet, Binary, Compute, FoldKind, Scalar, ScalarOp, Unary};
+use olc_ir::graph::{AxisSet, Binary, Compute, FoldKind, Graph, Scalar, ScalarOp, Unary, Value};
 use olc_ir::kernel::Libm;
-use olc_ir::{Atom, Axis, DType, Expr};
+use olc_ir::{Atom, Axis, DType, Expr, Func, Ranges};
 
 /// What an open dimension is taken to be.
-pub const TYPICAL_SIZE: i64 = 128;
+const TYPICAL_SIZE: i64 = 128;
 
+/// A number that `expr` never exceeds, whatever its symbols are.
+pub fn upper_bound(expr: &Expr) -> Option<i64> {
+    let plain = Some(Ranges::default().interval(expr).1).filter(|&most| most < i64::MAX);
+    plain.or_else(|| {
+        // The end of a tile less its start is bounded, though neither is.
+        let (term, func, args) = expr.terms().iter().find_map(|term| match &term.atoms[..] {
+            [Atom::Call(func @ (Func::Min | Func::Max), args)] if expr.size() <= 16 => {
+                Some((term, *func, args))
+            }
+            _ => None,
+        })?;
+        let [a, b] =
+            [&args.0, &args.1].map(|side| upper_bound(&(expr - term.clone() + side * term.coefficient)));
+        if (func == Func::Min) == (term.coefficient > 0) {
+            a.into_iter().chain(b).min()
+        } else {
+            Some(a?.max(b?))
+        }
+    })
+}
+
+/// A size with a small upper bound, such as that of a tile, is taken to reach it.
 pub fn size(expr: &Expr) -> f64 {
-    expr.as_const().unwrap_or_else(|| expr.evaluate(&mut |_| TYPICAL_SIZE).max(1)) as f64
+    let bound = || upper_bound(expr).filter(|&most| most <= 1 << 24);
+    let typical = || expr.evaluate(&mut |_| TYPICAL_SIZE);
+    expr.as_const().unwrap_or_else(|| bound().unwrap_or_else(typical).max(1)) as f64
+}
+
+pub fn bytes(graph: &Graph, value: Value) -> f64 {
+    size(&graph.values[value].count()) * graph.values[value].dtype.bytes() as f64
 }
 
 /// About how far `address` moves for each step of `axis`, even if it is not linear.

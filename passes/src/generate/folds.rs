@@ -6,7 +6,7 @@
 //! tested at run time only as a last resort.
 
 use olc_ir::graph::{AxisSet, Binary as GraphBinary, Fold, FoldKind, Scalar, ScalarOp};
-use olc_ir::kernel::{Binary, CacheLevel, Cond, Elem, Op, Stmt, Type, Unary, Value};
+use olc_ir::kernel::{Binary, Cond, Elem, Op, Type, Unary, Value};
 use olc_ir::{Axis, DType, Expr, Machine};
 
 use super::index::Code;
@@ -325,25 +325,6 @@ impl Tile<'_, '_> {
             let mask = this.cx.code.b.op(Op::FirstLanes(active), mask_type);
             vectors(this, &tail + step * lanes, 0..1, Some(mask), totals);
         });
-    }
-
-    fn prefetch(&mut self, point: &Point, axis: Axis, first: &Expr, steps: i64) {
-        let Some((buffer, position, bytes)) =
-            self.ahead.as_ref().map(|ahead| (ahead.buffer, ahead.position.clone(), ahead.bytes_per_step))
-        else {
-            return;
-        };
-        let mut point = point.clone();
-        point.at[axis] = first.clone();
-        let position = self.place(&mut point, &position);
-        for line in (0..bytes * steps).step_by(Machine::CACHE_LINE) {
-            let access = self.cx.code.access(buffer, &(&position + line), DType::U8);
-            self.cx.code.b.push(Stmt::Prefetch {
-                address: access.address,
-                offset: access.offset,
-                level: CacheLevel::L2,
-            });
-        }
     }
 
     /// Adds one term for each point.

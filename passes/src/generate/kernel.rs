@@ -75,7 +75,14 @@ impl Kernel {
 pub fn emit(graph: &Graph, machine: &Machine, kernel: &Kernel) -> Function {
     let b = Builder::new("", &[Type::I64; 3], None);
     let [closure, index, worker] = [0, 1, 2].map(|n| b.param(n));
-    let mut cx = Context { code: Code::new(b), machine, graph, buffers: Default::default(), status: closure };
+    let mut cx = Context {
+        code: Code::new(b),
+        machine,
+        graph,
+        buffers: Default::default(),
+        scratch: Vec::new(),
+        status: closure,
+    };
     let mut scratch = closure;
     for (argument, n) in kernel.arguments().into_iter().zip(0..) {
         let value = cx.code.b.load(Access::new(DType::I64, closure, 8 * n), 1);
@@ -91,6 +98,7 @@ pub fn emit(graph: &Graph, machine: &Machine, kernel: &Kernel) -> Function {
     let own = cx.code.symbol(worker, false) * &offsets[kernel.scratch.len()];
     for ((buffer, _), offset) in kernel.scratch.iter().zip(&offsets) {
         let offset = cx.code.value(&(&own + offset));
+        cx.scratch.push(*buffer);
         cx.buffers.insert(*buffer, cx.code.b.add(scratch, offset));
     }
     let body = |cx: &mut Context, positions: &[Expr]| match kernel.lone_nest() {

@@ -12,6 +12,7 @@ mod kernel;
 pub mod math;
 mod memory;
 mod nest;
+mod prefetch;
 mod shuffles;
 mod sort;
 mod status;

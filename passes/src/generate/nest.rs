@@ -6,7 +6,7 @@ use olc_ir::kernel::{Access, Elem, Op, Type, Value};
 use olc_ir::{Axis, Expr};
 
 use super::index::Code;
-use super::tile::{Ahead, Context, Point, Tile};
+use super::tile::{Context, Point, Tile};
 use crate::estimate;
 use crate::plan::Nest;
 use crate::schedule::{Run, Tiling};
@@ -17,14 +17,14 @@ const LIGHT_EPILOGUE: f64 = 6.0;
 
 /// Where the register tile is along one axis.
 #[derive(Clone, Default)]
-struct Place {
-    start: Expr,
-    size: i64,
+pub struct Place {
+    pub start: Expr,
+    pub size: i64,
     /// Whether it may reach past the end of the axis.
     ragged: bool,
-    /// The tile's number in its block, and the most tiles that a block has.
-    number: Expr,
-    among: Expr,
+    /// The tile's number among those that share a panel, and how many they are at most.
+    pub number: Expr,
+    pub among: Expr,
 }
 
 struct Loops<'a, 'b> {
@@ -74,7 +74,17 @@ impl Loops<'_, '_> {
         let Some(&axis) = self.tile.nest.schedule.order.get(depth) else { return self.register_tile() };
         let tiling = self.tile.nest.tiling(axis);
         let block = self.blocks.iter().find(|(cut, _)| *cut == axis).map(|(_, block)| block.clone());
-        let among = block.as_ref().map_or(tiling.count(), |block| block[2].clone());
+        // Blocks that are cut within a panel's follow each other, and so share the panel.
+        let schedule = &self.tile.nest.schedule;
+        let rank = |axis: Axis| schedule.blocks.iter().position(|block| block.0 == axis);
+        let within = schedule
+            .vector
+            .and_then(|vector| rank(vector.axis))
+            .is_some_and(|panel| rank(axis) > Some(panel));
+        let (origin, among) = block
+            .as_ref()
+            .filter(|_| !within)
+            .map_or((Expr::ZERO, tiling.count()), |block| (block[0].clone(), block[2].clone()));
         let mut before = Expr::ZERO;
         for run in &tiling.runs {
             let assumed = self.tile.assumed.len();
@@ -92,7 +102,7 @@ impl Loops<'_, '_> {
                     start,
                     size: run.size,
                     ragged: run.ragged,
-                    number: number + &before - first,
+                    number: number + &before - &origin,
                     among: among.clone(),
                 };
                 this.loops(depth + 1);
@@ -156,7 +166,7 @@ impl Loops<'_, '_> {
         let certain = |store: &&Store| store.guards.iter().all(|guard| self.tile.assumed.contains(guard));
         let roots: Vec<Scalar> = compute.stores.iter().filter(certain).flat_map(Store::operands).collect();
         self.transpose(&mut points, &roots);
-        self.tile.ahead = self.ahead(&mut points[0]);
+        self.tile.plan_prefetches(&mut points[0], &self.places);
         let folds = self.tile.prepare(&mut points, roots.iter().copied());
         self.tile.ahead = None;
         let outside = self.tile.unconditional(roots);
@@ -209,37 +219,6 @@ impl Loops<'_, '_> {
                 self.tile.load_transposed(points, read, buffer, &index[0], width);
             }
         }
-    }
-
-    /// This tile's share of the next panel. The tiles that use one panel fetch the next between them,
-    /// and those of the last one fetch the start of the next layer's weights, which follow in memory.
-    fn ahead(&mut self, point: &mut Point) -> Option<Ahead> {
-        let (nest, schedule) = (self.tile.nest, &self.tile.nest.schedule);
-        let (panels, vector) = nest.panels.as_ref().zip(schedule.vector).filter(|_| schedule.prefetch)?;
-        let (_, _, index) = nest.compute.reads().find(|(_, buffer, _)| *buffer == panels.buffer)?;
-        let (_, fold) = nest.compute.folds().next()?;
-        let bytes = self.tile.cx.graph.values[panels.buffer].dtype.bytes() as i64;
-        let steps = nest.compute.volume(fold.axes.iter().copied()).as_const()?;
-        let inner = schedule
-            .order
-            .iter()
-            .skip_while(|&&axis| axis != vector.axis)
-            .skip(1)
-            .map(|&axis| &self.places[axis]);
-        let (number, among) = inner.fold((Expr::ZERO, Expr::ONE), |(number, among), place| {
-            (number * &place.among + &place.number, among * &place.among)
-        });
-        let among = among
-            .as_const()
-            .unwrap_or(16)
-            .min(estimate::size(&nest.compute.volume(nest.compute.axes.iter().copied())) as i64)
-            .max(1);
-        let bytes_per_step = (panels.width * bytes + among - 1) / among;
-        let start = self.tile.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
-        let step = (&index[0] - &panels.start).div_exact(&panels.width.into())?;
-        let position = (start + steps * panels.width) * bytes
-            + (number.at_most(among - 1) * steps + step) * bytes_per_step;
-        Some(Ahead { buffer: self.tile.cx.buffers[&panels.buffer], position, bytes_per_step })
     }
 
     fn finish(&mut self, point: &mut Point) {

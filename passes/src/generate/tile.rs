@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::arithmetic::{self, elem};
 use super::index::Code;
+use super::prefetch::Stream;
 use super::{status, strings};
 use crate::plan::Nest;
 
@@ -17,6 +18,8 @@ pub struct Context<'a> {
     pub machine: &'a Machine,
     pub graph: &'a graph::Graph,
     pub buffers: FxHashMap<graph::Value, Value>,
+    /// The buffers that live for one tile.
+    pub scratch: Vec<graph::Value>,
     /// Where a failed check leaves its status.
     pub status: Value,
 }
@@ -41,14 +44,6 @@ pub struct Condition {
     pub lanes: Option<Value>,
 }
 
-/// The next panel of a contraction's operand, of which each step of the fold fetches a share.
-pub struct Ahead {
-    pub buffer: Value,
-    /// In bytes, with the fold's axes still in it.
-    pub position: Expr,
-    pub bytes_per_step: i64,
-}
-
 pub struct Tile<'a, 'b> {
     pub cx: &'b mut Context<'a>,
     pub nest: &'b Nest,
@@ -57,7 +52,7 @@ pub struct Tile<'a, 'b> {
     pub lanes: u8,
     /// Guards that hold in the tiles being emitted.
     pub assumed: Vec<Expr>,
-    pub ahead: Option<Ahead>,
+    pub ahead: Option<Stream>,
     uses: SecondaryMap<Scalar, u32>,
     /// Expressions already placed, by the positions of the axes in them.
     placed: FxHashMap<(Expr, Vec<Expr>), Expr>,

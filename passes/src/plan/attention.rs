@@ -241,9 +241,13 @@ impl<'a> Streamer<'a> {
             * 12)
             .max(12);
         let keys = &end - &first;
-        let block = keys
-            .as_const()
-            .map_or(most, |keys| Expr::from(keys).div_ceil(Expr::from(keys).div_ceil(most)).offset().max(1));
+        let block = keys.as_const().map_or(most, |keys| {
+            if keys <= most {
+                keys.max(1)
+            } else {
+                Expr::from(keys).div_ceil(Expr::from(keys).div_ceil(most)).div_ceil(6).offset() * 6
+            }
+        });
         let along_columns = self.columns.last().is_some_and(|&axis| {
             let cone = self.compute.cone([self.fold.terms[1]]);
             self.compute.reads().all(|(read, _, index)| {
@@ -276,8 +280,10 @@ impl<'a> Streamer<'a> {
         let length =
             if keys.modulo(block) == 0 { block.into() } else { (&keys - &start).at_most(block).at_least(0) };
         let keys_here = Keys { first: first + start, length };
-        let steps = [self.score(&state, &keys_here, packed.as_ref(), &guards)]
-            .into_iter()
+        let masks = if few { Vec::new() } else { self.masks(block) };
+        let turn = masks.iter().map(|(read, table)| self.turn(*read, table, &keys_here));
+        let steps = turn
+            .chain([self.score(&state, &keys_here, (packed.as_ref(), &masks), &guards)])
             .chain(self.weigh(&state, &keys_here));
         let steps = steps.chain([self.accumulate(&state, &keys_here)]).map(Draft::Compute).collect();
         stages.push(Draft::Repeat { sym, count: keys.div_ceil(block), stages: steps });
@@ -302,9 +308,41 @@ impl<'a> Streamer<'a> {
         ]
     }
 
-    fn score(&self, state: &State, keys: &Keys, packed: Option<&Table>, guards: &[Expr]) -> Compute {
+    /// A table for each read of the score that has a row of keys for each query, and so lies across the vectors.
+    fn masks(&mut self, block: i64) -> Vec<(Scalar, Table)> {
+        let compute = self.compute;
+        let cone = compute.cone([self.fold.terms[0]]);
+        let guarded = compute.ops().any(|(scalar, op)| cone[scalar] && matches!(op, ScalarOp::When { .. }));
+        let (key, query, enclosing) = (self.key(), self.query, estimate::enclosing_axes(compute));
+        let across = compute.reads().filter(|(read, _, index)| {
+            let own = enclosing[*read].iter().eq([key])
+                && index[0].uses(key)
+                && compute.op(*read).operands().is_empty();
+            cone[*read] && !guarded && own && query.is_some_and(|query| index[0].uses(query))
+        });
+        across.map(|(read, ..)| (read, self.table(compute.dtype(read), &[block.into()], false))).collect()
+    }
+
+    fn turn(&self, read: Scalar, table: &Table, keys: &Keys) -> Compute {
         let (mut writer, index, mut copier) = self.over(std::slice::from_ref(&keys.length));
         copier.bind(self.key(), &keys.first + &index[0]);
+        let value = copier.scalar(&mut writer, read, &mut keep_reads);
+        table.store(&mut writer, &index, value);
+        writer.finish(None)
+    }
+
+    fn score(
+        &self,
+        state: &State,
+        keys: &Keys,
+        (packed, masks): (Option<&Table>, &[(Scalar, Table)]),
+        guards: &[Expr],
+    ) -> Compute {
+        let (mut writer, index, mut copier) = self.over(std::slice::from_ref(&keys.length));
+        copier.bind(self.key(), &keys.first + &index[0]);
+        for (read, table) in masks {
+            copier.replace(*read, table.read(self.graph, &mut writer, &index));
+        }
         if let (Some(table), Some((_, dot, side))) = (packed, self.product()) {
             let mut at: Vec<Expr> =
                 self.extents(&dot.axes).into_iter().map(|extent| writer.axis(extent).into()).collect();

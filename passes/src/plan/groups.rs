@@ -8,8 +8,8 @@ use olc_ir::graph::{Compute, Copier, FoldKind, Graph, Node, Value, Writer, keep_
 use olc_ir::{Axis, Expr, Machine, Sym};
 use rustc_hash::FxHashMap;
 
-use super::layout::{Layouts, Placement};
-use crate::estimate;
+use super::layout::{Layouts, Placement, attends};
+use crate::estimate::{self, bytes};
 use crate::rewrite::Uses;
 
 const MAX_MEMBERS: usize = 8;
@@ -52,10 +52,6 @@ struct Chain<'a> {
     passed: Vec<(Value, usize, Vec<usize>, bool)>,
 }
 
-fn bytes(graph: &Graph, value: Value) -> f64 {
-    estimate::size(&graph.values[value].count()) * graph.values[value].dtype.bytes() as f64
-}
-
 impl Grouper<'_> {
     /// The best group that starts with the first of `nodes`, if any is worth having.
     pub fn find(&self, graph: &mut Graph, nodes: &[Node]) -> Option<Group> {
@@ -63,7 +59,7 @@ impl Grouper<'_> {
             compute.seed.is_none()
                 && !self.layouts.is_done(compute)
                 && !compute.scalars.keys().any(|scalar| estimate::calls_libm(compute, scalar))
-                && !compute.folds().any(|(_, fold)| matches!(fold.kind, FoldKind::Attention { .. }))
+                && !attends(compute)
         };
         let run: Vec<&Compute> =
             nodes.iter().take(MAX_MEMBERS).map_while(|node| node.compute().filter(eligible)).collect();
@@ -72,14 +68,15 @@ impl Grouper<'_> {
         for length in 2..=run.len() {
             let depth = outer[..length].iter().map(Vec::len).min().unwrap_or(0);
             for chain in (1..=depth).filter_map(|depth| self.chain(&run[..length], &outer, depth)) {
-                let choice = if chain.is_rows(graph, self.layouts) {
+                let rows_only = chain.is_rows(graph, self.layouts);
+                let choice = if rows_only {
                     chain.best_rows(graph, self.machine)
                 } else {
                     chain.best_bands(graph, self.machine)
                 };
-                if let Some((gain, rows)) =
-                    choice.filter(|(gain, _)| best.as_ref().is_none_or(|best| *gain >= best.0))
-                {
+                if let Some((gain, rows)) = choice.filter(|(gain, _)| {
+                    best.as_ref().is_none_or(|best| *gain > best.0 || (rows_only && *gain == best.0))
+                }) {
                     best = Some((gain, chain, rows));
                 }
             }
@@ -261,7 +258,7 @@ impl Chain<'_> {
         let saved: f64 = inside()
             .map(|passed| bytes(graph, passed.0))
             .filter(|&bytes| bytes > room / 2.0)
-            .map(|bytes| 2.0 * bytes / FAR_BANDWIDTH)
+            .map(|bytes| 1.5 * bytes / FAR_BANDWIDTH)
             .sum();
         let images = self.rows() / extent as f64;
         // The last shared axis must be the one that is cut, and not lie innermost.
@@ -281,11 +278,9 @@ impl Chain<'_> {
                     / estimate::size(member.extent());
                 again * estimate::size(&estimate::operations(member.compute)) / (4 * machine.lanes(4)) as f64
             });
-            let reloaded = if weights + live > 0.75 * room {
-                (tiles * images - 1.0) * weights / FAR_BANDWIDTH
-            } else {
-                0.0
-            };
+            // Each band streams the weights through again, and starts each member's loops afresh.
+            let bandwidth = if weights + live > 0.75 * room { FAR_BANDWIDTH } else { 8.0 * FAR_BANDWIDTH };
+            let reloaded = tiles * images * (weights / bandwidth + 200.0 * self.members.len() as f64);
             // Two threads must be able to share the tiles evenly.
             let even = tiles * images >= 16.0 || (extent % rows == 0 && (tiles * images) % 2.0 == 0.0);
             (live <= 0.6 * room && even).then(|| (saved - repeated.sum::<f64>() - reloaded, rows))

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::isolate::{copy, follows_from_inputs, twin};
 use crate::estimate;
-use crate::rewrite::as_view;
+use crate::rewrite::{Uses, as_view};
 
 /// Where a tensor lies in a buffer, in elements.
 #[derive(Clone, Debug)]
@@ -20,14 +20,21 @@ pub struct Placement {
     pub buffer: Value,
     pub offset: Expr,
     pub strides: Vec<Expr>,
+    /// An axis that is cut into blocks, their length, and the distance from one to the next.
+    pub block: Option<(usize, i64, Expr)>,
     /// How much of the buffer is in use while it holds this tensor.
     pub room: Expr,
 }
 
 impl Placement {
     pub fn address(&self, index: &[Expr]) -> Expr {
-        index.iter().zip(&self.strides).map(|(position, stride)| position * stride).sum::<Expr>()
-            + &self.offset
+        let along = |(axis, (position, stride)): (usize, (&Expr, &Expr))| match &self.block {
+            Some((cut, length, apart)) if *cut == axis => {
+                position.div_floor(*length) * apart + position.modulo(*length) * stride
+            }
+            _ => position * stride,
+        };
+        index.iter().zip(&self.strides).enumerate().map(along).sum::<Expr>() + &self.offset
     }
 }
 
@@ -49,8 +56,14 @@ pub struct Layouts {
     fixed: FxHashSet<Value>,
     /// Tensors whose rows may be padded.
     paddable: FxHashSet<Value>,
+    /// Tensors whose last axis is cut into blocks of this length, each of which lies whole before the next.
+    blocked: FxHashMap<Value, i64>,
     aliases: FxHashMap<Value, Alias>,
     vector_bytes: i64,
+}
+
+pub fn attends(compute: &Compute) -> bool {
+    compute.folds().any(|(_, fold)| matches!(fold.kind, FoldKind::Attention { .. }))
 }
 
 pub fn lay_out(graph: &mut Graph, late: &[Value], machine: &Machine) -> Layouts {
@@ -82,7 +95,9 @@ impl Layouts {
 
     /// Whether the tensor has a buffer to itself.
     pub fn is_alone(&self, value: Value) -> bool {
-        !self.aliases.contains_key(&value) && !self.fixed.contains(&value)
+        !self.aliases.contains_key(&value)
+            && !self.fixed.contains(&value)
+            && !self.blocked.contains_key(&value)
     }
 
     pub fn placement(&self, graph: &Graph, value: Value) -> Placement {
@@ -103,6 +118,20 @@ impl Layouts {
     pub fn with_shape(&self, graph: &Graph, value: Value, shape: &[Expr]) -> Placement {
         let (mut strides, mut room) = (vec![Expr::ZERO; shape.len()], Expr::ONE);
         let bytes = graph.values[value].dtype.bytes() as i64;
+        if let Some(&length) = self.blocked.get(&value) {
+            let (last, apart) = (shape.len() - 1, shape[..shape.len() - 1].iter().product::<Expr>() * length);
+            let strides = (0..shape.len()).map(|axis| {
+                shape[..last].iter().skip(axis + 1).product::<Expr>() * if axis < last { length } else { 1 }
+            });
+            let room = shape[last].div_ceil(length) * &apart;
+            return Placement {
+                buffer: value,
+                offset: Expr::ZERO,
+                strides: strides.collect(),
+                block: Some((last, length, apart)),
+                room,
+            };
+        }
         // Only the innermost rows are padded, so that the outer axes can still be merged.
         let mut pads = self.paddable.contains(&value);
         for axis in self.order(graph, value).into_iter().rev() {
@@ -112,7 +141,7 @@ impl Layouts {
             strides[axis] = room.clone();
             room = room * &shape[axis];
         }
-        Placement { buffer: value, offset: Expr::ZERO, strides, room }
+        Placement { buffer: value, offset: Expr::ZERO, strides, block: None, room }
     }
 
     /// The distance between rows of `bytes` each.
@@ -128,6 +157,7 @@ impl Layouts {
     fn region(&mut self, graph: &mut Graph, nodes: &mut Vec<Node>) {
         let mut local = FxHashSet::default();
         self.alias_reshapes(graph, nodes);
+        self.block_heads(graph, nodes);
         for mut node in std::mem::take(nodes) {
             node.regions_mut().iter_mut().for_each(|region| self.region(graph, &mut region.nodes));
             let copies = match &mut node.op {
@@ -179,6 +209,36 @@ impl Layouts {
         }
     }
 
+    /// Has the contractions that feed attention write one head after another, as that is how it reads them.
+    fn block_heads(&mut self, graph: &Graph, nodes: &[Node]) {
+        let uses = Uses::new(nodes, &[]);
+        for compute in nodes.iter().filter_map(Node::compute).filter(|compute| attends(compute)) {
+            for (_, value, index) in compute.reads() {
+                let Some((last, outer)) = index.split_last() else { continue };
+                let within =
+                    compute.extents.keys().find(|&axis| last.stride(axis).is_some_and(|stride| stride == 1));
+                let length = within.and_then(|axis| compute.extents[axis].as_const()).filter(|&length| {
+                    let whole = graph.values[value].shape[outer.len()].as_const();
+                    let bytes = length * graph.values[value].dtype.bytes() as i64;
+                    bytes % self.vector_bytes == 0
+                        && bytes >= 4 * self.vector_bytes
+                        && whole.is_some_and(|whole| whole > length && whole % length == 0)
+                });
+                let contracted = uses.compute(nodes, value).is_some_and(|producer| {
+                    producer.stores.len() == 1
+                        && producer
+                            .folds()
+                            .any(|(_, fold)| fold.kind == FoldKind::Dot && fold.axes.len() == 1)
+                });
+                if let Some(length) =
+                    length.filter(|_| contracted && uses.readers(value) == 1 && !self.fixed.contains(&value))
+                {
+                    self.blocked.insert(value, length);
+                }
+            }
+        }
+    }
+
     /// Whether `compute` is a reshape that aliasing has left nothing to do.
     pub fn is_done(&self, compute: &Compute) -> bool {
         let alias = as_view(compute).and_then(|(source, _)| self.aliases.get(&source));
@@ -212,8 +272,14 @@ impl Layouts {
             .for_each(|axis| *axis = moving.next().unwrap_or(*axis));
 
         let Some((_, dot)) = compute.folds().last().filter(|(_, fold)| fold.kind == FoldKind::Dot) else {
-            return if compute.folds().any(|(_, fold)| matches!(fold.kind, FoldKind::Attention { .. })) {
-                natural
+            return if attends(compute) {
+                // Each query's heads lie side by side, as the projection that follows reads them.
+                let mut order = natural;
+                let values =
+                    compute.folds().last().map(|(_, fold)| dependence.of(fold.terms[1])).unwrap_or_default();
+                let query = order.iter().copied().rfind(|&axis| !values.contains(axis));
+                order.sort_by_key(|&axis| (axis != compute.axes[0], Some(axis) != query));
+                order
             } else {
                 axes
             };
@@ -274,7 +340,10 @@ impl Layouts {
             order.sort_by_key(|&dim| ranks[dim]);
             let permuted = !order.iter().filter(|&&dim| graph.values[target].shape[dim] != 1).is_sorted();
             if self.fixed.contains(&target) {
-                if !permuted || (compute.folds().next().is_none() && compute.stores.len() == 1) {
+                if !permuted
+                    || attends(compute)
+                    || (compute.folds().next().is_none() && compute.stores.len() == 1)
+                {
                     continue;
                 }
                 let inner = twin(graph, target);

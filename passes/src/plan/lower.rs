@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::attention::{self, Draft};
 use super::groups::Grouper;
-use super::layout::{Layouts, Placement};
+use super::layout::{Layouts, Placement, attends};
 use super::normalise::normalise;
 use super::pack::Packer;
 use super::{Kernel, Nest, Sort, Stage, Step};
@@ -292,10 +292,7 @@ impl Lowering<'_> {
     /// Gives a kernel with a grid its stages.
     fn tiled(&mut self, computes: &[&Compute], kernel: Kernel, drafts: Vec<Draft>) -> Result<Kernel, Error> {
         // Only Cranelift can call the maths library, so such a kernel cannot hold wide vectors.
-        let scalar = computes
-            .iter()
-            .flat_map(|compute| compute.folds())
-            .any(|(_, fold)| matches!(fold.kind, FoldKind::Attention { .. }))
+        let scalar = computes.iter().any(|compute| attends(compute))
             && computes.iter().any(|c| {
                 c.scalars.keys().any(|s| estimate::calls_libm(c, s) || c.dtype(s) == olc_ir::DType::F64)
             });

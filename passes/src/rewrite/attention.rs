@@ -116,6 +116,7 @@ impl Matcher<'_> {
         })?;
         self.absorbed.extend([value, product].into_iter().filter_map(|value| uses.producer(value)));
         let inner = is_product(product)?;
+        let map = &without_division(map);
         Some(Copier::at(map, &index).scalar(
             &mut self.writer,
             map.stores[0].value,
@@ -147,4 +148,25 @@ impl Matcher<'_> {
         self.writer.store(Store { target: store.target, index: point, guards: Vec::new(), value });
         Some(std::mem::take(&mut self.writer).finish(None))
     }
+}
+
+/// Multiplies by the reciprocal wherever `map` divides by a literal. A score's last bit does not matter.
+fn without_division(map: &Compute) -> Compute {
+    let (mut writer, index) = Writer::over(map.shape());
+    let mut copier = Copier::at(map, &index);
+    for (scalar, op) in map.ops() {
+        if let ScalarOp::Binary(Binary::Div, dividend, divisor) = *op
+            && let ScalarOp::Const(number) = map.op(divisor)
+            && map.dtype(scalar).is_float()
+            && (1e-6..1e6).contains(&number.float())
+        {
+            let (dividend, factor) = (
+                copier.scalar(&mut writer, dividend, &mut keep_reads),
+                writer.float(1.0 / number.float(), map.dtype(scalar)),
+            );
+            copier.replace(scalar, writer.binary(Binary::Mul, dividend, factor));
+        }
+    }
+    writer.copy_stores(&mut copier, &mut keep_reads);
+    writer.finish(None)
 }

@@ -1,19 +1,15 @@
 //! Turns computes over constants into lazy constants, within a size budget.
 
-use olc_ir::Expr;
 use olc_ir::graph::{Compute, Constant, Graph, Node, Op, Store, Value, Writer};
+use olc_ir::{DType, Expr};
 
-use crate::estimate;
+use crate::estimate::{self, bytes};
 
 /// A result may always be this large. A larger one must not outgrow what it is made from, so
 /// broadcasts stay broadcasts, and narrow weights stay narrow.
 const FREE_BYTES: f64 = (256 << 10) as f64;
 /// The most operations that one fold may take, beyond a few for each element.
 const FREE_OPERATIONS: f64 = 2e7;
-
-fn bytes(graph: &Graph, value: Value) -> f64 {
-    estimate::size(&graph.values[value].count()) * graph.values[value].dtype.bytes() as f64
-}
 
 pub fn run(graph: &mut Graph) {
     let mut nodes = std::mem::take(&mut graph.nodes);
@@ -35,6 +31,11 @@ fn fold(graph: &mut Graph, nodes: &mut Vec<Node>) {
             Op::Concat { parts, axis, .. } => Constant::derive(graph, joined(graph, parts, *axis, output)),
             _ => None,
         };
+        // A small mask is worked out now, so that one which hides nothing can be seen through.
+        if graph.values[output].dtype == DType::Bool && bytes(graph, output) <= FREE_BYTES {
+            graph.values[output].constant =
+                graph.values[output].constant.as_ref().map(|mask| Constant::Data(mask.tensor()));
+        }
         !graph.is_constant(output)
     });
 }

@@ -9,9 +9,6 @@ use olc_ir::{DType, Expr, Number};
 
 use super::for_each_region;
 
-/// The most elements that are looked through to find that a constant holds one number throughout.
-const SCANNED: usize = 4096;
-
 pub fn run(graph: &mut Graph) {
     for_each_region(graph, &mut |graph, nodes, _| {
         for node in nodes {
@@ -67,9 +64,11 @@ fn literal(graph: &Graph, value: Value, index: &[Expr]) -> Option<Number> {
             .ok()
             .filter(|&position| position < tensor.len())
             .map(|position| tensor.get(position)),
-        None if (1..=SCANNED).contains(&tensor.len()) => Some(tensor.get(0))
-            .filter(|&first| (1..tensor.len()).all(|position| tensor.get(position) == first)),
-        None => None,
+        None => {
+            let size = tensor.dtype.bytes();
+            (!tensor.is_empty() && tensor.bytes[size..] == tensor.bytes[..tensor.bytes.len() - size])
+                .then(|| tensor.get(0))
+        }
     }
 }
 

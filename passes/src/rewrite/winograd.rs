@@ -176,7 +176,7 @@ impl<'a> Layer<'a> {
     /// The tiles that are fastest, unless direct convolution is. Times are in vector multiply-adds.
     fn best_tiles(&self, machine: &Machine) -> Option<[Tile; 2]> {
         /// The multiply-adds that fit in the time that one cache line of weights takes to arrive from memory.
-        const LINE: f64 = 12.0;
+        const LINE: f64 = 22.0;
         /// The cost of transforming one vector of a tile, on its way in or out.
         const TRANSFORM: f64 = 9.0;
         let lanes = machine.lanes(4) as f64;

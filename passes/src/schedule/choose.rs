@@ -3,7 +3,7 @@
 use olc_ir::Axis;
 use olc_ir::graph::FoldKind;
 
-use super::{Jam, Problem, Schedule, Setting, Tiling, Vectors, worth_sharing};
+use super::{Jam, Problem, Schedule, Setting, Vectors, worth_sharing};
 use crate::estimate;
 
 /// The least work that is worth a task.
@@ -102,14 +102,24 @@ impl Problem<'_> {
 
     /// About how many register tiles lie along an axis.
     pub(super) fn tiles(&self, schedule: &Schedule, axis: Axis) -> f64 {
-        estimate::size(&Tiling::new(self.compute, schedule, axis).count()).max(1.0)
+        let across = schedule
+            .vector
+            .filter(|vector| vector.axis == axis)
+            .map(|vector| f64::from(vector.lanes) * f64::from(vector.count));
+        let down = schedule.jam.filter(|jam| jam.axis == axis).map(|jam| f64::from(jam.count));
+        (estimate::size(&self.compute.extents[axis]) / across.or(down).unwrap_or(1.0)).ceil().max(1.0)
+    }
+
+    /// Whether an axis may be of any length.
+    pub(super) fn is_open(&self, axis: Axis) -> bool {
+        estimate::upper_bound(&self.compute.extents[axis]).is_none()
     }
 
     /// Cuts a parallel schedule's outer loops into tasks.
     pub(super) fn share(&self, schedule: &mut Schedule, cycles: f64) {
         let free: Vec<Axis> =
             schedule.order.iter().copied().filter(|&axis| !self.sequential.contains(axis)).collect();
-        let open = free.iter().any(|&axis| self.compute.extents[axis].as_const().is_none());
+        let open = free.iter().any(|&axis| self.is_open(axis));
         schedule.parallel =
             (schedule.parallel || (open && self.setting == Setting::Alone)) && !free.is_empty();
         if !schedule.parallel {
@@ -119,7 +129,7 @@ impl Problem<'_> {
         let mut each = cycles / free.iter().map(|&axis| self.tiles(schedule, axis)).product::<f64>();
         for &axis in free.iter().rev() {
             let (tiles, wanted) = (self.tiles(schedule, axis), (grain / each.max(1.0)).ceil());
-            if wanted < tiles || self.compute.extents[axis].as_const().is_none() {
+            if wanted < tiles || self.is_open(axis) {
                 schedule.blocks.insert(0, (axis, wanted as u32));
             }
             each *= tiles.min(wanted);

@@ -1,9 +1,9 @@
 //! Schedules matrix products and convolutions: the register tile, the cache blocks and the tasks.
 
+use olc_ir::Axis;
 use olc_ir::graph::{AxisSet, Compute, Fold, FoldKind, Scalar};
-use olc_ir::{Axis, Expr};
 
-use super::{Jam, Problem, Schedule, Setting, Tiling, Vectors, worth_sharing};
+use super::{Jam, Problem, Schedule, Setting, Vectors, worth_sharing};
 use crate::estimate;
 
 /// Multiply-adds, and loads, that start in each cycle.
@@ -16,8 +16,9 @@ const NEAR_BANDWIDTH: f64 = 44.0;
 /// A contraction seen from the axis that its vectors run along.
 pub struct Contraction<'a> {
     pub fold: &'a Fold,
-    /// The term that is loaded as vectors. The other is the same in every lane.
+    /// The term that is loaded as vectors, and the one that is the same in every lane.
     pub streamed: Scalar,
+    pub broadcast: Scalar,
     /// The axes that only the other term has, so that their positions share each vector loaded.
     pub rows: Vec<Axis>,
 }
@@ -29,9 +30,9 @@ impl<'a> Contraction<'a> {
         let (_, fold) = compute.folds().find(|(scalar, fold)| {
             fold.kind == FoldKind::Dot && dependence.of(*scalar).minus(outer).is_empty()
         })?;
-        let streamed = match [0, 1].map(|side| dependence.of(fold.terms[side]).contains(axis)) {
-            [true, false] => fold.terms[0],
-            [false, true] => fold.terms[1],
+        let [streamed, broadcast] = match [0, 1].map(|side| dependence.of(fold.terms[side]).contains(axis)) {
+            [true, false] => [fold.terms[0], fold.terms[1]],
+            [false, true] => [fold.terms[1], fold.terms[0]],
             _ => return None,
         };
         let rows =
@@ -39,6 +40,7 @@ impl<'a> Contraction<'a> {
         (outer.contains(axis) && !dependence.of_exprs(&fold.guards).contains(axis)).then_some(Self {
             fold,
             streamed,
+            broadcast,
             rows,
         })
     }
@@ -89,8 +91,7 @@ impl Problem<'_> {
         let registers = i64::from(self.machine.vector_registers);
         let mut tallest = ((registers - count - spare) / count).min(14);
         if let Some(jam) = jam {
-            let cone =
-                self.compute.cone(roles.fold.terms.iter().copied().filter(|&term| term != roles.streamed));
+            let cone = self.compute.cone([roles.broadcast]);
             // Rows a variable distance apart need a register each, and rows a page apart share one cache set.
             let awkward = self.compute.reads().filter(|(read, ..)| cone[*read]).any(|(read, _, index)| {
                 let stride = index[0].stride(jam).and_then(|stride| stride.as_const());
@@ -110,15 +111,16 @@ impl Problem<'_> {
             .filter(|&depth| depth <= 7)
             .map_or(if count == 1 { 4 } else { 2 }, |depth| depth.max(1) as u8);
         let schedule = Schedule { vector: Some(vector), jam, unroll, ..Schedule::default() };
-        let tiles = |axis: Axis| {
-            let runs = Tiling::new(self.compute, &schedule, axis).runs;
-            let count = |count: &Expr| count.evaluate(&mut |_| estimate::TYPICAL_SIZE).max(0) as f64;
-            runs.iter().map(|run| (count(&run.count), run.size as f64)).collect::<Vec<_>>()
-        };
-        let heights = jam.map_or(vec![(1.0, 1.0)], |jam| tiles(jam.axis));
+        let heights = jam.map_or([(1.0, 1.0), (0.0, 0.0)], |jam| {
+            let rows = self.size([jam.axis]).max(1.0);
+            let tiles = (rows / f64::from(jam.count)).ceil();
+            [(rows % tiles, (rows / tiles).floor() + 1.0), (tiles - rows % tiles, (rows / tiles).floor())]
+        });
+        let (columns, full) = (self.size([vector.axis]), count as f64 * lanes);
+        let widths = [((columns / full).floor(), full), ((columns % full).min(1.0), columns % full)];
         let vector_bytes = f64::from(self.machine.vector_bits / 8);
         let mut cycles = 0.0;
-        for (across, width) in tiles(vector.axis) {
+        for (across, width) in widths {
             let wide = (width / lanes).ceil();
             for &(down, tall) in &heights {
                 let limits = [
@@ -133,73 +135,78 @@ impl Problem<'_> {
         }
         let panel = self.size(roles.fold.axes.iter().copied()) * count as f64 * vector_bytes;
         let spills = jam.is_some() && panel > 0.4 * self.machine.l2 as f64;
-        Some((cycles * if spills { 1.0 + 0.05 * panel / self.machine.l2 as f64 } else { 1.0 }, schedule))
+        Some((cycles * if spills { 1.0 + 0.15 * panel / self.machine.l2 as f64 } else { 1.0 }, schedule))
     }
 
     /// Orders and blocks the loops, so that what is read again is still in the second-level cache.
     fn block(&self, roles: &Contraction, schedule: &mut Schedule, cycles: f64, bytes: f64) {
         let (compute, room) = (self.compute, self.machine.l2 as f64);
-        let axis = compute.axes[compute.axes.len() - 1];
-        let batch: Vec<Axis> = compute
-            .axes
-            .iter()
-            .copied()
-            .filter(|other| *other != axis && !roles.rows.contains(other))
-            .collect();
-        let depth = self.size(roles.fold.axes.iter().copied());
-        let matrix = depth * self.size([axis]) * bytes;
-        schedule.parallel = self.setting == Setting::Alone && worth_sharing(cycles);
-        if matrix <= self.machine.l1 as f64 / 2.0 && batch.is_empty() {
-            schedule.order = [&roles.rows[..], &[axis]].concat();
-            return self.share(schedule, cycles);
-        }
-        schedule.order = [&batch[..], &[axis], &roles.rows].concat();
-        schedule.prefetch = !roles.rows.is_empty();
+        let of_rows = compute.dependence().of(roles.broadcast);
+        let others = compute.axes.iter().copied().filter(|axis| !roles.rows.contains(axis));
+        let (batch, columns): (Vec<Axis>, Vec<Axis>) = others.partition(|&axis| of_rows.contains(axis));
+        let matrix = self.size(roles.fold.axes.iter().chain(&columns).copied()) * bytes;
         // A window reads each element of the image several times, but only its own rows are new to a block.
         let row = self.size(roles.fold.axes.iter().copied().filter(|&axis| self.size([axis]) > 7.0)) * bytes;
-        let mut rows_left = (0.4 * room / row).max(1.0);
-        let mut blocks = Vec::new();
-        for &row in roles.rows.iter().rev() {
-            let (extent, tiles) = (self.size([row]).max(1.0), self.tiles(schedule, row));
-            if extent > rows_left || compute.extents[row].as_const().is_none() {
-                let mut parts = (extent / rows_left).ceil();
-                parts += if schedule.parallel && parts > 1.0 { parts % 2.0 } else { 0.0 };
-                let block = if compute.extents[row].as_const().is_some() {
-                    tiles / parts
-                } else {
-                    rows_left * tiles / extent
-                };
-                blocks.insert(0, (row, block.ceil().max(1.0) as u32));
-            }
-            rows_left = (rows_left / extent).max(1.0);
+        let rows = self.size(roles.rows.iter().copied());
+        schedule.parallel = self.setting == Setting::Alone && worth_sharing(cycles);
+        // With a matrix that stays near, the rows stream through in the order that they lie in.
+        let stays =
+            matrix <= self.machine.l1 as f64 / 2.0 || (matrix <= room / 8.0 && rows * row > room / 2.0);
+        if stays && batch.is_empty() {
+            schedule.order = [&roles.rows[..], &columns].concat();
+            return self.share(schedule, cycles);
         }
-        schedule.blocks = [batch.iter().map(|&axis| (axis, 1)).collect(), blocks].concat();
-        if !schedule.parallel {
-            return;
-        }
-        // Threads share the larger operand out between them, and each reads all of the smaller.
-        let image = self.size(roles.rows.iter().copied()) * row;
-        let panels = self.tiles(schedule, axis);
+        schedule.order = [&batch[..], &columns, &roles.rows].concat();
+        schedule.prefetch = !roles.rows.is_empty();
         let tasks = |schedule: &Schedule| {
             schedule
                 .blocks
                 .iter()
-                .map(|&(axis, block)| (self.tiles(schedule, axis) / f64::from(block)).ceil())
+                .map(|&(axis, most)| (self.tiles(schedule, axis) / f64::from(most)).ceil())
                 .product::<f64>()
         };
-        let by_rows = image > matrix || (panels < 12.0 && panels % 2.0 != 0.0);
-        let uncut = roles
-            .rows
-            .iter()
-            .find(|&&row| self.tiles(schedule, row) >= 2.0)
-            .filter(|_| tasks(schedule) < 2.0 && by_rows);
-        if let Some(&row) = uncut {
-            schedule.blocks.retain(|block| block.0 != row);
-            schedule.blocks.push((row, (self.tiles(schedule, row) / 2.0).ceil() as u32));
+        schedule.blocks = batch.iter().map(|&axis| (axis, 1)).collect();
+        schedule.blocks.extend(self.row_blocks(roles, schedule, 0.4 * room / row));
+        if !schedule.parallel {
+            return;
         }
-        let each = cycles / tasks(schedule) / panels;
-        schedule
-            .blocks
-            .push((axis, (super::choose::TASK_CYCLES / each).ceil().clamp(1.0, panels.max(1.0)) as u32));
+        // Threads share the larger operand out between them, and each reads all of the smaller.
+        let panels: f64 = columns.iter().map(|&axis| self.tiles(schedule, axis)).product();
+        let halves =
+            roles.rows.iter().map(|&row| (row, self.tiles(schedule, row))).find(|&(_, tiles)| tiles >= 2.0);
+        let halves =
+            halves.filter(|_| tasks(schedule) < 2.0).map(|(row, tiles)| (row, (tiles / 2.0).ceil() as u32));
+        if let Some((row, _)) = halves {
+            schedule.blocks.retain(|block| block.0 != row);
+        }
+        let by_rows = rows * row > matrix;
+        schedule.blocks.extend(halves.filter(|_| by_rows));
+        let mut each = cycles / tasks(schedule) / panels;
+        let first = schedule.blocks.len();
+        for &axis in columns.iter().rev() {
+            let most = (super::choose::TASK_CYCLES / each).ceil().clamp(1.0, self.tiles(schedule, axis));
+            schedule.blocks.insert(first, (axis, most as u32));
+            each *= most;
+        }
+        let uneven = tasks(schedule) % 2.0 != 0.0 && tasks(schedule) < 32.0;
+        schedule.blocks.extend(halves.filter(|_| !by_rows && uneven));
+    }
+
+    /// Blocks of at most `most` rows.
+    fn row_blocks(&self, roles: &Contraction, schedule: &Schedule, mut most: f64) -> Vec<(Axis, u32)> {
+        let mut blocks = Vec::new();
+        for &row in roles.rows.iter().rev() {
+            let (extent, tiles) = (self.size([row]).max(1.0), self.tiles(schedule, row));
+            let (open, parts) = (self.is_open(row), (extent / most.max(1.0)).ceil());
+            if parts > 1.0 || open {
+                let parts = if schedule.parallel { parts + parts % 2.0 } else { parts };
+                blocks.insert(
+                    0,
+                    (row, if open { most * tiles / extent } else { tiles / parts }.ceil().max(1.0) as u32),
+                );
+            }
+            most /= extent;
+        }
+        blocks
     }
 }

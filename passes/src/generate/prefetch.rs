@@ -1,0 +1,137 @@
+//! Has a contraction fetch what it will need next while it multiplies.
+
+use std::collections::BTreeSet;
+
+use cranelift_entity::SecondaryMap;
+use olc_ir::graph::{self, ScalarOp};
+use olc_ir::kernel::{CacheLevel, Stmt};
+use olc_ir::{Axis, DType, Expr, Machine};
+
+use super::index::Code;
+use super::nest::Place;
+use super::tile::{Point, Tile};
+use crate::estimate;
+use crate::schedule::Contraction;
+
+/// Memory of which each step of the fold fetches a little.
+#[derive(Clone)]
+pub struct Stream {
+    buffer: graph::Value,
+    /// In bytes, with the fold's axes still in it.
+    position: Expr,
+    bytes_per_step: i64,
+}
+
+impl Tile<'_, '_> {
+    /// Sets what one register tile fetches as it goes, and fetches the rest now.
+    pub fn plan_prefetches(&mut self, point: &mut Point, places: &SecondaryMap<Axis, Place>) {
+        let Some(roles) =
+            self.nest.schedule.vector.and_then(|vector| Contraction::along(self.compute, vector.axis))
+        else {
+            return;
+        };
+        self.ahead = self.next_panel(&roles, point, places);
+        self.next_rows(&roles, point, places);
+    }
+
+    fn bytes(&self, buffer: graph::Value) -> i64 {
+        self.cx.graph.values[buffer].dtype.bytes() as i64
+    }
+
+    /// Whether a buffer is too large to be in a near cache still.
+    fn is_far(&self, buffer: graph::Value) -> bool {
+        estimate::bytes(self.cx.graph, buffer) > self.cx.machine.l2 as f64 / 4.0
+            && !self.cx.scratch.contains(&buffer)
+    }
+
+    /// The fold's steps, and the number of the current one.
+    fn steps(&self, roles: &Contraction) -> Option<(i64, Expr)> {
+        let extents: Vec<Expr> =
+            roles.fold.axes.iter().map(|&axis| self.compute.extents[axis].clone()).collect();
+        let index: Vec<Expr> = roles.fold.axes.iter().map(|&axis| axis.into()).collect();
+        Some((
+            extents.iter().product::<Expr>().as_const().filter(|&steps| steps > 0)?,
+            olc_ir::expr::flatten(&index, &extents),
+        ))
+    }
+
+    /// This tile's share of the next panel. The tiles that use one panel fetch the next between them,
+    /// and those of the last one fetch the start of the next layer's weights, which follow in memory.
+    fn next_panel(
+        &mut self,
+        roles: &Contraction,
+        point: &mut Point,
+        places: &SecondaryMap<Axis, Place>,
+    ) -> Option<Stream> {
+        let schedule = &self.nest.schedule;
+        let (panels, vector) =
+            self.nest.panels.as_ref().zip(schedule.vector).filter(|_| schedule.prefetch)?;
+        let ((steps, step), bytes) = (self.steps(roles)?, self.bytes(panels.buffer));
+        let inner =
+            schedule.order.iter().skip_while(|&&axis| axis != vector.axis).skip(1).map(|&axis| &places[axis]);
+        let (number, among) = inner.fold((Expr::ZERO, Expr::ONE), |(number, among), place| {
+            (number * &place.among + &place.number, among * &place.among)
+        });
+        let among = among.as_const().unwrap_or(16).max(1);
+        let bytes_per_step = (panels.width * bytes + among - 1) / among;
+        let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
+        let position = (start + steps * panels.width) * bytes
+            + (number.at_most(among - 1) * steps + step) * bytes_per_step;
+        Some(Stream { buffer: panels.buffer, position, bytes_per_step })
+    }
+
+    /// The lines of the image that the tile below will read and this one does not. A small window
+    /// over a planar image reads many short rows at once, which the hardware does not follow.
+    fn next_rows(
+        &mut self,
+        roles: &Contraction,
+        point: &mut Point,
+        places: &SecondaryMap<Axis, Place>,
+    ) -> Option<()> {
+        const MAX_STEPS: i64 = 256;
+        let (compute, jam) = (self.compute, self.nest.schedule.jam?);
+        let ScalarOp::Read(buffer, index) = compute.op(roles.broadcast) else { return None };
+        let stride = |axis: Axis| Some(index[0].stride(axis)?.as_const()? * self.bytes(*buffer));
+        let down = stride(*roles.rows.iter().rfind(|&&row| row < jam.axis)?)?;
+        (self.steps(roles)?.0 <= MAX_STEPS && roles.fold.axes.len() > 1 && self.is_far(*buffer))
+            .then_some(())?;
+        let extents = roles.fold.axes.iter().map(|&axis| (axis, compute.extents[axis].offset()));
+        let mut offsets = BTreeSet::from([0]);
+        for (axis, extent) in extents.chain([(jam.axis, places[jam.axis].size)]) {
+            let stride = stride(axis)?;
+            offsets = offsets
+                .iter()
+                .flat_map(|offset| (0..extent).map(move |step| offset + step * stride))
+                .collect();
+        }
+        let first = roles.fold.axes.iter().fold(index[0].clone(), |first, &axis| first.at(axis, &Expr::ZERO));
+        let (first, mut fetched) = (self.place(point, &first) * self.bytes(*buffer), i64::MIN);
+        for offset in offsets.iter().map(|offset| offset + down).filter(|offset| !offsets.contains(offset)) {
+            if offset >= fetched {
+                self.fetch_line(*buffer, &(&first + offset));
+                fetched = offset + Machine::CACHE_LINE as i64;
+            }
+        }
+        Some(())
+    }
+
+    fn fetch_line(&mut self, buffer: graph::Value, position: &Expr) {
+        let access = self.cx.code.access(self.cx.buffers[&buffer], position, DType::U8);
+        self.cx.code.b.push(Stmt::Prefetch {
+            address: access.address,
+            offset: access.offset,
+            level: CacheLevel::L2,
+        });
+    }
+
+    /// Fetches the share of `steps` steps of the innermost axis, from `first`.
+    pub fn prefetch(&mut self, point: &Point, axis: Axis, first: &Expr, steps: i64) {
+        let Some(stream) = self.ahead.clone() else { return };
+        let mut point = point.clone();
+        point.at[axis] = first.clone();
+        let position = self.place(&mut point, &stream.position);
+        for line in (0..stream.bytes_per_step * steps).step_by(Machine::CACHE_LINE) {
+            self.fetch_line(stream.buffer, &(&position + line));
+        }
+    }
+}
