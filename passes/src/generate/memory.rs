@@ -268,12 +268,12 @@ impl Tile<'_, '_> {
     }
 
     fn store_unguarded(&mut self, point: &mut Point, store: &Store) {
-        let (value, placed) = self.to_store(point, store);
+        let (value, placed) = self.value_and_address(point, store);
         self.write(store.target, &placed, point.mask, value);
     }
 
     /// What a store writes, and where.
-    pub fn to_store(&mut self, point: &mut Point, store: &Store) -> (Value, Expr) {
+    pub fn value_and_address(&mut self, point: &mut Point, store: &Store) -> (Value, Expr) {
         let (value, placed) =
             (self.value(point, store.value, self.stores_vectors()), self.place(point, &store.index[0]));
         let b = &mut self.cx.code.b;
@@ -334,7 +334,7 @@ impl Tile<'_, '_> {
                 values.extend(
                     indices.iter().map(|&scalar| this.value(&mut scope, scalar, this.varies(scalar))),
                 );
-                values.push(this.to_store(&mut scope, store).0);
+                values.push(this.value_and_address(&mut scope, store).0);
                 values
             });
             let value = results.pop().unwrap_or(zero);

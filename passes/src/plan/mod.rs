@@ -184,9 +184,11 @@ impl Step {
 
 /// Every kernel at any depth, in order.
 pub fn kernels(steps: &[Step]) -> Vec<&Kernel> {
-    let within = |step| match step {
-        &Step::Kernel(ref kernel) => vec![kernel],
-        _ => Step::bodies(step).iter().flat_map(|body| kernels(body)).collect(),
-    };
+    fn within(step: &Step) -> Vec<&Kernel> {
+        match step {
+            Step::Kernel(kernel) => vec![kernel],
+            _ => step.bodies().iter().flat_map(|body| kernels(body)).collect(),
+        }
+    }
     steps.iter().flat_map(within).collect()
 }
