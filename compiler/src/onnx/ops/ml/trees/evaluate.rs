@@ -19,7 +19,7 @@ use crate::onnx::Result;
 /// The rows of a block: several vectors, which share the reads of each probe.
 const BLOCK: usize = 64;
 /// Up to this many rows are walked one by one.
-const FEW_ROWS: i64 = 4;
+const FEW_ROWS: i64 = 8;
 /// How many probes can be scanned in the time of one step of a walk, with its three gathers.
 const PROBES_PER_STEP: usize = 60;
 /// The steps of padding that are worth saving a group, besides a sixteenth of its useful ones.

@@ -98,7 +98,8 @@ impl Scan {
         let left = scope.iterate(&shape[2], scope.int(-1, DType::I32), |left, step| {
             let field =
                 |n: i32| scope.read(self.steps, &[tree.clone(), word[0].clone(), step.clone(), n.into()]);
-            row.holds(field(0), self.masked.then(|| field(3)), field(1)).select(left & field(2), left)
+            // Choosing the mask, and not the result, leaves one operation between a step and the next.
+            left & row.holds(field(0), self.masked.then(|| field(3)), field(1)).select(field(2), -1)
         });
         // The exponent of the lowest bit is its position. With no bit it wraps, to beyond every leaf.
         let exponent = ((left & -left).cast(DType::F32).bitcast(DType::I32) >> 23) & 0xFF;
