@@ -11,8 +11,9 @@ use super::order::{self, Order};
 use super::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto};
 use super::{Error, Item, Node, Output, Result, TensorData, Typed};
 
-/// How deep subgraphs and function calls may lie in each other. It bounds the importer's recursion.
-const MAX_DEPTH: usize = 32;
+/// How deep subgraphs and function calls may lie in each other. It bounds the importer's recursion, and
+/// is about as many subgraphs as fit in the decoder's own limit.
+const MAX_DEPTH: usize = 30;
 
 /// How often the rest of a graph may be imported once for each branch of an If, each time doubling the work.
 const MAX_FORKS: usize = 4;
@@ -30,7 +31,7 @@ pub(super) struct Rest<'a> {
     outputs: &'a [&'a str],
 }
 
-/// What a node gives: its own outputs, or those of its graph.
+/// What a node gives: its own outputs, or those of [`Node::finish_graph`].
 type Flow = ControlFlow<Vec<Item>, Vec<Item>>;
 
 pub(super) struct Frame<'m> {
@@ -43,7 +44,9 @@ pub(super) struct Frame<'m> {
     /// The number of the iteration of each loop around it, outermost first.
     pub iterations: Vec<Expr>,
     depth: usize,
-    forks: usize,
+    pub forks: usize,
+    /// The If that this is the one branch of, where its condition is known. A fork goes on after it.
+    pub owner: Option<&'m Node<'m>>,
     names: FxHashMap<&'m str, Item>,
     pub used: FxHashSet<&'m str>,
 }
@@ -58,6 +61,7 @@ impl<'m> Frame<'m> {
             iterations: Vec::new(),
             depth: 0,
             forks: 0,
+            owner: None,
             names: FxHashMap::default(),
             used: FxHashSet::default(),
         }
@@ -70,6 +74,7 @@ impl<'m> Frame<'m> {
         }
         Ok(Self {
             parent: Some(self),
+            owner: None,
             iterations: self.iterations.clone(),
             depth: self.depth + 1,
             names: FxHashMap::default(),
@@ -127,17 +132,24 @@ impl<'m> Frame<'m> {
             }
         }
         let missing = |name| Error::invalid(format!("output \"{name}\" is not made by any node")).whole();
-        rest.outputs.iter().map(|name| self.get(name).ok_or_else(|| missing(name))).collect()
+        let outputs = rest.outputs.iter().map(|name| self.get(name).ok_or_else(|| missing(name)));
+        let outputs = outputs.collect::<Result<_>>()?;
+        match self.owner {
+            Some(owner) if self.forks > owner.frame.forks => Self::fork(b, owner, outputs, self.forks),
+            _ => Ok(outputs),
+        }
     }
 
     pub fn can_fork(&self) -> bool {
         self.forks < MAX_FORKS
     }
 
-    /// Imports the nodes after `node`, which gives `items`, and leaves this frame as it is.
-    pub fn fork(&self, b: &mut Builder, node: &NodeProto, items: Vec<Item>, rest: Rest) -> Result<Vec<Item>> {
-        let names = node.output.iter().map(String::as_str).zip(items).collect();
-        Frame { names, used: self.used.clone(), forks: self.forks + 1, ..self.child()? }.run(b, rest)
+    /// Imports the nodes after `node`, which gives `items`, and leaves its frame as it is.
+    pub fn fork(b: &mut Builder, node: &Node, items: Vec<Item>, forks: usize) -> Result<Vec<Item>> {
+        let (frame, names) = (node.frame, node.proto.output.iter().map(String::as_str).zip(items).collect());
+        node.has_finished_graph.set(true);
+        Frame { names, used: frame.used.clone(), forks, owner: frame.owner, ..frame.child()? }
+            .run(b, node.rest)
     }
 
     fn node(&self, b: &mut Builder, proto: &'m NodeProto, rest: Rest) -> Result<Flow> {
@@ -173,19 +185,28 @@ impl<'m> Frame<'m> {
             })?;
         operator.check(opset, &inputs)?;
         let source = b.add_source(order::node_name(proto), &proto.op_type);
-        let node = Node { frame: self, proto, rest, opset, source, inputs, attributes: attributes.collect() };
+        let node = Node {
+            frame: self,
+            has_finished_graph: false.into(),
+            proto,
+            rest,
+            opset,
+            source,
+            inputs,
+            attributes: attributes.collect(),
+        };
         let outputs = (operator.import)(&node, b).map_err(Error::of_operator)?;
         let typed = |value| {
             let inherited = node.elem(0).ok().filter(|elem| elem.storage() == b.dtype(value));
             Typed { value, elem: inherited.unwrap_or_else(|| b.dtype(value).into()) }
         };
-        let mut items = Vec::new();
-        for output in outputs.0 {
-            items.push(match output {
-                Output::Inferred(value) => Item::Tensor(typed(value)),
-                Output::Exact(item) => item,
-                Output::Graph(outputs) => return Ok(Flow::Break(outputs)),
-            });
+        let item = |output| match output {
+            Output::Inferred(value) => Item::Tensor(typed(value)),
+            Output::Exact(item) => item,
+        };
+        let items: Vec<Item> = outputs.0.into_iter().map(item).collect();
+        if node.has_finished_graph.get() {
+            return Ok(Flow::Break(items));
         }
         match (items.len()..proto.output.len()).find(|&position| node.wants(position)) {
             Some(position) => Err(Error::invalid(format!("has no output {position}"))),

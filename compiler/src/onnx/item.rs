@@ -57,8 +57,6 @@ pub(crate) enum Output {
     /// It has input 0's ONNX type if it has that input's storage type, and else the IR's own.
     Inferred(Value),
     Exact(Item),
-    /// The outputs of the node's whole graph, from [`Node::finish_graph`](super::Node::finish_graph).
-    Graph(Vec<Item>),
 }
 
 /// The results of an operator, in order. Those that the node does not want may be `None` or left off the end.

@@ -1,5 +1,7 @@
 //! One node of a model, as an operator's function sees it.
 
+use std::cell::Cell;
+
 use olc_ir::Expr;
 use olc_ir::graph::{Builder, Labels, Source, Value};
 
@@ -11,6 +13,7 @@ pub(crate) struct Node<'a> {
     pub(super) frame: &'a Frame<'a>,
     pub(super) proto: &'a NodeProto,
     pub(super) rest: Rest<'a>,
+    pub(super) has_finished_graph: Cell<bool>,
     pub(super) opset: i64,
     pub(super) source: Source,
     pub(super) inputs: Vec<Item>,
@@ -231,17 +234,6 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// A [`Self::list`] that must be known when compiling.
-    pub fn fixed_list(&self, b: &mut Builder, name: &str, position: usize) -> Result<Option<Vec<i64>>> {
-        let fixed = |list: Vec<Expr>| {
-            list.iter().map(Expr::as_const).collect::<Option<Vec<_>>>().ok_or_else(|| {
-                Error::unsupported(format!("needs its {name} to be known when compiling"))
-                    .help("if that is an input of the model, bind it with --const")
-            })
-        };
-        self.list(b, name, position)?.map(fixed).transpose()
-    }
-
     pub fn subgraph(&self, name: &str) -> Result<&'a GraphProto> {
         required(
             name,
@@ -255,10 +247,18 @@ impl<'a> Node<'a> {
     }
 
     /// Imports the nodes after this one as if it gave `items`, and returns the outputs of its graph.
+    /// Its operator must then give those in place of its own.
     pub fn finish_graph(&self, b: &mut Builder, items: Vec<Item>) -> Result<Vec<Item>> {
-        let outputs = self.frame.fork(b, self.proto, items, self.rest);
+        let outputs = Frame::fork(b, self, items, self.frame.forks + 1);
         b.set_source(self.source);
         outputs
+    }
+
+    /// Imports the branch that a known condition picks. Its operator must give what this returns.
+    pub fn inline(&self, b: &mut Builder, graph: &'a GraphProto) -> Result<Vec<Item>> {
+        let mut frame = self.frame.child()?;
+        frame.owner = Some(self);
+        frame.graph(b, graph)
     }
 
     /// Imports a subgraph into the open region, as a branch or as one `iteration` of a loop.

@@ -70,6 +70,23 @@ fn branches_may_differ_in_rank() {
     assert!(failure(&given_out, &yes).contains("another rank"));
 }
 
+#[test]
+fn a_rank_may_differ_beyond_a_known_branch() {
+    let inner = choose(graph(), "chosen", branch("Unsqueeze", "x zero"), branch("Neg", "x")).output("chosen");
+    let model = graph()
+        .input("x", I64, "2")
+        .input("flag", BOOL, "")
+        .ints("zero", &[0])
+        .constant("yes", &scalar(true));
+    let model = model
+        .node("If", "yes", "outer")
+        .attribute("then_branch", inner)
+        .attribute("else_branch", branch("Neg", "x"));
+    let model = model.node("Shape", "outer", "y").output("y");
+    assert_eq!(run(&model, &[ints(&[1, 2]), scalar(true)]), [ints(&[1, 2])]);
+    assert_eq!(run(&model, &[ints(&[1, 2]), scalar(false)]), [ints(&[2])]);
+}
+
 pub fn doubling_loop() -> Onnx {
     let body = body()
         .node("Concat", "old old", "new")
@@ -196,6 +213,18 @@ fn a_branch_decides_a_sequence_or_an_optional() {
     let maybe = choose(model, "maybe", branch("Optional", "x"), branch("Optional", ""));
     let maybe = maybe.node("OptionalHasElement", "maybe", "y").output("y");
     assert_eq!((run(&maybe, &yes), run(&maybe, &no)), (vec![scalar(true)], vec![scalar(false)]));
+}
+
+#[test]
+fn flex_attention_applies_its_subgraphs() {
+    let modifier = |operator| graph().input("a", F32, "").node(operator, "a", "inner").output("inner");
+    let model = graph().input("q", F32, "1 1 1 1").input("k", F32, "1 1 2 1").input("v", F32, "1 1 2 1");
+    let model = model.node("ai.onnx.preview.FlexAttention", "q k v", "y");
+    let model =
+        model.attribute("score_mod", modifier("Log")).attribute("prob_mod", modifier("Neg")).output("y");
+    let [k, v] = [[1.0_f32, 3.0], [4.0, 8.0]].map(|column| tensor(&[1, 1, 2, 1], &column));
+    let outputs = run(&model, &[tensor(&[1; 4], &[1.0_f32]), k, v]);
+    olc_tests::assert_close(&outputs[0], &tensor(&[1; 4], &[-7.0_f32]), 1e-6, "y");
 }
 
 /// A function `local.NAME` from `a` to `b`.

@@ -116,6 +116,10 @@ fn elements_are_repeated_and_moved() {
         &[tensor(&[3, 2], &[4_i64, 3, 2, 1, 0, 5])],
     );
     check_fails("Tile", with!(), &[iota(&[4]), ints(&[1 << 62])], "too large");
+    let unpooled =
+        [olc_tests::random(&[1, 1, 1], 0), iota(&[1, 1, 1]), ints(&[(1 << 62) + 1, (1 << 62) + 1, 1 << 20])];
+    let model = single("MaxUnpool", with!(kernel_shape = [1]), &unpooled, 1, 3, false);
+    assert!(failure(&model, &unpooled).contains("too large"));
     check_fails("Expand", with!(), &[iota(&[1]), ints(&[-2])], "negative");
 }
 

@@ -5,7 +5,7 @@ use olc_ir::graph::{Builder, Region, Value};
 use super::axes::require_length;
 use super::control::condition;
 use super::sequence::to_stack;
-use crate::onnx::{Error, Item, Node, Output, Outputs, Result, Sequence, Typed};
+use crate::onnx::{Error, Item, Node, Result, Sequence, Typed};
 
 #[derive(Default)]
 struct Branch {
@@ -73,7 +73,7 @@ impl Branch {
     }
 }
 
-pub(super) fn branch(node: &Node, b: &mut Builder) -> Result<Outputs> {
+pub(super) fn branch(node: &Node, b: &mut Builder) -> Result<Vec<Item>> {
     let (cond, graphs) = (node.typed(0)?, [node.subgraph("then_branch")?, node.subgraph("else_branch")?]);
     graphs
         .iter()
@@ -81,7 +81,7 @@ pub(super) fn branch(node: &Node, b: &mut Builder) -> Result<Outputs> {
     if let Some([known]) =
         b.as_constant(cond.value).map(|cond| cond.ints().take(2).collect::<Vec<_>>()).as_deref()
     {
-        return node.expand(b, graphs[usize::from(*known == 0)], Vec::new(), None).map(Outputs::from);
+        return node.inline(b, graphs[usize::from(*known == 0)]);
     }
     let first_symbol = b.graph.symbols.len() as u32;
     let mut import = |graph| match Branch::default().extend(b, |b, _| node.expand(b, graph, Vec::new(), None))
@@ -94,9 +94,9 @@ pub(super) fn branch(node: &Node, b: &mut Builder) -> Result<Outputs> {
         [Ok(then), Ok(otherwise)] if then.form(b) != otherwise.form(b) && node.can_finish_graph() => {
             let branches =
                 [then, otherwise].map(|branch| branch.extend(b, |b, items| node.finish_graph(b, items)));
-            Ok(Outputs(vec![Output::Graph(choose(b, cond, branches, first_symbol)?)]))
+            choose(b, cond, branches, first_symbol)
         }
-        branches => choose(b, cond, branches, first_symbol).map(Outputs::from),
+        branches => choose(b, cond, branches, first_symbol),
     }
 }
 

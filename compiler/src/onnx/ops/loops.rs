@@ -202,9 +202,7 @@ impl Draft {
         let mut first = inserted(&sizes, 0, trips.cloned().unwrap_or_default());
         let mut own = inserted(&sizes, 0, trips.cloned().unwrap_or(iteration.into()));
         varying.iter().for_each(|&axis| (first[axis], own[axis]) = (Expr::ZERO, b.symbol(false).into()));
-        if first[0].is_signed() {
-            b.require_room(&first)?;
-        }
+
         let (init, param) = (b.fill(dtype, &first, 0.0)?, b.graph.add_value(dtype, own));
         let results = std::mem::take(&mut self.0.body.results);
         b.resume_region(std::mem::take(&mut self.0.body));

@@ -193,6 +193,9 @@ impl Builder {
         self.require(shape.iter().cloned(), |graph| {
             format!("has a negative size in {}", graph.describe_shape(shape))
         })?;
+        if shape.iter().any(Expr::is_signed) {
+            self.require_room(shape)?;
+        }
         let fixed = shape
             .iter()
             .filter_map(Expr::as_const)

@@ -20,6 +20,7 @@ use super::Operator;
 /// The table of each file of the family.
 pub(super) const TABLES: &[&[Operator]] = &[
     attention::OPERATORS,
+    attention::flex::OPERATORS,
     convolution::OPERATORS,
     detection::OPERATORS,
     normalisation::OPERATORS,

@@ -23,7 +23,8 @@ fn modify(node: &Node, graph: &mut Builder, name: &str, x: Value) -> Result<Valu
 fn flex_attention(node: &Node, graph: &mut Builder) -> Result<Value> {
     let [q, k, v] = [node.numeric(0)?, node.numeric(1)?, node.numeric(2)?];
     let dtype = graph.dtype(q);
-    let precision = node.elem_attribute("softmax_precision")?.map_or(dtype.max(DType::F32), |elem| elem.storage());
+    let precision =
+        node.elem_attribute("softmax_precision")?.map_or(dtype.max(DType::F32), |elem| elem.storage());
     let mut attention = Attention::new(graph, [q, k, v])?;
     attention.scale = node.optional_float("scale")?;
     let scores = attention.scores(graph, Stage::Masked)?;
@@ -36,7 +37,8 @@ fn flex_attention(node: &Node, graph: &mut Builder) -> Result<Value> {
     Ok(graph.compute(&[batch, heads, queries, values[3].clone()], |scope, index| {
         let key = scope.axes(&[keys]);
         let weight = scope.read(weights, &[&index[..3], &key].concat());
-        let value = scope.read(v, &[index[0].clone(), index[1].div_floor(group), key[0].clone(), index[3].clone()]);
+        let value =
+            scope.read(v, &[index[0].clone(), index[1].div_floor(group), key[0].clone(), index[3].clone()]);
         scope.fold(FoldKind::Dot, &key, Vec::new(), &[weight, value.cast(weight.dtype())]).cast(dtype)
     })?)
 }

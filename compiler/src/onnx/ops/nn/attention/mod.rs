@@ -1,5 +1,6 @@
 //! Attention and the operators that go with it.
 
+pub mod flex;
 pub mod linear;
 pub mod rotary;
 pub mod scaled;
