@@ -166,7 +166,7 @@ impl Loops<'_, '_> {
         let certain = |store: &&Store| store.guards.iter().all(|guard| self.tile.assumed.contains(guard));
         let roots: Vec<Scalar> = compute.stores.iter().filter(certain).flat_map(Store::operands).collect();
         self.transpose(&mut points, &roots);
-        self.tile.plan_prefetches(&mut points[0], &self.places);
+        self.tile.plan_prefetches(&mut points, &self.places);
         let folds = self.tile.prepare(&mut points, roots.iter().copied());
         self.tile.ahead = None;
         let outside = self.tile.unconditional(roots);

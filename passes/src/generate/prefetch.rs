@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cranelift_entity::SecondaryMap;
 use olc_ir::graph::{self, ScalarOp};
 use olc_ir::kernel::{CacheLevel, Stmt};
-use olc_ir::{Axis, DType, Expr, Machine};
+use olc_ir::{Atom, Axis, DType, Expr, Machine};
 
 use super::index::Code;
 use super::nest::Place;
@@ -24,23 +24,24 @@ pub struct Stream {
 
 impl Tile<'_, '_> {
     /// Sets what one register tile fetches as it goes, and fetches the rest now.
-    pub fn plan_prefetches(&mut self, point: &mut Point, places: &SecondaryMap<Axis, Place>) {
+    pub fn plan_prefetches(&mut self, points: &mut [Point], places: &SecondaryMap<Axis, Place>) {
         let Some(roles) =
             self.nest.schedule.vector.and_then(|vector| Contraction::along(self.compute, vector.axis))
         else {
             return;
         };
-        self.ahead = self.next_panel(&roles, point, places);
-        self.next_rows(&roles, point, places);
+        self.ahead = self.next_panel(&roles, &mut points[0], places);
+        self.next_rows(&roles, &mut points[0], places);
+        self.fetch_epilogue(points);
     }
 
     fn bytes(&self, buffer: graph::Value) -> i64 {
         self.cx.graph.values[buffer].dtype.bytes() as i64
     }
 
-    /// Whether a buffer is too large to be in a near cache still.
-    fn is_far(&self, buffer: graph::Value) -> bool {
-        estimate::bytes(self.cx.graph, buffer) > self.cx.machine.l2 as f64 / 4.0
+    /// Whether a buffer is larger than a share of the second-level cache, and so no longer in it.
+    fn is_far(&self, buffer: graph::Value, share: f64) -> bool {
+        estimate::bytes(self.cx.graph, buffer) > self.cx.machine.l2 as f64 * share
             && !self.cx.scratch.contains(&buffer)
     }
 
@@ -93,7 +94,7 @@ impl Tile<'_, '_> {
         let ScalarOp::Read(buffer, index) = compute.op(roles.broadcast) else { return None };
         let stride = |axis: Axis| Some(index[0].stride(axis)?.as_const()? * self.bytes(*buffer));
         let down = stride(*roles.rows.iter().rfind(|&&row| row < jam.axis)?)?;
-        (self.steps(roles)?.0 <= MAX_STEPS && roles.fold.axes.len() > 1 && self.is_far(*buffer))
+        (self.steps(roles)?.0 <= MAX_STEPS && roles.fold.axes.len() > 1 && self.is_far(*buffer, 0.25))
             .then_some(())?;
         let extents = roles.fold.axes.iter().map(|&axis| (axis, compute.extents[axis].offset()));
         let mut offsets = BTreeSet::from([0]);
@@ -113,6 +114,30 @@ impl Tile<'_, '_> {
             }
         }
         Some(())
+    }
+
+    /// What the tile will read and write after its fold, in buffers that no near cache can hold.
+    fn fetch_epilogue(&mut self, points: &mut [Point]) {
+        let compute = self.compute;
+        let outside = self.unconditional(compute.stores.iter().map(|store| store.value));
+        let reads =
+            compute.reads().filter(|(read, ..)| outside[*read]).map(|(_, buffer, index)| (buffer, &index[0]));
+        let mut fetched = Vec::new();
+        for (buffer, address) in
+            reads.chain(compute.stores.iter().map(|store| (store.target, &store.index[0])))
+        {
+            if !self.is_far(buffer, 1.0) || address.any(&mut |atom| matches!(atom, Atom::Scalar(_))) {
+                continue;
+            }
+            for point in points.iter_mut() {
+                let position = self.place(point, address).at(Code::lane(), &Expr::ZERO) * self.bytes(buffer);
+                let line = (buffer, &position - position.offset().rem_euclid(Machine::CACHE_LINE as i64));
+                if !fetched.contains(&line) {
+                    self.fetch_line(buffer, &position);
+                    fetched.push(line);
+                }
+            }
+        }
     }
 
     fn fetch_line(&mut self, buffer: graph::Value, position: &Expr) {

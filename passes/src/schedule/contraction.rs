@@ -3,6 +3,7 @@
 use olc_ir::Axis;
 use olc_ir::graph::{AxisSet, Compute, Fold, FoldKind, Scalar};
 
+use super::choose::TASK_CYCLES;
 use super::{Jam, Problem, Schedule, Setting, Vectors, worth_sharing};
 use crate::estimate;
 
@@ -12,6 +13,9 @@ const PIPES: f64 = 2.0;
 const LATENCY: f64 = 4.0;
 /// Bytes per cycle that a stream from the second-level cache keeps up.
 const NEAR_BANDWIDTH: f64 = 44.0;
+
+/// With this many tasks, a thread that is held up can be relieved by the others.
+const ENOUGH_TASKS: f64 = 8.0;
 
 /// A contraction seen from the axis that its vectors run along.
 pub struct Contraction<'a> {
@@ -172,24 +176,37 @@ impl Problem<'_> {
         }
         // Threads share the larger operand out between them, and each reads all of the smaller.
         let panels: f64 = columns.iter().map(|&axis| self.tiles(schedule, axis)).product();
-        let halves =
-            roles.rows.iter().map(|&row| (row, self.tiles(schedule, row))).find(|&(_, tiles)| tiles >= 2.0);
-        let halves =
-            halves.filter(|_| tasks(schedule) < 2.0).map(|(row, tiles)| (row, (tiles / 2.0).ceil() as u32));
-        if let Some((row, _)) = halves {
-            schedule.blocks.retain(|block| block.0 != row);
-        }
         let by_rows = rows * row > matrix;
-        schedule.blocks.extend(halves.filter(|_| by_rows));
+        let long = roles
+            .rows
+            .iter()
+            .copied()
+            .find(|&row| self.tiles(schedule, row) >= 2.0)
+            .filter(|_| tasks(schedule) < ENOUGH_TASKS);
+        let cut = |schedule: &mut Schedule, parts: f64| {
+            let Some(row) = long else { return };
+            let most = (self.tiles(schedule, row) / parts).ceil() as u32;
+            match schedule.blocks.iter_mut().find(|block| block.0 == row) {
+                Some(block) => block.1 = block.1.min(most),
+                None => schedule.blocks.push((row, most)),
+            }
+        };
+        let affordable = |tasks: f64| (cycles / TASK_CYCLES / tasks / 2.0).floor().max(1.0) * 2.0;
+        if by_rows {
+            cut(schedule, if matrix <= 0.4 * room { ENOUGH_TASKS.min(affordable(panels)) } else { 2.0 });
+        }
         let mut each = cycles / tasks(schedule) / panels;
         let first = schedule.blocks.len();
         for &axis in columns.iter().rev() {
-            let most = (super::choose::TASK_CYCLES / each).ceil().clamp(1.0, self.tiles(schedule, axis));
+            let most = (TASK_CYCLES / each).ceil().clamp(1.0, self.tiles(schedule, axis));
             schedule.blocks.insert(first, (axis, most as u32));
             each *= most;
         }
-        let uneven = tasks(schedule) % 2.0 != 0.0 && tasks(schedule) < 32.0;
-        schedule.blocks.extend(halves.filter(|_| !by_rows && uneven));
+        // Tasks that follow each other within a panel still share it.
+        let count = tasks(schedule);
+        if !by_rows && (count < ENOUGH_TASKS || (count % 2.0 != 0.0 && count < 32.0)) {
+            cut(schedule, ((ENOUGH_TASKS / count / 2.0).ceil() * 2.0).min(affordable(count)));
+        }
     }
 
     /// Blocks of at most `most` rows.
