@@ -1,5 +1,6 @@
 //! What the end-to-end tests share: a way to write ONNX models in Rust, and ways to judge results.
 
+pub mod graphs;
 mod judge;
 mod onnx;
 

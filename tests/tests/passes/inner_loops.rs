@@ -1,0 +1,81 @@
+//! The innermost loops of contractions work on whole registers, and keep everything in them.
+
+use olc::ElementType;
+use olc::{CompileOptions, Stage};
+use olc_tests::{Onnx, random};
+
+/// The instructions of each loop that has no other inside it.
+fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
+    let (lines, mut loops, mut first): (Vec<&str>, _, _) = (assembly.lines().map(str::trim).collect(), Vec::new(), 0);
+    for (end, line) in lines.iter().enumerate() {
+        let label = line.strip_prefix('j').and_then(|jump| jump.split_once(' ')).map(|(_, to)| format!("{to}:"));
+        if let Some(start) = label.and_then(|label| (first..end).rfind(|&start| lines[start] == label)) {
+            loops.push(lines[start..=end].to_vec());
+            first = end;
+        } else if line.ends_with(':') && !line.starts_with('.') {
+            first = end;
+        }
+    }
+    loops
+}
+
+/// Whether its only arithmetic on floats is multiply-adds, as in a sum of products and in no epilogue.
+fn accumulates(body: &[&str]) -> bool {
+    let has = |prefix: &str| body.iter().any(|line| line.starts_with(prefix));
+    has("vfmadd") && !["vadd", "vsub", "vmul", "vmax", "vmin", "vdiv"].into_iter().any(has)
+}
+
+#[track_caller]
+fn check(model: Onnx) {
+    let model = model.output("y").load();
+    for (cpu, register) in [("avx2", "ymm"), ("avx512", "zmm")] {
+        let compiled = model.compile(&CompileOptions::new().cpu(cpu).winograd(false)).unwrap();
+        let (assembly, mut most) = (compiled.emit(Stage::Asm).unwrap(), 0);
+        for body in innermost_loops(&assembly).into_iter().filter(|body| accumulates(body)) {
+            let (text, sums) = (body.join("\n"), body.iter().filter(|line| line.starts_with("vfmadd")));
+            assert!(sums.clone().all(|line| line.contains(register)), "a narrow sum on {cpu}:\n{text}");
+            assert!(!text.contains("[rsp") && !text.contains("[rbp"), "a spill on {cpu}:\n{text}");
+            most = most.max(sums.count());
+        }
+        // Two units with a latency of four cycles need eight sums to stay busy.
+        assert!(most >= 8, "the fullest loop on {cpu} has {most} multiply-adds:\n{assembly}");
+    }
+}
+
+fn gemm(rows: &str) -> Onnx {
+    Onnx::new(20)
+        .input("x", ElementType::F32, &format!("{rows} 256"))
+        .constant("w", &random(&[256, 384], 1))
+        .constant("bias", &random(&[384], 2))
+        .node("Gemm", "x w bias", "sum")
+}
+
+fn convolution(taps: usize, stride: i64) -> Onnx {
+    Onnx::new(20)
+        .input("x", ElementType::F32, "1 64 28 28")
+        .constant("w", &random(&[64, 64, taps, taps], 1))
+        .constant("bias", &random(&[64], 2))
+        .node("Conv", "x w bias", "sum")
+        .attribute("pads", [taps as i64 / 2; 4])
+        .attribute("strides", [stride; 2])
+}
+
+#[test]
+fn gemm_with_a_light_epilogue() {
+    ["128", "rows"].into_iter().for_each(|rows| check(gemm(rows).node("Relu", "sum", "y")));
+}
+
+#[test]
+fn gemm_with_a_heavy_epilogue() {
+    for rows in ["128", "rows"] {
+        let gated = gemm(rows).node("Gelu", "sum", "a").node("Tanh", "sum", "b").node("Mul", "a b", "c");
+        check(gated.node("Softplus", "c", "y"));
+    }
+}
+
+#[test]
+fn convolutions() {
+    for (taps, stride, activation) in [(1, 1, "Relu"), (3, 1, "Relu"), (3, 2, "Mish")] {
+        check(convolution(taps, stride).node(activation, "sum", "y"));
+    }
+}

@@ -1,0 +1,6 @@
+//! What the passes make of a model, and that the code which they generate is right.
+
+mod inner_loops;
+mod regressions;
+mod scalar_operations;
+mod snapshots;

@@ -1,0 +1,1 @@
+//! The smallest graphs that show faults which random ones found.
