@@ -72,7 +72,7 @@ pub fn isolate(graph: &mut Graph) -> Vec<Value> {
     let mut nodes = std::mem::take(&mut graph.nodes);
     isolate_regions(graph, &mut nodes);
     let (mut free, mut ports) = (movable(&nodes), std::mem::take(&mut graph.outputs));
-    let mut late = Vec::new();
+    let (mut late, returned) = (Vec::new(), FxHashSet::from_iter(ports.iter().map(|port| port.value)));
     for (position, port) in ports.iter_mut().enumerate() {
         let state = graph
             .state
@@ -84,7 +84,9 @@ pub fn isolate(graph: &mut Graph) -> Vec<Value> {
             .iter()
             .chain(&graph.values[port.value].shape)
             .all(|size| follows_from_inputs(graph, size));
-        if !sized || state.is_some_and(|input| !overwrites(&nodes, input, port.value)) {
+        if !sized
+            || state.is_some_and(|input| returned.contains(&input) || !overwrites(&nodes, input, port.value))
+        {
             // Another late output may overwrite an input before this one has been copied from it.
             if graph.state.iter().any(|(input, _)| graph.inputs[*input].value == port.value) {
                 append_copy(graph, &mut nodes, &mut port.value);
