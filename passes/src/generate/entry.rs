@@ -37,6 +37,7 @@ pub struct Entry<'a> {
     closure: Value,
     executor: Value,
     scratch: Value,
+    workers: Expr,
     /// The address of each slot that stays where it starts.
     slots: Vec<Value>,
 }
@@ -65,6 +66,7 @@ pub fn emit(graph: &Graph, steps: &[Step], memory: &Memory, options: &Options) -
         closure,
         executor,
         scratch,
+        workers: Expr::ONE,
         slots,
     };
     entry.run(steps);
@@ -143,6 +145,8 @@ impl Entry<'_> {
         let workers = b.select(alone, one, workers);
         self.executor = if self.options.profile { executor } else { b.select(alone, zero, executor) };
 
+        self.workers = self.code.symbol(workers, false);
+
         let mut offsets = vec![zero];
         for slot in &memory.slots {
             let room = self.room(if slot.grows { &[] } else { &slot.sizes });
@@ -218,6 +222,16 @@ impl Entry<'_> {
             .for_each(|(cell, value)| self.code.b.store(cell, value));
         let grow = self.code.b.end_block(Vec::new());
         self.code.b.join(short, grow, Default::default());
+    }
+
+    /// Where the workers' scratch for `kernel` starts.
+    fn scratch_for(&mut self, kernel: &Kernel) -> Value {
+        let each = kernel.scratch_offsets(self.graph).pop().unwrap_or_default();
+        let Some(slot) = self.memory.late_scratch.filter(|_| !follows_from_inputs(self.graph, &each)) else {
+            return self.scratch;
+        };
+        self.reserve(slot, &(each * &self.workers));
+        self.code.b.load(self.cells(slot)[0], 1)
     }
 
     fn values<'e>(&mut self, exprs: impl Iterator<Item = &'e Expr>) -> Vec<Value> {
@@ -342,7 +356,7 @@ impl Entry<'_> {
                 Argument::Number if !profile => continue,
                 Argument::Number => self.code.b.index(number as i64),
                 Argument::Status => self.frame,
-                Argument::Scratch => self.scratch,
+                Argument::Scratch => self.scratch_for(kernel),
                 Argument::Buffer(buffer) => self.address(buffer),
                 Argument::Symbol(sym) => self.code.value(&sym.into()),
             };

@@ -1,5 +1,8 @@
 //! Gives every buffer a home, reusing the workspace between buffers that are not alive together.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use olc_ir::graph::{Graph, Value};
 use olc_ir::{Expr, Machine};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,6 +38,8 @@ pub struct Memory {
     pub weights: Weights,
     /// The bytes of scratch that each kernel with any needs for one worker.
     pub scratch: Vec<Expr>,
+    /// The slot that holds every worker's scratch instead, for kernels where data decides its size.
+    pub late_scratch: Option<usize>,
 }
 
 /// `bytes`, rounded up to whole cache lines.
@@ -137,6 +142,34 @@ fn overwritable(graph: &Graph, kernel: &Kernel) -> Vec<Value> {
     compute.inputs().filter(in_step).collect()
 }
 
+/// The slots that buffers take turns in.
+#[derive(Default)]
+struct Vacancies {
+    /// The last step of each slot's present buffer, and the slot.
+    busy: BTreeSet<(usize, usize)>,
+    /// The free slots of fixed size and those that grow, by their bytes and then the latest freed first.
+    free: [BTreeSet<(u64, Reverse<usize>, usize)>; 2],
+}
+
+impl Vacancies {
+    /// Frees the slots whose buffers die before `now`.
+    fn advance(&mut self, now: usize, slots: &[Slot]) {
+        while let Some(&(end, slot)) = self.busy.first().filter(|(end, _)| *end < now) {
+            self.busy.pop_first();
+            let bytes = slots[slot].sizes.iter().map(estimate::size).fold(0.0, f64::max);
+            self.free[usize::from(slots[slot].grows)].insert((bytes as u64, Reverse(end), slot));
+        }
+    }
+
+    /// The smallest free slot with room for `bytes`, or else the largest.
+    fn take(&mut self, grows: bool, bytes: u64) -> Option<usize> {
+        let free = &mut self.free[usize::from(grows)];
+        let best = *free.range((bytes.min(free.last()?.0), Reverse(usize::MAX), 0)..).next()?;
+        free.remove(&best);
+        Some(best.2)
+    }
+}
+
 impl Memory {
     pub fn plan(graph: &Graph, steps: &[Step]) -> Self {
         let mut lives = Lives::default();
@@ -149,11 +182,13 @@ impl Memory {
             graph.outputs.iter().enumerate().map(|(position, port)| (port.value, Home::Output(position))),
         );
         let kernels = super::kernels(steps);
-        memory.scratch = kernels
-            .iter()
-            .filter_map(|kernel| kernel.scratch_offsets(graph).pop())
-            .filter(|bytes| *bytes != 0)
-            .collect();
+        let sizes = kernels.iter().filter_map(|kernel| kernel.scratch_offsets(graph).pop());
+        let late: Vec<Expr>;
+        (memory.scratch, late) =
+            sizes.filter(|bytes| *bytes != 0).partition(|bytes| follows_from_inputs(graph, bytes));
+        if !late.is_empty() {
+            memory.late_scratch = Some(memory.add_slot(Slot { grows: true, ..Slot::default() }));
+        }
         memory.scratch.sort();
         memory.scratch.dedup();
         memory.place_swapped(graph, steps, &lives);
@@ -163,8 +198,7 @@ impl Memory {
             .filter(|nest| nest.compute.seed.is_some())
             .map(|nest| nest.compute.stores[0].target)
             .collect();
-        // When each slot that others may reuse falls free.
-        let mut ends: Vec<(usize, usize)> = Vec::new();
+        let mut vacancies = Vacancies::default();
         for &buffer in &lives.order {
             let life = &lives.lives[&buffer];
             if let Some(constant) = &graph.values[buffer].constant {
@@ -175,25 +209,21 @@ impl Memory {
                 let grows = !life.sizes.iter().all(|size| follows_from_inputs(graph, size));
                 let wanted = life.sizes.iter().map(estimate::size).fold(0.0, f64::max);
                 let dying = life.overwrites.iter().filter(|source| lives.lives[*source].last == life.first);
-                let inherited = dying.filter_map(|source| {
-                    ends.iter().position(|(slot, _)| memory.homes[source] == Home::Slot(*slot))
-                });
-                // A slot that may grow could move away from what is to be overwritten, unless this is a plain copy.
-                let inherited = inherited.into_iter().find(|&n| {
-                    memory.slots[ends[n].0].grows == grows && (!grows || updated.contains(&buffer))
-                });
-                let waste = |n: &usize| {
-                    let size = memory.slots[ends[*n].0].sizes.iter().map(estimate::size).fold(0.0, f64::max);
-                    (size < wanted, (size - wanted).abs() as u64, life.first - ends[*n].1)
-                };
-                let free = (0..ends.len())
-                    .filter(|&n| ends[n].1 < life.first && memory.slots[ends[n].0].grows == grows);
-                let chosen = inherited.or_else(|| free.min_by_key(waste)).unwrap_or_else(|| {
-                    ends.push((memory.add_slot(Slot { grows, ..Slot::default() }), 0));
-                    ends.len() - 1
-                });
-                ends[chosen].1 = life.last;
-                memory.occupy(ends[chosen].0, buffer, &life.sizes);
+                let inherited = dying
+                    .filter_map(
+                        |source| if let Home::Slot(slot) = memory.homes[source] { Some(slot) } else { None },
+                    )
+                    // A slot that may grow could move away from what is to be overwritten, unless this is a plain copy.
+                    .filter(|&slot| {
+                        memory.slots[slot].grows == grows && (!grows || updated.contains(&buffer))
+                    })
+                    .find(|&slot| vacancies.busy.remove(&(life.first, slot)));
+                vacancies.advance(life.first, &memory.slots);
+                let chosen = inherited
+                    .or_else(|| vacancies.take(grows, wanted as u64))
+                    .unwrap_or_else(|| memory.add_slot(Slot { grows, ..Slot::default() }));
+                vacancies.busy.insert((life.last, chosen));
+                memory.occupy(chosen, buffer, &life.sizes);
             }
         }
         memory

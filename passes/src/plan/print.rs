@@ -19,7 +19,7 @@ pub fn print(graph: &Graph, steps: &[Step], memory: &Memory) -> String {
             "",
             format!(
                 "slot {number}: {} bytes{}",
-                sizes.join(" or "),
+                if sizes.is_empty() { "scratch".into() } else { sizes.join(" or ") },
                 if slot.grows { ", from the arena" } else { "" }
             ),
         );
