@@ -148,6 +148,8 @@ impl Libm {
             Self::Sinh => libm::sinh(x),
             Self::Cosh => libm::cosh(x),
             Self::Asinh => libm::asinh(x),
+            // The crate's function misses some large negative arguments.
+            Self::Acosh if x < 1.0 => f64::NAN,
             Self::Acosh => libm::acosh(x),
             Self::Atanh => libm::atanh(x),
             Self::Pow => libm::pow(x, y),
