@@ -25,7 +25,8 @@ fn targets_for(seed: u64) -> Vec<&'static Target> {
 fn fault(family: Family, seed: u64, steps: usize) -> Option<String> {
     let case = family.case(seed, steps);
     let compare = || case.compare(targets_for(seed), |got, expected| case.difference(got, expected));
-    let problem = catch_unwind(std::panic::AssertUnwindSafe(compare)).unwrap_or(Err("it panics".into())).err()?;
+    let problem =
+        catch_unwind(std::panic::AssertUnwindSafe(compare)).unwrap_or(Err("it panics".into())).err()?;
     Some(format!("{family:?} fails with seed {seed}: {problem}\n{}", case.graph))
 }
 

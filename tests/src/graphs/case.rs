@@ -16,7 +16,8 @@ use super::native::{Guard, Native};
 pub fn targets() -> &'static [Target] {
     static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
         let fixed = Target::NAMES.iter().filter(|&&name| name != "native");
-        let (runnable, others): (_, Vec<_>) = fixed.map(|name| Target::named(name).unwrap()).partition(Target::runs_here);
+        let (runnable, others): (_, Vec<_>) =
+            fixed.map(|name| Target::named(name).unwrap()).partition(Target::runs_here);
         let skip = |target: &Target| eprintln!("skipping {}: this processor cannot run it", target.name());
         others.iter().for_each(skip);
         runnable
@@ -89,7 +90,8 @@ impl Case {
         difference: impl Fn(&Tensor, &Tensor) -> Option<usize>,
     ) -> Result<(), String> {
         verify(&self.graph)?;
-        let interpret = |inputs: &Vec<Tensor>| Interpreter::run(&self.graph, inputs, 0).map(|run| run.outputs());
+        let interpret =
+            |inputs: &Vec<Tensor>| Interpreter::run(&self.graph, inputs, 0).map(|run| run.outputs());
         let expected: Vec<_> = self.runs.iter().map(interpret).collect();
         let pools = [2, 3].map(|workers| {
             let mut options = PoolOptions::default();
@@ -108,7 +110,9 @@ impl Case {
                     (Err(_), Err(_)) => None,
                 };
                 for (pool, guard) in pools.iter().zip([Guard::Before, Guard::After]) {
-                    if problem.is_none() && native.run(inputs, Some(pool), guard, true).ok() != got.clone().ok() {
+                    if problem.is_none()
+                        && native.run(inputs, Some(pool), guard, true).ok() != got.clone().ok()
+                    {
                         problem = Some("a pool and shared state buffers give other bits".into());
                     }
                 }
@@ -138,7 +142,12 @@ impl Case {
     /// The first position at which two tensors differ by more than the tolerance.
     pub fn difference(&self, got: &Tensor, expected: &Tensor) -> Option<usize> {
         if !expected.dtype.is_float() {
-            return got.bytes.iter().zip(&expected.bytes).position(|(a, b)| a != b).map(|n| n / got.dtype.bytes());
+            return got
+                .bytes
+                .iter()
+                .zip(&expected.bytes)
+                .position(|(a, b)| a != b)
+                .map(|n| n / got.dtype.bytes());
         }
         let largest = expected.floats().filter(|x| x.is_finite()).map(f64::abs).fold(1.0, f64::max);
         let close = |a: f64, b: f64| a == b || (a - b).abs() <= self.tolerance * largest;

@@ -31,7 +31,8 @@ impl Generator {
         let steps = self.rng.usize(..4);
         self.extend(steps);
         let result = |&start: &Value| {
-            let like = |&&y: &&Value| (self.b.dtype(y), self.b.rank(y)) == (self.b.dtype(start), self.b.rank(start));
+            let like =
+                |&&y: &&Value| (self.b.dtype(y), self.b.rank(y)) == (self.b.dtype(start), self.b.rank(start));
             let found: Vec<Value> = self.pool.iter().filter(like).copied().collect();
             if self.one_in(3) { self.pick(&found) } else { found[found.len() - 1] }
         };
@@ -44,7 +45,13 @@ impl Generator {
     /// `x`, and sometimes another tensor.
     fn starts(&mut self, x: Value) -> Result<Vec<Value>> {
         suits(self.depth < 2)?;
-        Ok(self.rng.choice(self.pool.iter().copied()).filter(|_| self.rng.bool()).into_iter().chain([x]).collect())
+        Ok(self
+            .rng
+            .choice(self.pool.iter().copied())
+            .filter(|_| self.rng.bool())
+            .into_iter()
+            .chain([x])
+            .collect())
     }
 
     /// One of `results`, or two of them joined end to end.
@@ -79,7 +86,8 @@ impl Generator {
         let inits = self.starts(x)?;
         let trips = if self.rng.bool() { self.decided(3)? } else { self.size(3) };
         let iteration = self.symbol(3);
-        let mut counters = vec![Counter { sym: iteration, init: Expr::ZERO, next: Expr::from(iteration) + 1 }];
+        let mut counters =
+            vec![Counter { sym: iteration, init: Expr::ZERO, next: Expr::from(iteration) + 1 }];
         let mut carried = Vec::new();
         for &init in &inits {
             let mut shape = self.b.shape(init);
@@ -102,13 +110,18 @@ impl Generator {
             for ((size, init), own) in shape.iter_mut().zip(first).zip(self.b.shape(*next)) {
                 if let Some(sym) = size.as_sym().filter(|_| *size != init) {
                     let most = self.largest(size);
-                    *size = if self.largest(&own) <= most && own != *size { own } else { (own + 1).at_most(most) };
+                    *size = if self.largest(&own) <= most && own != *size {
+                        own
+                    } else {
+                        (own + 1).at_most(most)
+                    };
                     counters.push(Counter { sym, init, next: size.clone() });
                 }
             }
             *next = self.resize(*next, &shape);
         }
-        let (body, outputs) = (self.b.end_region(results), carried.iter().map(|c| c.output).collect::<Vec<_>>());
+        let (body, outputs) =
+            (self.b.end_region(results), carried.iter().map(|c| c.output).collect::<Vec<_>>());
         self.b.repeat(Loop { counters, condition: trips - 1 - iteration, carried, body });
         self.merge(&outputs)
     }
@@ -118,7 +131,8 @@ impl Generator {
         if self.b.shape(x) == shape {
             return x;
         }
-        let resized = self.b.compute(shape, |scope, at| scope.when(scope.inside(x, at), scope.read(x, at), 1));
+        let resized =
+            self.b.compute(shape, |scope, at| scope.when(scope.inside(x, at), scope.read(x, at), 1));
         resized.expect("a loop's sizes are valid")
     }
 }

@@ -21,7 +21,9 @@ impl Generator {
             (_, 2 | 3) => x.max(0),
             (dtype, 4..7) if dtype.is_integer() => [!x, x * 3 + 1, x / 3][usize::from(choice - 4)],
             (dtype, _) if dtype.is_integer() => (x >> 1) ^ (x % 5),
-            (_, _) if exact => (x * 0.5).unary([Unary::Floor, Unary::Ceil, Unary::Trunc][usize::from(choice % 3)]),
+            (_, _) if exact => {
+                (x * 0.5).unary([Unary::Floor, Unary::Ceil, Unary::Trunc][usize::from(choice % 3)])
+            }
             (_, 4) => x.tanh(),
             (_, 5) => x * x.sigmoid(),
             (_, 6) => x * ((x / std::f64::consts::SQRT_2).erf() + 1.0) * 0.5,
@@ -48,7 +50,9 @@ impl Generator {
         let (dtype, exact) = (self.b.dtype(x), self.exact);
         let op = match dtype {
             Bool => self.pick(&[And, Or, Xor, Min, Max, Eq, Lt]),
-            _ if dtype.is_integer() => self.pick(&[Add, Sub, Mul, Div, Rem, Min, Max, And, Or, Xor, Shl, Shr, Le]),
+            _ if dtype.is_integer() => {
+                self.pick(&[Add, Sub, Mul, Div, Rem, Min, Max, And, Or, Xor, Shl, Shr, Le])
+            }
             _ => self.pick(&[Add, Add, Sub, Mul, Min, Max]),
         };
         let mut operands = [x, self.partner(x, dtype)?];
@@ -104,7 +108,9 @@ impl Generator {
                 self.b.reduce(x, &axes, kind, |x| x)?
             }
             1 if dtype.is_integer() => self.b.reduce(x, &axes, FoldKind::Product, |x| x | 1)?,
-            1 if self.exact => self.b.reduce(x, &axes, FoldKind::Product, |x| x.lt(0).select(x.like(-1), 1))?,
+            1 if self.exact => {
+                self.b.reduce(x, &axes, FoldKind::Product, |x| x.lt(0).select(x.like(-1), 1))?
+            }
             2 | 3 => {
                 let kind = self.pick(&[FoldKind::Max, FoldKind::Min]);
                 let y = self.b.reduce(x, &axes, kind, |x| x)?;
@@ -115,7 +121,8 @@ impl Generator {
                 self.after_sum(sum, self.largest(&count), dtype)?
             }
         };
-        let kept: Vec<Expr> = (0..shape.len()).filter(|n| !axes.contains(n)).map(|n| shape[n].clone()).collect();
+        let kept: Vec<Expr> =
+            (0..shape.len()).filter(|n| !axes.contains(n)).map(|n| shape[n].clone()).collect();
         match self.rng.u8(..3) {
             0 => self.b.reshape(y, &kept),
             1 if self.b.dtype(y) == dtype => self.b.zip([x, y], |[x, y]| x.min(y)),
@@ -130,7 +137,9 @@ impl Generator {
         self.b.compute(&shape, |scope, index| {
             let dtype = scope.read(x, &vec![Expr::ZERO; index.len() + 1]).dtype();
             let last = scope.iterate(&steps, widen(scope.int(1, dtype)), |state, step| {
-                let x = widen(scope.read(x, &[&index[..axis], std::slice::from_ref(step), &index[axis..]].concat()));
+                let x = widen(
+                    scope.read(x, &[&index[..axis], std::slice::from_ref(step), &index[axis..]].concat()),
+                );
                 if exact { settle(exact, state * 3 + x) } else { state * 0.5 + x }
             });
             last.cast(dtype)

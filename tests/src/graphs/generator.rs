@@ -44,11 +44,16 @@ impl Family {
             Self::Reductions => &[G::reduce, G::reduce, G::softmax, G::layer_norm, G::recur].repeat(2),
             Self::Products => &[G::matmul as Step; 8],
             Self::Convolutions => &[G::convolve, G::convolve, G::convolve, G::pool].repeat(3),
-            Self::Networks => return vec![G::block, G::block, G::block, G::block, G::pool, G::unary, G::concat],
-            Self::Attention => return vec![G::attend, G::attend, G::attend, G::binary, G::layer_norm, G::concat],
+            Self::Networks => {
+                return vec![G::block, G::block, G::block, G::block, G::pool, G::unary, G::concat];
+            }
+            Self::Attention => {
+                return vec![G::attend, G::attend, G::attend, G::binary, G::layer_norm, G::concat];
+            }
             Self::Control => &[G::branch, G::repeat, G::truncate, G::scatter, G::reduce, G::matmul].repeat(2),
             Self::Mixed => {
-                let all = [Self::Movement, Self::Reductions, Self::Products, Self::Convolutions, Self::Control];
+                let all =
+                    [Self::Movement, Self::Reductions, Self::Products, Self::Convolutions, Self::Control];
                 return all.into_iter().flat_map(Self::steps).chain([G::attend as Step]).collect();
             }
         };
@@ -141,7 +146,8 @@ impl Generator {
     /// A size of at most `most`, which is often next to a multiple of a vector's length.
     pub fn size(&mut self, most: i64) -> Expr {
         let most = most.max(1);
-        let open: Vec<Sym> = self.open.iter().copied().filter(|&sym| self.largest(&sym.into()) <= most).collect();
+        let open: Vec<Sym> =
+            self.open.iter().copied().filter(|&sym| self.largest(&sym.into()) <= most).collect();
         match self.rng.u8(..60) {
             0 => 0.into(),
             1..20 if !open.is_empty() => self.pick(&open).into(),
@@ -195,7 +201,8 @@ impl Generator {
 
     /// A new input, or one spread over `shape` if no input can have that.
     pub fn fresh(&mut self, dtype: DType, shape: &[Expr]) -> Result {
-        let given = |size: &Expr| size.as_const().is_some() || self.open.iter().any(|&s| size.as_sym() == Some(s));
+        let given =
+            |size: &Expr| size.as_const().is_some() || self.open.iter().any(|&s| size.as_sym() == Some(s));
         if shape.iter().all(given) {
             return Ok(self.b.input(dtype, shape));
         }
@@ -219,7 +226,9 @@ impl Generator {
         }
         let limits = match family {
             Family::Networks => vec![3, 48, 40, 40],
-            Family::Convolutions => self.pick(&[&[3, 40, 70][..], &[3, 40, 20, 20], &[3, 40, 20, 20], &[2, 9, 6, 6, 9]]).into(),
+            Family::Convolutions => {
+                self.pick(&[&[3, 40, 70][..], &[3, 40, 20, 20], &[3, 40, 20, 20], &[2, 9, 6, 6, 9]]).into()
+            }
             Family::Attention => self.pick(&[&[140, 70][..], &[3, 140, 70], &[3, 4, 70, 70]]).into(),
             _ => vec![self.pick(&[9, 40, 300]); self.pick(&[0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5])],
         };
@@ -267,7 +276,9 @@ impl Generator {
             outputs.extend(self.rng.choice(self.pool.iter().copied()));
         }
         let first = self.open.len();
-        let alike = |&y: &Value| (self.b.dtype(y), self.b.rank(y)) == (self.b.dtype(self.pool[0]), self.b.rank(self.pool[0]));
+        let alike = |&y: &Value| {
+            (self.b.dtype(y), self.b.rank(y)) == (self.b.dtype(self.pool[0]), self.b.rank(self.pool[0]))
+        };
         if let Some(output) = outputs.iter().position(alike).filter(|_| self.rng.bool()) {
             self.b.graph.state.push((first, output));
         }

@@ -30,7 +30,8 @@ impl Slide {
 
 /// Where each tap of a window falls.
 fn place(slides: &[Slide], output: &[Expr], taps: &[Expr]) -> Vec<Expr> {
-    let position = |((s, output), tap): ((&Slide, &Expr), &Expr)| output * s.stride + tap * s.dilation - s.pads[0];
+    let position =
+        |((s, output), tap): ((&Slide, &Expr), &Expr)| output * s.stride + tap * s.dilation - s.pads[0];
     slides.iter().zip(output).zip(taps).map(position).collect()
 }
 
@@ -102,9 +103,11 @@ impl Generator {
     fn convolution(&mut self, x: Value, slides: &[Slide], groups: i64, filters: i64) -> Result {
         let input = self.b.shape(x);
         let depth = input[1].div_floor(groups);
-        let window: Vec<Expr> = [depth.clone()].into_iter().chain(slides.iter().map(|s| s.taps.into())).collect();
+        let window: Vec<Expr> =
+            [depth.clone()].into_iter().chain(slides.iter().map(|s| s.taps.into())).collect();
         let space = slides.iter().zip(&input[2..]).map(|(slide, size)| slide.output(size));
-        let shape: Vec<Expr> = [input[0].clone(), (groups * filters).into()].into_iter().chain(space).collect();
+        let shape: Vec<Expr> =
+            [input[0].clone(), (groups * filters).into()].into_iter().chain(space).collect();
         let terms = self.largest(&window.iter().product());
         suits(terms * self.largest(&shape.iter().product()) <= 200 * self.budget)?;
         let [pixels, w] = self.factors(x, &[&shape[1..2], &window].concat(), terms)?;
@@ -121,7 +124,8 @@ impl Generator {
     pub fn convolve(&mut self, x: Value) -> Result {
         let slides = self.slides(x)?;
         let channels = self.b.shape(x)[1].as_const().unwrap_or(1).max(1);
-        let groups = Some(self.pick(&[1, 1, 2, 3, channels])).filter(|groups| channels % groups == 0).unwrap_or(1);
+        let groups =
+            Some(self.pick(&[1, 1, 2, 3, channels])).filter(|groups| channels % groups == 0).unwrap_or(1);
         let filters = if groups == channels && channels > 1 {
             self.pick(&[1, 1, 2])
         } else {
@@ -135,8 +139,13 @@ impl Generator {
         suits(self.b.rank(x) == 4)?;
         let channels = self.b.shape(x)[1].as_const().unwrap_or(1).max(1);
         let (filters, stride) = (self.pick(&[8, 16, 20, 32, 48, 64]), self.pick(&[1, 1, 1, 2]));
-        let (taps, groups, filters) =
-            self.pick(&[(1, 1, filters), (3, 1, filters), (3, channels, 1), (5, channels, 1), (3, 1, channels)]);
+        let (taps, groups, filters) = self.pick(&[
+            (1, 1, filters),
+            (3, 1, filters),
+            (3, channels, 1),
+            (5, channels, 1),
+            (3, 1, channels),
+        ]);
         self.convolution(x, &[Slide::centred(taps, stride); 2], groups, filters)
     }
 
@@ -163,10 +172,12 @@ impl Generator {
         let (shape, dtype) = (self.b.shape(queries), self.b.dtype(queries));
         suits(!self.exact && shape.len() >= 2)?;
         let (batch, [rows, depth]) = shape.split_last_chunk().unwrap();
-        let most = 8 * self.budget / self.largest(&(batch.iter().product::<Expr>() * rows.at_least(depth))).max(1);
+        let most =
+            8 * self.budget / self.largest(&(batch.iter().product::<Expr>() * rows.at_least(depth))).max(1);
         let length = if self.one_in(4) { rows.clone() } else { self.size(most.min(300)) };
         let width = if self.rng.bool() { depth.clone() } else { self.size(70) };
-        let heads: Vec<Expr> = batch.iter().map(|size| self.pick(&[size, size, &Expr::ONE]).clone()).collect();
+        let heads: Vec<Expr> =
+            batch.iter().map(|size| self.pick(&[size, size, &Expr::ONE]).clone()).collect();
         let keys = self.fresh(dtype, &[&heads[..], &[length.clone(), depth.clone()]].concat())?;
         let values = self.operand(dtype, &[&heads[..], &[length.clone(), width]].concat(), 1.0)?;
         let keys = self.swap_last(keys)?;

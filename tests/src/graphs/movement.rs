@@ -48,13 +48,16 @@ impl Generator {
 
     pub fn pad(&mut self, x: Value) -> Result {
         let old = self.b.shape(x);
-        let pads: Vec<[i64; 2]> = old.iter().map(|_| [(); 2].map(|()| self.pick(&[0, 0, 0, 1, 1, 2, 5]))).collect();
-        let shape: Vec<Expr> = old.iter().zip(&pads).map(|(size, [before, after])| size + (before + after)).collect();
+        let pads: Vec<[i64; 2]> =
+            old.iter().map(|_| [(); 2].map(|()| self.pick(&[0, 0, 0, 1, 1, 2, 5]))).collect();
+        let shape: Vec<Expr> =
+            old.iter().zip(&pads).map(|(size, [before, after])| size + (before + after)).collect();
         let edge = self.one_in(3) && old.iter().all(|size| (size - 1).is_nonnegative());
         let filler = self.pick(&[0, 0, 1]);
         self.b.compute(&shape, |scope, index| {
             let index: Vec<Expr> = index.iter().zip(&pads).map(|(position, pad)| position - pad[0]).collect();
-            let nearest = index.iter().zip(&old).map(|(position, size)| position.at_least(0).at_most(size - 1));
+            let nearest =
+                index.iter().zip(&old).map(|(position, size)| position.at_least(0).at_most(size - 1));
             match edge {
                 true => scope.read(x, &nearest.collect::<Vec<_>>()),
                 false => scope.when(scope.inside(x, &index), scope.read(x, &index), filler),
@@ -75,7 +78,8 @@ impl Generator {
     pub fn concat(&mut self, x: Value) -> Result {
         let (shape, dtype) = (self.b.shape(x), self.b.dtype(x));
         let axis = if shape.len() > 2 && self.rng.bool() { 1 } else { self.axis(x)? };
-        let fits = |other: &[Expr]| other.len() == shape.len() && moved(other, axis, shape[axis].clone()) == shape;
+        let fits =
+            |other: &[Expr]| other.len() == shape.len() && moved(other, axis, shape[axis].clone()) == shape;
         let mut parts = vec![x];
         for _ in 0..self.rng.u8(1..4) {
             let own = moved(&shape, axis, self.size(20));
@@ -91,7 +95,11 @@ impl Generator {
 
     /// Positions below `limit`, for a tensor with `shape`: one for each element, or for each place on `axis`.
     fn positions(&mut self, shape: &[Expr], axis: usize, limit: &Expr) -> Result {
-        let own = if self.one_in(3) { shape.to_vec() } else { moved(&vec![Expr::ONE; shape.len()], axis, shape[axis].clone()) };
+        let own = if self.one_in(3) {
+            shape.to_vec()
+        } else {
+            moved(&vec![Expr::ONE; shape.len()], axis, shape[axis].clone())
+        };
         let dtype = self.pick(&[I32, I64]);
         let numbers = self.operand(dtype, &own, 1.0)?;
         self.b.map(numbers, |n| (n & 0xffff) % n.scope().index(limit).cast(dtype))
@@ -115,7 +123,8 @@ impl Generator {
         let positions = self.positions(&shape, axis, &old[axis])?;
         let (updates, adds) = (self.operand(self.b.dtype(x), &shape, 1.0)?, self.rng.bool());
         self.b.update(x, &shape, |scope, target, index| {
-            let position = scope.read_broadcast(positions, index, &shape).checked(&old[axis], "is out of range");
+            let position =
+                scope.read_broadcast(positions, index, &shape).checked(&old[axis], "is out of range");
             let (place, new) = (moved(index, axis, position), scope.read(updates, index));
             let value = if adds { settle(exact, scope.read(target, &place) + new) } else { new };
             scope.store(target, &place, Vec::new(), value);
@@ -128,7 +137,12 @@ impl Generator {
         self.b.update(x, &moved(&shape, axis, (&shape[axis] - 1).at_least(0)), |scope, target, index| {
             let next = moved(index, axis, &index[axis] + 1);
             let (before, own) = (scope.read(target, index), scope.read(target, &next));
-            scope.store(target, &next, Vec::new(), if exact { settle(exact, before + own) } else { before * 0.5 + own });
+            scope.store(
+                target,
+                &next,
+                Vec::new(),
+                if exact { settle(exact, before + own) } else { before * 0.5 + own },
+            );
         })
     }
 
@@ -142,6 +156,8 @@ impl Generator {
             return Ok(order);
         }
         let shape = self.b.shape(order);
-        self.b.compute(&shape, |scope, index| scope.read(x, &moved(index, last, scope.read(order, index).as_index())))
+        self.b.compute(&shape, |scope, index| {
+            scope.read(x, &moved(index, last, scope.read(order, index).as_index()))
+        })
     }
 }

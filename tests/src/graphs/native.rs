@@ -116,7 +116,8 @@ impl<'a> Native<'a> {
             let mut written: Vec<abi::Tensor> = homes.iter().map(empty).collect();
             let (workspace, outputs) = written.split_last_mut().unwrap();
             // SAFETY: there is a tensor for each port, and each buffer has the capacity that it states.
-            let status = unsafe { run(given.as_ptr(), outputs.as_mut_ptr(), &mut workspace.buffer, &context) };
+            let status =
+                unsafe { run(given.as_ptr(), outputs.as_mut_ptr(), &mut workspace.buffer, &context) };
             for (position, input) in inputs.iter().enumerate().filter(|(n, _)| !homes.contains(n)) {
                 assert!(memory[position].bytes() == input.bytes, "input {position} was written");
             }
@@ -124,7 +125,10 @@ impl<'a> Native<'a> {
                 abi::OK => {
                     let read = |(position, output): (usize, &abi::Tensor)| Tensor {
                         dtype: self.graph.values[self.graph.outputs[position].value].dtype,
-                        shape: output.shape[..output.rank as usize].iter().map(|&size| size as usize).collect(),
+                        shape: output.shape[..output.rank as usize]
+                            .iter()
+                            .map(|&size| size as usize)
+                            .collect(),
                         bytes: memory[homes[position]].bytes()[..output.buffer.needed].to_vec().into(),
                     };
                     return Ok(outputs.iter().enumerate().map(read).collect());

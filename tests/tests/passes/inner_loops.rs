@@ -6,9 +6,11 @@ use olc_tests::{Onnx, random};
 
 /// The instructions of each loop that has no other inside it.
 fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
-    let (lines, mut loops, mut first): (Vec<&str>, _, _) = (assembly.lines().map(str::trim).collect(), Vec::new(), 0);
+    let (lines, mut loops, mut first): (Vec<&str>, _, _) =
+        (assembly.lines().map(str::trim).collect(), Vec::new(), 0);
     for (end, line) in lines.iter().enumerate() {
-        let label = line.strip_prefix('j').and_then(|jump| jump.split_once(' ')).map(|(_, to)| format!("{to}:"));
+        let label =
+            line.strip_prefix('j').and_then(|jump| jump.split_once(' ')).map(|(_, to)| format!("{to}:"));
         if let Some(start) = label.and_then(|label| (first..end).rfind(|&start| lines[start] == label)) {
             loops.push(lines[start..=end].to_vec());
             first = end;

@@ -1,1 +1,31 @@
 //! The smallest graphs that show faults which random ones found.
+
+use olc_ir::DType::{self, *};
+use olc_ir::{Expr, Tensor};
+use olc_tests::graphs::{Case, Sketch};
+
+/// Small whole numbers.
+fn ramp(dtype: DType, shape: &[usize]) -> Tensor {
+    Tensor::from_ints(dtype, shape, (0..).map(|n| n * 5 % 7))
+}
+
+#[test]
+fn a_state_input_that_is_also_an_output_is_not_updated_in_place() {
+    let mut b = Sketch::default();
+    let x = b.input(F32, &[8]);
+    let y = b.update(x, &[2.into()], |scope, y, at| scope.store(y, at, Vec::new(), scope.float(9.0, F32)));
+    b.graph.state.push((0, 0));
+    b.case(&[y.unwrap(), x], vec![vec![ramp(F32, &[8])]]).check();
+}
+
+#[test]
+fn data_may_decide_the_size_of_scratch() {
+    let mut b = Sketch::default();
+    let (x, length) = (b.input(F32, &[600, 100]), b.input(I64, &[1]));
+    let length = b.sizes(length).unwrap()[0].at_most(100);
+    let rows = b.slice(x, 1, &Expr::ZERO, &length).unwrap();
+    let y = b.softmax(rows, &[1]).unwrap();
+    let runs =
+        [0, 37, 100].map(|length| vec![ramp(F32, &[600, 100]), Tensor::from_ints(I64, &[1], [length])]);
+    Case { tolerance: 1e-6, ..b.case(&[y], runs.into()) }.check();
+}

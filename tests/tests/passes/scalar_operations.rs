@@ -10,7 +10,8 @@ use olc_tests::graphs::{DTYPES, Sketch, targets};
 const COUNT: usize = 27;
 
 fn awkward(dtype: DType) -> Vec<Number> {
-    let floats = [0.0, 0.5, 1.0, 1.5, 2.5, 3.0, 0.3, 7.9, 128.0, 255.5, 65536.0, 2_f64.powi(31), f64::INFINITY];
+    let floats =
+        [0.0, 0.5, 1.0, 1.5, 2.5, 3.0, 0.3, 7.9, 128.0, 255.5, 65536.0, 2_f64.powi(31), f64::INFINITY];
     let ints = [0, 1, 2, 3, 7, 8, 16, 31, 32, 64, 200, 40_000];
     let (least, most) = if dtype.is_float() { (0, 0) } else { dtype.range() };
     match dtype.is_float() {
@@ -44,7 +45,9 @@ fn check(approximate: bool, build: impl Fn(&mut Sketch, [Value; 2]) -> Vec<Value
         };
         let difference = |got: &Tensor, expected: &Tensor| {
             let close = |(a, b): (f64, f64)| {
-                a == b || (a.is_nan() && b.is_nan()) || (b.is_finite() && (a - b).abs() <= tolerance * b.abs().max(1.0))
+                a == b
+                    || (a.is_nan() && b.is_nan())
+                    || (b.is_finite() && (a - b).abs() <= tolerance * b.abs().max(1.0))
             };
             match approximate {
                 true => got.floats().zip(expected.floats()).position(|pair| !close(pair)),
@@ -109,7 +112,8 @@ fn extremes_and_sorts() {
         let x = b.zip(pair, |[x, y]| x.le(y).select(x, y)).unwrap();
         let args = [[false, false], [false, true], [true, false], [true, true]];
         let kinds = args.map(|[max, last]| FoldKind::Arg { max, last }).into_iter();
-        let mut outputs: Vec<Value> = [false, true].map(|down| b.sort(x, &COUNT.into(), down).unwrap()).into();
+        let mut outputs: Vec<Value> =
+            [false, true].map(|down| b.sort(x, &COUNT.into(), down).unwrap()).into();
         for kind in kinds.chain([FoldKind::Max, FoldKind::Min]) {
             outputs.extend([0, 1].map(|axis| b.reduce(x, &[axis], kind, |x| x).unwrap()));
         }

@@ -11,7 +11,8 @@ fn listing(model: Onnx, stage: Stage) -> String {
         let shape = input.r#type.as_ref()?.tensor_type.as_ref()?.shape.as_ref()?;
         shape.dim.iter().map(|dim| Some(dim.dim_value? as usize)).collect()
     };
-    let inputs = model.graph.input.iter().zip(100..).map(|(input, seed)| random(&shape(input).unwrap(), seed));
+    let inputs =
+        model.graph.input.iter().zip(100..).map(|(input, seed)| random(&shape(input).unwrap(), seed));
     let (inputs, model): (Vec<Tensor>, _) = (inputs.collect(), model.output("y").load());
     run_everywhere(&model, &inputs, 1e-3);
     model.compile(&CompileOptions::new().cpu("avx2")).unwrap().emit(stage).unwrap()
@@ -24,7 +25,9 @@ fn graph(model: Onnx) -> String {
 /// What each kernel does and where its buffers lie, less all that depends on tile sizes.
 fn kernels(model: Onnx) -> String {
     let plan = listing(model, Stage::Plan);
-    let home = |buffer: &str| buffer.split(['[', ' ']).skip(1).take_while(|word| !word.ends_with(']')).collect::<Vec<_>>().join(" ");
+    let home = |buffer: &str| {
+        buffer.split(['[', ' ']).skip(1).take_while(|word| !word.ends_with(']')).collect::<Vec<_>>().join(" ")
+    };
     let describe = |(line, buffers): (&str, &str)| {
         let kind = line.strip_prefix("kernel ")?.split(',').next()?;
         let homes = buffers.trim().split(", ").filter(|buffer| buffer.starts_with('t')).map(home);
@@ -70,7 +73,8 @@ fn common_work_is_shared_and_dead_work_goes() {
 #[test]
 fn batch_norm_folds_into_the_weights() {
     let model = over("1 4 6 6").weights("w", &[8, 4, 1, 1]).node("Conv", "x w", "c");
-    let model = ["gain", "bias", "mean", "root"].into_iter().fold(model, |model, name| model.weights(name, &[8]));
+    let model =
+        ["gain", "bias", "mean", "root"].into_iter().fold(model, |model, name| model.weights(name, &[8]));
     let model = model.node("Exp", "root", "variance");
     assert_snapshot!(graph(model.node("BatchNormalization", "c gain bias mean variance", "y")));
 }
@@ -90,9 +94,13 @@ fn gelu_is_recognised() {
 
 #[test]
 fn attention_is_recognised() {
-    let model = over("2 10 8").input("k", ElementType::F32, "2 12 8").input("v", ElementType::F32, "2 12 8").input("mask", ElementType::F32, "10 12");
+    let model = over("2 10 8")
+        .input("k", ElementType::F32, "2 12 8")
+        .input("v", ElementType::F32, "2 12 8")
+        .input("mask", ElementType::F32, "10 12");
     let scores = model.node("Transpose", "k", "t").attribute("perm", [0, 2, 1]).node("MatMul", "x t", "s");
-    let masked = scores.number("scale", 0.25).node("Mul", "s scale", "scaled").node("Add", "scaled mask", "m");
+    let masked =
+        scores.number("scale", 0.25).node("Mul", "s scale", "scaled").node("Add", "scaled mask", "m");
     assert_snapshot!(graph(masked.node("Softmax", "m", "p").node("MatMul", "p v", "y")));
 }
 
@@ -104,13 +112,15 @@ fn matmul_takes_bias_and_add() {
 
 #[test]
 fn convolution_takes_add_and_relu() {
-    let model = over("1 4 6 6").weights("w", &[4, 4, 3, 3]).node("Conv", "x w", "c").attribute("pads", [1; 4]);
+    let model =
+        over("1 4 6 6").weights("w", &[4, 4, 3, 3]).node("Conv", "x w", "c").attribute("pads", [1; 4]);
     assert_snapshot!(graph(model.node("Add", "c x", "sum").node("Relu", "sum", "y")));
 }
 
 #[test]
 fn an_elementwise_chain_is_one_map() {
-    let model = over("5 7").input("z", ElementType::F32, "7").node("Add", "x z", "a").node("Sigmoid", "a", "b");
+    let model =
+        over("5 7").input("z", ElementType::F32, "7").node("Add", "x z", "a").node("Sigmoid", "a", "b");
     assert_snapshot!(graph(model.node("Mul", "a b", "c").node("Transpose", "c", "d").node("Neg", "d", "y")));
 }
 
@@ -127,22 +137,30 @@ fn layer_norm_is_one_kernel() {
 
 #[test]
 fn convolutions_pass_channels_last() {
-    let model = over("1 3 5 7").weights("a", &[32, 3, 1, 1]).weights("b", &[32, 1, 3, 3]).weights("c", &[16, 32, 1, 1]);
+    let model = over("1 3 5 7")
+        .weights("a", &[32, 3, 1, 1])
+        .weights("b", &[32, 1, 3, 3])
+        .weights("c", &[16, 32, 1, 1]);
     let model = model.node("Conv", "x a", "p").node("Conv", "p b", "q").attribute("group", 32);
     let plan = listing(model.node("Conv", "q c", "y"), Stage::Plan);
-    assert_snapshot!(plan);
+    // The addresses in what the kernels pass each other, which have the channel's axis at stride 1.
+    let stores = plan.lines().map(str::trim).filter(|line| line.starts_with('t') && line.contains("] = "));
+    assert_snapshot!(stores.collect::<Vec<_>>().join("\n"));
 }
 
 #[test]
 fn parts_are_written_into_their_concat() {
     let model = over("8 16").weights("a", &[16, 16]).weights("b", &[16, 32]).weights("c", &[48, 8]);
     let parts = model.node("MatMul", "x a", "p").node("MatMul", "x b", "q");
-    assert_snapshot!(kernels(parts.node("Concat", "p q", "both").attribute("axis", 1).node("MatMul", "both c", "y")));
+    assert_snapshot!(kernels(
+        parts.node("Concat", "p q", "both").attribute("axis", 1).node("MatMul", "both c", "y")
+    ));
 }
 
 #[test]
 fn a_wide_3x3_convolution_uses_winograd() {
-    let model = over("1 64 16 16").weights("w", &[64, 64, 3, 3]).node("Conv", "x w", "y").attribute("pads", [1; 4]);
+    let model =
+        over("1 64 16 16").weights("w", &[64, 64, 3, 3]).node("Conv", "x w", "y").attribute("pads", [1; 4]);
     assert_snapshot!(kernels(model));
 }
 
