@@ -10,7 +10,8 @@ use olc_ir::{Expr, Machine};
 
 use crate::plan::{self, Kernel, Memory};
 use crate::rewrite::{
-    attention, dead_code, epilogues, fold_constants, fold_scales, inline, share, simplify, winograd,
+    attention, dead_code, epilogues, fold_constants, fold_scales, inline, share, simplify, split_sums,
+    winograd,
 };
 use crate::{generate, legalise};
 
@@ -145,6 +146,7 @@ impl Pipeline {
         if options.winograd {
             self.run("winograd", |graph| winograd::run(graph, &options.machine));
         }
+        self.run("split sums", |graph| split_sums::run(graph, &options.machine));
         self.run("dead code", dead_code::run);
     }
 }

@@ -162,16 +162,8 @@ impl Tile<'_, '_> {
                 let access = self.access(buffer, &first).masked(mask);
                 self.fetch(buffer, Op::Load(access), ty)
             }
-            Some((first, step)) if step == 2 && mask.is_none() => {
-                // The second vector starts one early, so that it ends at the last element wanted.
-                let lanes = self.lanes;
-                let [low, high] = [0, i64::from(lanes) - 1]
-                    .map(|skip| self.load_placed(buffer, &(&first + skip + Code::lane()), None, ty));
-                self.cx.code.b.shuffle(
-                    low,
-                    high,
-                    (0..lanes).map(|lane| 2 * lane + u8::from(lane >= lanes / 2)),
-                )
+            Some((first, step)) if step == 2 && (mask.is_none() || ty.elem.dtype().bytes() == 4) => {
+                self.load_every_other(buffer, &first, mask, ty)
             }
             // A broadcast that the run decides has a step of 1 or 0.
             Some((first, step))
@@ -188,6 +180,32 @@ impl Tile<'_, '_> {
             }
             _ => self.gather(buffer, placed, mask, ty),
         }
+    }
+
+    /// Picks from two vectors, of which the second starts one early, so that it ends at the last element wanted.
+    fn load_every_other(
+        &mut self,
+        buffer: graph::Value,
+        first: &Expr,
+        mask: Option<Value>,
+        ty: Type,
+    ) -> Value {
+        let lanes = self.lanes;
+        let [low, high] = [0, lanes - 1].map(|skip| {
+            let b = &mut self.cx.code.b;
+            let mask = mask.map(|mask| {
+                let [on, off] = [1, 0].map(|flag| b.int(ty.of(Elem::I32), flag));
+                let flags = b.select(mask, on, off);
+                let spread = b.shuffle(
+                    flags,
+                    off,
+                    (skip..skip + lanes).map(|element| if element % 2 == 0 { element / 2 } else { lanes }),
+                );
+                b.compare(Cond::Ne, spread, off)
+            });
+            self.load_placed(buffer, &(first + i64::from(skip) + Code::lane()), mask, ty)
+        });
+        self.cx.code.b.shuffle(low, high, (0..lanes).map(|lane| 2 * lane + u8::from(lane >= lanes / 2)))
     }
 
     fn gather(&mut self, buffer: graph::Value, placed: &Expr, mask: Option<Value>, ty: Type) -> Value {

@@ -41,8 +41,14 @@ pub fn emit(cx: &mut Context, sort: &Sort) {
         });
         b.for_each(count, length, &[], |b, position, _| {
             let worst = heap.get(b, zero);
-            let better = heap.precedes(b, position, worst);
-            b.when(better, |b| heap.sift(b, position, zero, count));
+            // Most keys are plainly worse than the worst kept, which one comparison shows.
+            let [kept, new] = heap.keys(b, worst, position);
+            let worse = heap.less(b, kept, new);
+            let unsure = b.unary(Unary::Not, worse);
+            b.when(unsure, |b| {
+                let better = heap.precedes(b, position, worst);
+                b.when(better, |b| heap.sift(b, position, zero, count));
+            });
             Vec::new()
         });
         b.for_each(one, count, &[], |b, done, _| {
@@ -71,17 +77,23 @@ impl Heap<'_> {
         b.store(access, position);
     }
 
-    /// Whether the key at position `x` is sorted before the one at `y`.
-    fn precedes(&self, b: &mut Builder, x: Value, y: Value) -> Value {
-        let mut keys = [x, y].map(|position| {
+    /// The keys at two positions, turned so that the first is less if it is sorted first.
+    fn keys(&self, b: &mut Builder, x: Value, y: Value) -> [Value; 2] {
+        (if self.descending { [y, x] } else { [x, y] }).map(|position| {
             let access = element(b, self.keys, position);
             b.load(access, 1)
-        });
-        if self.descending {
-            keys.reverse();
-        }
+        })
+    }
+
+    fn less(&self, b: &mut Builder, low: Value, high: Value) -> Value {
+        arithmetic::binary(b, self.machine, GraphBinary::Lt, self.keys.format, low, high)
+    }
+
+    /// Whether the key at position `x` is sorted before the one at `y`.
+    fn precedes(&self, b: &mut Builder, x: Value, y: Value) -> Value {
+        let keys = self.keys(b, x, y);
         let [before, after] = [(keys[0], keys[1]), (keys[1], keys[0])].map(|(low, high)| {
-            let less = arithmetic::binary(b, self.machine, GraphBinary::Lt, self.keys.format, low, high);
+            let less = self.less(b, low, high);
             let (number, nan) = (b.compare(Cond::Eq, low, low), b.compare(Cond::Ne, high, high));
             let only = b.binary(Binary::And, number, nan);
             b.binary(Binary::Or, less, only)

@@ -307,7 +307,11 @@ impl Layouts {
             natural.last().filter(|&&axis| stride(axis) == 1.0 && !dependence.of(weights).contains(axis));
         let depthwise = unshared.is_none()
             && matches!(compute.op(lead), ScalarOp::Read(_, index) if index.iter().any(|at| at.as_axis() == Some(channel)));
-        if fixed && along.is_some_and(|&axis| depthwise || !dependence.of_exprs(&dot.guards).contains(axis)) {
+        let thin = estimate::size(&compute.extents[channel]) * 16.0 <= self.vector_bytes as f64;
+        if fixed
+            && along
+                .is_some_and(|&axis| depthwise || thin || !dependence.of_exprs(&dot.guards).contains(axis))
+        {
             return natural;
         }
         axes.retain(|&axis| axis != channel);

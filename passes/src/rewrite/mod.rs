@@ -8,6 +8,7 @@ pub mod fold_scales;
 pub mod inline;
 pub mod share;
 pub mod simplify;
+pub mod split_sums;
 mod uses;
 pub mod winograd;
 

@@ -68,7 +68,14 @@ impl Problem<'_> {
         });
         // With very few columns, vectors along the sum waste fewer lanes.
         let thin = self.size([axis]) * 4.0 <= lanes as f64
-            && self.size(roles.fold.axes.last().copied()) >= lanes as f64;
+            && roles.fold.axes.last().is_some_and(|&along| {
+                let cone = compute.cone([roles.broadcast]);
+                let mut reads = compute.reads().filter(|(read, ..)| cone[*read]);
+                self.size([along]) >= lanes as f64
+                    && reads.all(|(.., index)| {
+                        index[0].stride(along).is_some_and(|stride| stride == 0 || stride == 1)
+                    })
+            });
         if !loadable || thin {
             return None;
         }
