@@ -9,7 +9,7 @@ use crate::{CompileOptions, ElementType, Model, Result, SessionOptions, Tensor};
 /// Reordered sums and Winograd stay well inside this, and a wrong element rarely does.
 const RELATIVE_ERROR: f64 = 1e-3;
 
-fn mismatch(got: &Tensor, expected: &Tensor) -> Option<String> {
+pub(crate) fn mismatch(got: &Tensor, expected: &Tensor) -> Option<String> {
     let norm = Some(RELATIVE_ERROR.max(8.0 * last_place(expected.dtype())));
     Tolerance { norm, ..Tolerance::default() }.mismatch(got, expected)
 }

@@ -1,6 +1,8 @@
 //! From a loaded model to a program for one processor.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use olc_passes::Lowered;
@@ -9,21 +11,24 @@ use olc_targets::Target;
 use crate::guard::guarded;
 use crate::output::{header, identifier};
 use crate::port::Interface;
+use crate::tune::Selection;
 use crate::{Error, Model, Port, Result};
 
 /// How to compile. The defaults suit the machine that compiles.
 #[derive(Clone, Debug)]
 pub struct CompileOptions {
     pub(crate) name: Option<String>,
-    cpu: String,
+    pub(crate) cpu: String,
     winograd: bool,
+    pub(crate) tuning: Option<PathBuf>,
+    pub(crate) threads: Option<usize>,
     /// See [`olc_passes::Options::profile`].
     pub(crate) profile: bool,
 }
 
 impl Default for CompileOptions {
     fn default() -> Self {
-        Self { name: None, cpu: "native".into(), winograd: true, profile: false }
+        Self { name: None, cpu: "native".into(), winograd: true, tuning: None, threads: None, profile: false }
     }
 }
 
@@ -48,6 +53,19 @@ impl CompileOptions {
     /// rounds differently and may spread a NaN or an infinity over a few neighbouring outputs.
     pub fn winograd(self, winograd: bool) -> Self {
         Self { winograd, ..self }
+    }
+
+    /// A file of schedules to use in place of the cost model's, which [`Model::tune`] writes. Entries
+    /// for other kernels, processors and numbers of threads are skipped.
+    pub fn tuning(self, file: impl Into<PathBuf>) -> Self {
+        Self { tuning: Some(file.into()), ..self }
+    }
+
+    /// Which entries of the [tuning file](Self::tuning) to use: those for so many threads, where 0 is
+    /// all that this process may use. It is needed only if the file has entries for several numbers.
+    /// The code still runs on any number.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
     }
 
     /// Checks the options, and finds the target that they name.
@@ -90,11 +108,26 @@ pub struct Compiled {
     pub(crate) interface: Interface,
     /// How long each step took, loading included.
     pub(crate) timings: Vec<(&'static str, Duration)>,
+    /// What became of the tuning file's entries.
+    pub(crate) tuning_note: Option<String>,
 }
 
 impl Model {
     /// Optimises the model, and generates its kernels.
     pub fn compile(&self, options: &CompileOptions) -> Result<Compiled> {
+        let Some(selection) = Selection::read(options)? else {
+            return self.compile_with(options, BTreeMap::new());
+        };
+        let compiled = self.compile_with(options, selection.schedules.clone())?;
+        Ok(Compiled { tuning_note: Some(selection.note(&compiled.lowered)), ..compiled })
+    }
+
+    /// Compiles with `schedules` in place of the tuning file's.
+    pub(crate) fn compile_with(
+        &self,
+        options: &CompileOptions,
+        schedules: BTreeMap<String, String>,
+    ) -> Result<Compiled> {
         let target = options.resolve()?;
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = options.name.clone().unwrap_or_else(|| identifier(&stem, "model"));
@@ -105,17 +138,19 @@ impl Model {
             description: self.interface.description.to_string(),
             winograd: options.winograd,
             profile: options.profile,
-            schedules: Default::default(),
+            schedules,
         };
         let start = Instant::now();
         let lowered = guarded(|| {
-            let refuse =
-                |olc_passes::Error(why)| Error::Unsupported(format!("{}: {why}", self.path.display()));
+            let refuse = |olc_passes::Error(why)| {
+                let file = options.tuning.as_ref().unwrap_or(&self.path).display();
+                Error::InvalidTuning(format!("{file}: {why}\n  help: correct that entry, or delete it"))
+            };
             olc_passes::lower(self.graph.clone(), &passes).map_err(refuse)
         })?;
         let rest = start.elapsed().saturating_sub(lowered.timings.iter().map(|(_, time)| *time).sum());
         let timings = [&[("import", self.import_time)], &lowered.timings[..], &[("other", rest)]].concat();
-        Ok(Compiled { name, target, lowered, interface: self.interface.clone(), timings })
+        Ok(Compiled { name, target, lowered, interface: self.interface.clone(), timings, tuning_note: None })
     }
 }
 

@@ -31,6 +31,9 @@ pub enum Error {
     /// A tensor, or the file that holds it, is malformed or of the wrong type.
     #[error("{0}")]
     InvalidTensor(String),
+    /// A tuning file is damaged, is from a newer olc, or holds a schedule that is not legal.
+    #[error("{0}")]
+    InvalidTuning(String),
     /// A run stopped, as for an input of the wrong shape or an index out of range.
     #[error("{0}")]
     Run(String),

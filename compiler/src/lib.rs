@@ -37,6 +37,7 @@ mod output;
 mod port;
 mod session;
 mod tensor;
+mod tune;
 
 pub use compile::{CompileOptions, Compiled, Stage};
 pub use error::{Error, Result};
@@ -47,3 +48,4 @@ pub use output::write_runtime;
 pub use port::{Dim, Port};
 pub use session::{Session, SessionOptions};
 pub use tensor::{ElementType, Tensor};
+pub use tune::{TuneOptions, TuneProgress, Tuned};

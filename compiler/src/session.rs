@@ -77,9 +77,16 @@ pub(crate) struct Runner {
 impl Compiled {
     /// Generates machine code and packs the weights, into memory. The session does not borrow `self`.
     pub fn session(&self, options: &SessionOptions) -> Result<Session> {
-        let load =
-            || Jit::new(&self.lowered.program, &self.target, &self.weights()).map_err(Error::from_target);
-        let code = guarded(load)?;
+        let runner = guarded(|| self.runner(&self.weights(), options))?;
+        Ok(Session { runner, pool: Pool::with(options.pool.clone()), interface: self.interface.clone() })
+    }
+
+    pub(crate) fn runner(
+        &self,
+        weights: &dyn olc_targets::Weights,
+        options: &SessionOptions,
+    ) -> Result<Runner> {
+        let code = Jit::new(&self.lowered.program, &self.target, weights).map_err(Error::from_target)?;
         if options.perf_map {
             code.write_perf_map().map_err(Error::at("/tmp/perf-PID.map".as_ref()))?;
         }
@@ -95,8 +102,7 @@ impl Compiled {
         };
         let mut calls = olc_runtime::Session::new(model);
         calls.set_seed(options.seed);
-        let (runner, pool) = (Runner { calls, _code: code }, Pool::with(options.pool.clone()));
-        Ok(Session { runner, pool, interface: self.interface.clone() })
+        Ok(Runner { calls, _code: code })
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod estimate;
 pub mod generate;
+mod knob;
 mod legalise;
 mod pipeline;
 mod plan;
 mod rewrite;
 mod schedule;
 
+pub use knob::{Knob, Move};
 pub use legalise::legalise;
 pub use pipeline::{Error, KernelReport, Lowered, Options, Weights, lower};

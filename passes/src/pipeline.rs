@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use olc_ir::graph::{self, Constant, Graph, Source};
 use olc_ir::kernel::{FuncId, Program};
-use olc_ir::{Expr, Machine};
+use olc_ir::{Expr, Machine, Tensor};
 
 use crate::plan::{self, Kernel, Memory};
 use crate::rewrite::{
     attention, dead_code, epilogues, fold_constants, fold_scales, inline, share, simplify, split_sums,
     winograd,
 };
-use crate::{generate, legalise};
+use crate::{Knob, generate, legalise};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -28,10 +28,11 @@ pub struct Options {
     /// Sends every kernel through the executor, serial ones as one task, with its position in
     /// [`Lowered::kernels`] as the closure's first `i64`. An executor can then time each.
     pub profile: bool,
-    /// Schedules to use in place of the cost model's, by [`KernelReport::key`].
+    /// Schedules and algorithms to use in place of the cost model's, by [`Knob::key`].
     pub schedules: BTreeMap<String, String>,
 }
 
+/// One of [`Options::schedules`] is not legal.
 #[derive(Debug)]
 pub struct Error(pub String);
 
@@ -43,8 +44,8 @@ pub struct KernelReport {
     /// What it does, as in `contraction`, `reduction+map` or `attention`.
     pub kind: String,
     pub sources: Vec<Source>,
-    /// The key and the schedule of each of its loop nests that has one.
-    pub schedules: Vec<(String, String)>,
+    /// The schedule of each of its loop nests.
+    pub schedules: Vec<Knob>,
     /// Arithmetic operations, with a multiply-add as two.
     pub operations: Expr,
     /// The size of all that it reads and writes.
@@ -73,9 +74,18 @@ impl Weights {
     }
 
     pub fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
+        self.write_with(out, Constant::tensor)
+    }
+
+    /// Like [`Self::write_to`], with a way to get constants that may be quicker than working them out.
+    pub fn write_with(
+        &self,
+        out: &mut dyn io::Write,
+        mut contents: impl FnMut(&Constant) -> Tensor,
+    ) -> io::Result<()> {
         let mut written = 0;
         for (offset, constant) in &self.constants {
-            let bytes = constant.tensor().bytes;
+            let bytes = contents(constant).bytes;
             out.write_all(&vec![0; offset - written])?;
             out.write_all(&bytes)?;
             written = offset + bytes.len();
@@ -91,6 +101,8 @@ pub struct Lowered {
     pub program: Program,
     pub weights: Weights,
     pub kernels: Vec<KernelReport>,
+    /// The algorithm of each layer that has a choice, with the layer's sources.
+    pub algorithms: Vec<(Knob, Vec<Source>)>,
     /// The workspace's size is the first plus the second for each worker, and more if `grows`.
     pub workspace: (Expr, Expr),
     /// Whether some size depends on data.
@@ -126,7 +138,7 @@ impl Pipeline {
         self.run("dead code", dead_code::run);
     }
 
-    fn rewrite(&mut self, options: &Options) {
+    fn rewrite(&mut self, options: &Options) -> Result<Vec<(Knob, Vec<Source>)>, Error> {
         self.run("dead code", dead_code::run);
         self.tidy();
         self.run("fold constants", fold_constants::run);
@@ -143,17 +155,16 @@ impl Pipeline {
             self.tidy();
         }
         self.run("fold scales", fold_scales::run);
-        if options.winograd {
-            self.run("winograd", |graph| winograd::run(graph, &options.machine));
-        }
+        let algorithms = self.run("winograd", |graph| winograd::run(graph, options))?;
         self.run("split sums", |graph| split_sums::run(graph, &options.machine));
         self.run("dead code", dead_code::run);
+        Ok(algorithms)
     }
 }
 
 pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
     let mut pipeline = Pipeline { graph, timings: Vec::new() };
-    pipeline.rewrite(options);
+    let algorithms = pipeline.rewrite(options)?;
     let fused = pipeline.graph.clone();
     let late = pipeline.run("isolate", plan::isolate);
     let layouts = pipeline.run("lay out", |graph| plan::lay_out(graph, &late, &options.machine));
@@ -169,7 +180,7 @@ pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
         symbol: program.functions[function].name.clone(),
         kind: kernel.kind.clone(),
         sources: kernel.sources.clone(),
-        schedules: kernel.nests().map(|nest| (nest.key.clone(), nest.schedule.to_string())).collect(),
+        schedules: kernel.nests().map(|nest| nest.knob.clone()).collect(),
         operations: kernel.operations.clone(),
         bytes: kernel.bytes.clone(),
         weight_bytes: (kernel.buffers().into_iter().map(|buffer| &pipeline.graph.values[buffer]))
@@ -187,5 +198,6 @@ pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
         weights: memory.weights,
         timings: pipeline.timings,
         program,
+        algorithms,
     })
 }

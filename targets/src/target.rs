@@ -77,6 +77,11 @@ impl Target {
         self.name
     }
 
+    /// The make and model of the processor that `native` stands for.
+    pub fn host_brand() -> String {
+        features::host_brand()
+    }
+
     pub fn machine(&self) -> &Machine {
         &self.machine
     }

@@ -43,7 +43,7 @@ pub struct Bench {
     session: SessionFlags,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse()
         .ok()
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
@@ -54,7 +54,7 @@ impl Bench {
     /// The latency is that of the code that `olc compile` writes. The kernels are timed in a second
     /// build, which differs only in calling each of them through the executor.
     pub fn execute(self) -> Result<Verdict> {
-        let (model, mut options) = self.model.open()?;
+        let (model, mut options) = self.model.open(Some(self.session.threads))?;
         let inputs = self.inputs.read(&model, self.session.seed)?;
         let repeats = self.runs.map_or(Repeats::For(self.seconds), |runs| Repeats::Exactly(runs as usize));
         let compiled = model.compile(&options)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::Verdict;
-use super::flags::ModelFlags;
+use super::flags::{ModelFlags, TunedThreads};
 use crate::output::Format;
 use crate::{Result, write_runtime};
 
@@ -16,12 +16,14 @@ pub struct Compile {
     output: PathBuf,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    tuned: TunedThreads,
 }
 
 impl Compile {
     pub fn execute(self) -> Result<Verdict> {
         Format::of(&self.output)?;
-        let (model, options) = self.model.open()?;
+        let (model, options) = self.model.open(self.tuned.threads)?;
         let compiled = model.compile(&options)?;
         drop(model);
         let start = Instant::now();

@@ -96,22 +96,30 @@ pub struct CompileFlags {
     /// Keep convolutions direct, so that a NaN or infinity reaches only the outputs that read it
     #[arg(long)]
     no_winograd: bool,
+    /// The file of tuned schedules, which `olc tune` writes
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
     /// Print how long each step of the compiler takes
     #[arg(long)]
     timings: bool,
 }
 
 impl CompileFlags {
-    /// Checks the flags, so that bad usage is reported before any work is done.
-    pub fn options(&self) -> Result<CompileOptions> {
+    /// Checks the flags, so that bad usage is reported before any work is done. `threads` selects
+    /// entries of the tuning file.
+    pub fn options(&self, threads: Option<u16>) -> Result<CompileOptions> {
         let mut options = CompileOptions::new().cpu(&self.cpu).winograd(!self.no_winograd);
         options.name = self.name.clone();
+        (options.tuning, options.threads) = (self.tuning.clone(), threads.map(usize::from));
         options.resolve()?;
         Ok(options)
     }
 
-    /// Prints the times of the compiler's steps and then of `last`, if asked to.
+    /// Says what tuning did, and prints the times of the compiler's steps and then of `last` if asked to.
     pub fn report(&self, compiled: &Compiled, last: Option<(&'static str, Duration)>) {
+        if let Some(text) = &compiled.tuning_note {
+            super::note(format_args!("note: {text}"));
+        }
         if self.timings {
             let mut steps: Vec<_> = compiled.timings.iter().copied().chain(last).collect();
             steps.push(("total", steps.iter().map(|(_, time)| *time).sum()));
@@ -135,10 +143,18 @@ pub struct ModelFlags {
 }
 
 impl ModelFlags {
-    pub fn open(&self) -> Result<(Model, CompileOptions)> {
-        let options = self.compile.options()?;
+    pub fn open(&self, threads: Option<u16>) -> Result<(Model, CompileOptions)> {
+        let options = self.compile.options(threads)?;
         Ok((self.load.load(&self.path)?, options))
     }
+}
+
+/// For the commands that run nothing.
+#[derive(Args)]
+pub struct TunedThreads {
+    /// Use the tuning file's entries for this many threads [default: the only number that it has]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(..=1024))]
+    pub threads: Option<u16>,
 }
 
 #[derive(Args)]
@@ -146,7 +162,7 @@ impl ModelFlags {
 pub struct SessionFlags {
     /// Threads, the calling one included; 0 is all that the process may use
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(..=1024))]
-    threads: u16,
+    pub threads: u16,
     /// How long an idle thread spins before it sleeps
     #[arg(long, value_name = "MICROSECONDS")]
     spin: Option<u32>,

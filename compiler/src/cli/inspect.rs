@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::flags::ModelFlags;
+use super::flags::{ModelFlags, TunedThreads};
 use super::table::{Table, counted, printable, size};
 use super::{Verdict, say};
 use crate::{Compiled, Result, Stage};
@@ -20,6 +20,8 @@ pub struct Inspect {
     json: bool,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    tuned: TunedThreads,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -40,7 +42,7 @@ enum Listing {
 
 impl Inspect {
     pub fn execute(self) -> Result<Verdict> {
-        let (model, options) = self.model.open()?;
+        let (model, options) = self.model.open(self.tuned.threads)?;
         let stage = match self.emit {
             Some(Listing::Import) => return say(&model.graph).map(|()| Verdict::Passed),
             Some(Listing::Graph) => Some(Stage::Graph),

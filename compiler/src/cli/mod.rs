@@ -9,6 +9,7 @@ mod inspect;
 mod run;
 mod table;
 mod test;
+mod tune;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -27,16 +28,18 @@ enum Command {
     Test(test::Test),
     Bench(bench::Bench),
     Inspect(inspect::Inspect),
+    Tune(tune::Tune),
     Cpu(cpu::Cpu),
     Runtime(compile::Runtime),
 }
 
 /// How a command ended that had no error to report.
-#[derive(PartialEq)]
 enum Verdict {
     Passed,
     /// It has already said why.
     Failed,
+    /// By Ctrl-C, after it put its work away.
+    Interrupted,
 }
 
 /// Runs `olc` with these arguments, the first of which is its own name, and returns its exit code.
@@ -55,11 +58,14 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Test(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
+        Command::Tune(command) => command.execute(),
         Command::Cpu(command) => command.execute(),
         Command::Runtime(command) => command.execute(),
     });
     match outcome {
-        Ok(verdict) => u8::from(verdict == Verdict::Failed),
+        Ok(Verdict::Passed) => 0,
+        Ok(Verdict::Failed) => 1,
+        Ok(Verdict::Interrupted) => 130,
         Err(error) => {
             note(format_args!("error: {error}"));
             match error {

@@ -39,7 +39,7 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<Verdict> {
-        let (model, options) = self.model.open()?;
+        let (model, options) = self.model.open(Some(self.session.threads))?;
         let (inputs, execution) = (self.inputs.read(&model, self.session.seed)?, self.session.options());
         let outputs = if self.interpret {
             model.interpret(&inputs, self.session.seed)?

@@ -34,7 +34,7 @@ pub struct Test {
 
 impl Test {
     pub fn execute(self) -> Result<Verdict> {
-        let options = self.compile.options()?;
+        let options = self.compile.options(Some(self.session.threads))?;
         let cases = self.folders.iter().map(|folder| cases(folder)).collect::<Result<Vec<_>>>()?.concat();
         let mut failed = 0;
         for case in &cases {

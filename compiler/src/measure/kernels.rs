@@ -187,7 +187,7 @@ impl Compiled {
     /// What is known of a kernel without running it.
     pub(crate) fn kernel_json(&self, kernel: &KernelReport) -> Value {
         let nodes = self.nodes_of(kernel).map(|(name, operator)| json!({"name": name, "operator": operator}));
-        let schedules = kernel.schedules.iter().map(|(_, schedule)| schedule.as_str());
+        let schedules = kernel.schedules.iter().map(|knob| knob.value.as_str());
         json!({"symbol": kernel.symbol, "kind": kernel.kind, "nodes": Value::from_iter(nodes), "schedules": Value::from_iter(schedules)})
     }
 }

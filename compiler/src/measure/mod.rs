@@ -3,7 +3,7 @@
 mod kernels;
 mod probes;
 mod processor;
-mod timeline;
+pub(crate) mod timeline;
 
 pub(crate) use kernels::{Kernel, Latency, Profile, Repeats};
 pub use processor::{MemoryLevel, Processor};

@@ -15,10 +15,10 @@ pub enum Constant {
 
 #[derive(Debug)]
 pub struct Recipe {
-    compute: Compute,
-    inputs: Vec<(Value, Constant)>,
-    dtype: DType,
-    shape: Vec<usize>,
+    pub(super) compute: Compute,
+    pub(super) inputs: Vec<(Value, Constant)>,
+    pub(super) dtype: DType,
+    pub(super) shape: Vec<usize>,
     depth: usize,
 }
 
@@ -59,8 +59,12 @@ impl Constant {
 
 impl Recipe {
     fn carry_out(&self) -> Option<Tensor> {
+        self.carry_out_with(Constant::tensor)
+    }
+
+    pub(super) fn carry_out_with(&self, mut contents: impl FnMut(&Constant) -> Tensor) -> Option<Tensor> {
         let mut memory = Memory::default();
-        memory.tensors.extend(self.inputs.iter().map(|(value, input)| (*value, input.tensor())));
+        memory.tensors.extend(self.inputs.iter().map(|(value, input)| (*value, contents(input))));
         run_compute(&self.compute, &mut memory, |_| (self.dtype, self.shape.clone())).ok()?;
         memory.tensors.remove(&self.compute.stores[0].target)
     }

@@ -12,7 +12,7 @@ use super::pack::Packer;
 use super::{Kernel, Nest, Sort, Stage, Step};
 use crate::rewrite::{Uses, merge_sources};
 use crate::schedule::{self, Setting};
-use crate::{Error, Options, estimate};
+use crate::{Error, Knob, Options, estimate};
 
 struct Lowering<'a> {
     graph: &'a mut Graph,
@@ -42,7 +42,7 @@ pub fn lower(
 }
 
 /// A word for what a compute does.
-fn kind(compute: &Compute) -> &'static str {
+pub fn kind(compute: &Compute) -> &'static str {
     match compute.folds().last().map(|(_, fold)| fold) {
         _ if compute.seed.is_some() => "update",
         None if compute.scalars.len() == 1 => "copy",
@@ -328,14 +328,8 @@ impl Lowering<'_> {
             machine: &self.options.machine,
             setting,
         };
-        let key = problem.key();
-        let schedule = match self.options.schedules.get(&key) {
-            Some(text) => problem
-                .parse(text)
-                .map_err(|problem| Error(format!("the schedule for kernel {key} {problem}")))?,
-            None => problem.choose(),
-        };
-        Ok(Nest { compute, schedule, key, padded: Vec::new(), panels: None })
+        let (knob, schedule) = Knob::schedule(&problem, self.options)?;
+        Ok(Nest { compute, schedule, knob, padded: Vec::new(), panels: None })
     }
 }
 

@@ -18,10 +18,11 @@ use olc_ir::{Expr, Sym};
 
 pub use isolate::{follows_from_inputs, isolate};
 pub use layout::lay_out;
-pub use lower::lower;
+pub use lower::{kind, lower};
 pub use memory::{Home, Memory};
 pub use print::print;
 
+use crate::Knob;
 use crate::schedule::Schedule;
 
 /// A compute, and how its loops are to be run.
@@ -29,8 +30,8 @@ use crate::schedule::Schedule;
 pub struct Nest {
     pub compute: Compute,
     pub schedule: Schedule,
-    /// Names the compute and the machine, whatever model they are in.
-    pub key: String,
+    /// What tuning knows the nest by.
+    pub knob: Knob,
     /// Buffers of which whole vectors can be read, even past the end of an axis.
     pub padded: Vec<Value>,
     pub panels: Option<Panels>,

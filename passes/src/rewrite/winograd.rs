@@ -5,17 +5,27 @@
 //! epilogues to be fused, and must not be followed by inlining.
 
 use olc_ir::graph::{
-    Binary, Compute, Constant, Copier, Fold, FoldKind, Graph, Node, Op, Scalar, ScalarOp, Store, Value,
-    Writer, keep_reads,
+    Binary, Compute, Constant, Copier, Fold, FoldKind, Graph, Node, Op, Scalar, ScalarOp, Source, Store,
+    Value, Writer, keep_reads,
 };
 use olc_ir::{Axis, DType, Expr, Machine};
 
 use super::for_each_region;
-use crate::estimate;
+use crate::schedule::{Problem, Setting};
+use crate::{Error, Knob, Options, estimate};
 
 /// F(m, 3) along one axis: `m` outputs from `m + 2` inputs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Tile(usize);
+
+/// The tiles down and across of each algorithm, after direct convolution.
+const ALGORITHMS: [Option<[Tile; 2]>; 5] = [
+    None,
+    Some([Tile(2), Tile(2)]),
+    Some([Tile(2), Tile(4)]),
+    Some([Tile(4), Tile(2)]),
+    Some([Tile(4), Tile(4)]),
+];
 
 type Transform = fn(Tile, &mut Arithmetic, &[Scalar]) -> Vec<Scalar>;
 
@@ -203,6 +213,24 @@ impl<'a> Layer<'a> {
             .filter(|&tiles| time(tiles) < 0.9 * direct)
     }
 
+    /// The tiles that tuning or else the cost model asks for.
+    fn choose(&self, graph: &Graph, options: &Options) -> Result<(Knob, Option<[Tile; 2]>), Error> {
+        let (compute, machine) = (self.compute, &options.machine);
+        let problem =
+            Problem { graph, compute, machine, sequential: Default::default(), setting: Setting::Alone };
+        let name = |tiles: Option<[Tile; 2]>| {
+            tiles.map_or("direct".into(), |[down, across]| format!("winograd {}x{}", down.0, across.0))
+        };
+        let best = self.best_tiles(machine);
+        let default = ALGORITHMS.iter().position(|&tiles| tiles == best).expect("every choice is listed");
+        let [outputs, inputs] = self.channels.map(|axis| self.extent(axis));
+        let [height, width] = self.space.map(|pair| self.extent(pair.0));
+        let layer =
+            format!("algorithm of a 3x3 convolution, {inputs} to {outputs} channels, {height} by {width}");
+        let (knob, chosen) = Knob::algorithm(&problem, layer, ALGORITHMS.map(name).into(), default, options)?;
+        Ok((knob, ALGORITHMS[chosen]))
+    }
+
     /// Starts a compute over the images, the tiles and then `rest`.
     fn over_tiles(&self, tiles: [Tile; 2], rest: &[Expr]) -> (Writer, Vec<Expr>) {
         let grid = self.space.iter().zip(tiles).map(|(pair, tile)| self.extent(pair.0).div_ceil(tile.0));
@@ -319,15 +347,25 @@ fn in_matrix(point: &[Expr], matrix: Expr) -> Vec<Expr> {
     index
 }
 
-pub fn run(graph: &mut Graph, machine: &Machine) {
+/// Returns the choice made for each layer, with the layer's sources.
+pub fn run(graph: &mut Graph, options: &Options) -> Result<Vec<(Knob, Vec<Source>)>, Error> {
+    let mut choices = Vec::new();
     for_each_region(graph, &mut |graph, nodes, _| {
         for node in std::mem::take(nodes) {
-            let layer = node.compute().and_then(|compute| Layer::find(graph, compute));
-            match layer.and_then(|layer| layer.rewrite(graph, layer.best_tiles(machine)?)) {
+            let layer =
+                node.compute().filter(|_| options.winograd).and_then(|compute| Layer::find(graph, compute));
+            let steps = layer.and_then(|layer| {
+                let choice = layer.choose(graph, options);
+                let tiles = choice.as_ref().ok().and_then(|(_, tiles)| *tiles);
+                choices.push(choice.map(|(knob, _)| (knob, node.sources.clone())));
+                layer.rewrite(graph, tiles?)
+            });
+            match steps {
                 Some(steps) => nodes
                     .extend(steps.map(|step| Node { op: Op::Compute(step), sources: node.sources.clone() })),
                 None => nodes.push(node),
             }
         }
     });
+    choices.into_iter().collect()
 }

@@ -2,18 +2,19 @@
 //!
 //! No schedule depends on the number of threads, and none lets two tasks share a sum.
 
+mod canonical;
 mod choose;
 mod contraction;
 mod lanes;
+mod search;
 mod text;
 mod tiles;
 
-use std::hash::{Hash, Hasher};
-
+pub use canonical::Canonical;
 pub use contraction::Contraction;
 pub use lanes::is_packable;
-use olc_ir::graph::{AxisSet, Compute, Graph, ScalarOp, Value};
-use olc_ir::{Atom, Axis, Machine, Sym};
+use olc_ir::graph::{AxisSet, Compute, Graph};
+use olc_ir::{Axis, Machine};
 pub use tiles::{Run, Tiling};
 
 /// The axis that vectors run along, in the index space or last in a fold.
@@ -71,49 +72,4 @@ pub struct Problem<'a> {
 /// Whether work of so many cycles outweighs waking other threads.
 pub fn worth_sharing(cycles: f64) -> bool {
     cycles > 6000.0
-}
-
-impl Problem<'_> {
-    /// A hash of all that the best schedule depends on, with buffers and symbols numbered as they come.
-    pub fn key(&self) -> String {
-        let (mut buffers, mut symbols): (Vec<Value>, Vec<Sym>) = Default::default();
-        fn number<T: PartialEq>(seen: &mut Vec<T>, item: T) -> u32 {
-            seen.iter().position(|other| *other == item).unwrap_or_else(|| {
-                seen.push(item);
-                seen.len() - 1
-            }) as u32
-        }
-        let mut compute = self.compute.clone();
-        let stored =
-            compute.stores.iter_mut().flat_map(|store| store.index.iter_mut().chain(&mut store.guards));
-        for expr in compute
-            .extents
-            .values_mut()
-            .chain(compute.scalars.values_mut().flat_map(|(op, _)| op.exprs_mut()))
-            .chain(stored)
-        {
-            *expr = expr.substitute(&mut |atom| match *atom {
-                Atom::Sym(sym) => Some(Sym { id: number(&mut symbols, sym), ..sym }.into()),
-                _ => None,
-            });
-        }
-        let read = compute
-            .scalars
-            .values_mut()
-            .filter_map(|(op, _)| if let ScalarOp::Read(value, _) = op { Some(value) } else { None });
-        for value in
-            read.chain(compute.stores.iter_mut().map(|store| &mut store.target)).chain(&mut compute.seed)
-        {
-            *value = Value::from_u32(number(&mut buffers, *value));
-        }
-        for (op, _) in compute.scalars.values_mut() {
-            if let ScalarOp::Checked { failure, .. } = op {
-                *failure = olc_ir::graph::Failure::from_u32(0);
-            }
-        }
-        let constant: Vec<bool> = buffers.iter().map(|&buffer| self.graph.is_constant(buffer)).collect();
-        let mut hasher = rustc_hash::FxHasher::default();
-        (compute, constant, self.setting, self.machine).hash(&mut hasher);
-        format!("{:016x}", hasher.finish())
-    }
 }

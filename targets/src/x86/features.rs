@@ -73,6 +73,13 @@ pub fn first_missing_on_host(features: &[Feature]) -> Option<usize> {
     absent_bits.position(|bits| bits != 0)
 }
 
+/// What the host's processor calls itself.
+pub fn host_brand() -> String {
+    let parts = (0x8000_0002..=0x8000_0004).map(|leaf| ask(Query::Cpuid { leaf, subleaf: 0 }));
+    let bytes: Vec<u8> = parts.flat_map(|[a, c, d, b]| [a, b, c, d]).flat_map(u32::to_le_bytes).collect();
+    String::from_utf8_lossy(&bytes).replace('\0', " ").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// The bytes in the host's data cache of one level, if it tells.
 pub fn host_cache_size(level: u32) -> Option<usize> {
     // Intel and AMD describe their caches in one format, under different leaves.

@@ -1,0 +1,110 @@
+//! A beam search over the knobs of one site, which samples the moves that it has time to try.
+
+use std::collections::{HashMap, HashSet};
+
+use fastrand::Rng;
+use olc_passes::Knob;
+
+/// How many settings the search goes on from.
+const WIDTH: usize = 3;
+/// How much slower than the leader the others may be.
+const SLACK: f64 = 1.1;
+/// The chance that a move starts from the leader.
+const GREED: f64 = 0.75;
+/// How often to look for a move that has not been tried.
+const ATTEMPTS: usize = 12;
+
+/// A value for each of a site's knobs.
+pub type Setting = Vec<String>;
+
+/// How often each kind of move has been tried and has paid, at any site of the model.
+#[derive(Default)]
+pub struct Record(HashMap<&'static str, (f64, f64)>);
+
+impl Record {
+    fn promise(&self, kind: &str) -> f64 {
+        let (tries, wins) = self.0.get(kind).copied().unwrap_or_default();
+        0.1 + (wins + 1.0) / (tries + 4.0)
+    }
+}
+
+pub struct Candidate {
+    pub setting: Setting,
+    /// The kind of move that led here, and the seconds of the setting that it started from.
+    origin: Option<(&'static str, f64)>,
+}
+
+pub struct Beam {
+    pub knobs: Vec<Knob>,
+    /// Settings and their seconds, fastest first.
+    best: Vec<(Setting, f64)>,
+    /// Settings to try before any move.
+    seeds: Vec<Setting>,
+    tried: HashSet<Setting>,
+}
+
+fn pick<T>(random: &mut Rng, items: impl Iterator<Item = (f64, T)>) -> Option<T> {
+    // Each item waits an exponential time at the rate of its weight, and the first wins.
+    let waits = items.map(|(weight, item)| (-(1.0 - random.f64()).ln() / weight, item));
+    waits.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, item)| item)
+}
+
+impl Beam {
+    /// Starts from the knobs' values, which take `seconds`.
+    pub fn new(knobs: Vec<Knob>, seconds: f64, seeds: Vec<Setting>) -> Self {
+        let start: Setting = knobs.iter().map(|knob| knob.value.clone()).collect();
+        Self { knobs, tried: [start.clone()].into(), best: vec![(start, seconds)], seeds }
+    }
+
+    pub fn leader(&self) -> (&Setting, f64) {
+        (&self.best[0].0, self.best[0].1)
+    }
+
+    /// A setting that has not been tried, unless none is near.
+    pub fn propose(&mut self, random: &mut Rng, record: &Record, threads: usize) -> Option<Candidate> {
+        while let Some(setting) = self.seeds.pop() {
+            if self.tried.insert(setting.clone()) {
+                return Some(Candidate { setting, origin: None });
+            }
+        }
+        let candidate = (0..ATTEMPTS).find_map(|_| {
+            let (from, seconds) =
+                &self.best[if random.f64() < GREED { 0 } else { random.usize(..self.best.len()) }];
+            let knob = pick(random, self.knobs.iter().map(Knob::work).zip(0..))?;
+            let moves = self.knobs[knob].moves(&from[knob], threads).into_iter().map(|step| {
+                let mut setting = from.clone();
+                setting[knob] = step.value;
+                (
+                    step.weight * record.promise(step.kind),
+                    Candidate { setting, origin: Some((step.kind, *seconds)) },
+                )
+            });
+            pick(random, moves.filter(|(_, candidate)| !self.tried.contains(&candidate.setting)))
+        })?;
+        self.tried.insert(candidate.setting.clone());
+        Some(candidate)
+    }
+
+    pub fn score(&mut self, candidate: Candidate, seconds: f64, record: &mut Record) {
+        if let Some((kind, before)) = candidate.origin {
+            let (tries, wins) = record.0.entry(kind).or_default();
+            *tries += 1.0;
+            *wins += f64::from(seconds < 0.97 * before);
+        }
+        self.best.push((candidate.setting, seconds));
+        self.rank();
+    }
+
+    /// Replaces the leader's time, which is the least of many and so too low, with a fresh one.
+    pub fn rescore_leader(&mut self, seconds: f64) {
+        self.best[0].1 = seconds;
+        self.rank();
+    }
+
+    fn rank(&mut self) {
+        self.best.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let limit = SLACK * self.best[0].1;
+        self.best.retain(|(_, seconds)| *seconds <= limit);
+        self.best.truncate(WIDTH);
+    }
+}

@@ -1,0 +1,221 @@
+//! One phase of a search: rounds of candidates at every site, each timed against a reference build.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use olc_passes::Knob;
+
+use super::Values;
+use super::beam::{Beam, Candidate, Record, Setting};
+use super::bench::{Bench, Build};
+use super::sites::{Phase, Sites};
+use super::timing::Turns;
+use crate::Result;
+
+/// A site with less of the model's time than this is left alone.
+const LEAST_SHARE: f64 = 0.002;
+/// The least gain that changes a site's setting. Where memory happens to lie is worth about as much.
+const SITE_MARGIN: f64 = 0.02;
+/// How many rounds are timed against one reference.
+const ROUNDS_PER_REFERENCE: usize = 6;
+
+pub struct Search {
+    sites: Sites,
+    beams: Vec<Beam>,
+    /// The values of the knobs that are not searched, and those that the search began with.
+    base: Values,
+    /// The seconds of a run outside every site.
+    elsewhere: f64,
+    start_seconds: f64,
+    /// A profiled build, and each site's seconds in it on the scale that the beams use.
+    reference: (Build, Vec<f64>),
+    /// Candidates to build together: the halves of a round in which something went wrong.
+    suspects: Vec<Vec<(usize, Candidate)>>,
+    rounds: usize,
+    record: Record,
+    random: Rng,
+    pub candidates: usize,
+    /// Each candidate that could not be built or gave other outputs, and why.
+    pub rejected: Vec<String>,
+}
+
+fn assign(values: &mut Values, knobs: &[Knob], setting: &Setting) {
+    values.extend(knobs.iter().map(|knob| knob.key.clone()).zip(setting.iter().cloned()));
+}
+
+impl Search {
+    /// Starts from the profiled build `start`. Each of `seeds` is tried first, with the cost model's
+    /// values for the knobs that it lacks.
+    pub fn new(
+        bench: &Bench,
+        mut start: Build,
+        phase: Phase,
+        seeds: &[&Values],
+        random: Rng,
+    ) -> Result<Self> {
+        let (sites, groups) = Sites::find(&start.lowered, phase);
+        let (first, second) = (bench.turn(&mut start)?, bench.turn(&mut start)?);
+        let times: Vec<f64> = first.into_iter().zip(second).map(|(a, b)| a.min(b)).collect();
+        let (seconds, start_seconds) = (sites.seconds(&start.lowered, &times), times.iter().sum::<f64>());
+        let mut base = start.values.clone();
+        base.extend(groups.iter().flatten().map(|knob| (knob.key.clone(), knob.value.clone())));
+        start.values.clone_from(&base);
+        let beam = |(knobs, &seconds): (Vec<Knob>, &f64)| {
+            let value = |seed: &Values, knob: &Knob| {
+                seed.get(&knob.key).cloned().unwrap_or_else(|| knob.default_value())
+            };
+            let seeds =
+                seeds.iter().map(|seed| knobs.iter().map(|knob| value(seed, knob)).collect()).collect();
+            Beam::new(knobs, seconds, seeds)
+        };
+        Ok(Self {
+            beams: groups.into_iter().zip(&seconds).map(beam).collect(),
+            elsewhere: start_seconds - seconds.iter().sum::<f64>(),
+            reference: (start, seconds),
+            sites,
+            base,
+            start_seconds,
+            suspects: Vec::new(),
+            rounds: 0,
+            record: Record::default(),
+            random,
+            candidates: 0,
+            rejected: Vec::new(),
+        })
+    }
+
+    /// The seconds of a run with every site's leader. It flatters, since leaders are picked for low times.
+    pub fn seconds(&self) -> f64 {
+        self.elsewhere + self.beams.iter().map(|beam| beam.leader().1).sum::<f64>()
+    }
+
+    pub fn speedup(&self) -> f64 {
+        if self.seconds() > 0.0 { self.start_seconds / self.seconds() } else { 1.0 }
+    }
+
+    fn leaders(&self) -> Values {
+        let mut values = self.base.clone();
+        self.beams.iter().for_each(|beam| assign(&mut values, &beam.knobs, beam.leader().0));
+        values
+    }
+
+    /// Each site's times in the reference and in `build`.
+    fn compare(
+        &mut self,
+        bench: &Bench,
+        build: &mut Build,
+        count: usize,
+        time: Duration,
+    ) -> Result<Vec<Turns>> {
+        let (reference, mut turns) = (&mut self.reference.0, vec![Turns::default(); self.beams.len()]);
+        for [old, new] in bench.alternate([reference, build], count, time)? {
+            let (old, new) =
+                (self.sites.seconds(&reference.lowered, &old), self.sites.seconds(&build.lowered, &new));
+            turns
+                .iter_mut()
+                .zip(old.into_iter().zip(new))
+                .for_each(|(turns, pair)| turns.0.push(pair.into()));
+        }
+        Ok(turns)
+    }
+
+    /// Each site's seconds in `build`. Timing gets a share of what building took.
+    fn measure(&mut self, bench: &Bench, build: &mut Build, share: f64) -> Result<Vec<f64>> {
+        let turns = self.compare(bench, build, 2, bench.build_time.mul_f64(share))?;
+        let scaled = |(turns, &anchor): (&Turns, &f64)| match turns.least() {
+            [old, new] if old > 0.0 => anchor * new / old,
+            _ => anchor,
+        };
+        Ok(turns.iter().zip(&self.reference.1).map(scaled).collect())
+    }
+
+    /// Tries one candidate at each site that matters, and returns whether there was any.
+    pub fn round(&mut self, bench: &mut Bench) -> Result<bool> {
+        let mut candidates = self.suspects.pop().unwrap_or_else(|| self.propose(bench.threads()));
+        if candidates.is_empty() {
+            return Ok(false);
+        }
+        let mut values = self.leaders();
+        for (site, candidate) in &candidates {
+            assign(&mut values, &self.beams[*site].knobs, &candidate.setting);
+        }
+        match (bench.build(values, true), &candidates[..]) {
+            (Ok(mut build), _) => {
+                let seconds = self.measure(bench, &mut build, 0.4)?;
+                self.candidates += candidates.len();
+                for (site, candidate) in candidates {
+                    self.beams[site].score(candidate, seconds[site], &mut self.record);
+                }
+                self.rounds += 1;
+                if self.rounds.is_multiple_of(ROUNDS_PER_REFERENCE) {
+                    self.renew_reference(bench)?;
+                }
+            }
+            (Err(why), [(site, candidate)]) => {
+                let beam = &self.beams[*site];
+                let changes = beam.knobs.iter().zip(&candidate.setting).zip(beam.leader().0);
+                let changes = changes.filter(|((_, new), old)| new != old);
+                let names = changes
+                    .map(|((knob, new), _)| format!("\"{new}\" for {} ({})", knob.key, knob.describe()));
+                self.rejected.push(format!("{}: {why}", names.collect::<Vec<_>>().join(", ")));
+            }
+            (Err(_), _) => {
+                let half = candidates.split_off(candidates.len() / 2);
+                self.suspects.extend([candidates, half]);
+            }
+        }
+        Ok(true)
+    }
+
+    fn propose(&mut self, threads: usize) -> Vec<(usize, Candidate)> {
+        let least = LEAST_SHARE * self.seconds();
+        let busy = self.beams.iter_mut().enumerate().filter(|(_, beam)| beam.leader().1 > least);
+        busy.filter_map(|(site, beam)| Some((site, beam.propose(&mut self.random, &self.record, threads)?)))
+            .collect()
+    }
+
+    /// Makes the leaders the reference, which also times them a second time.
+    fn renew_reference(&mut self, bench: &mut Bench) -> Result<()> {
+        let leaders = self.leaders();
+        if leaders == self.reference.0.values {
+            return Ok(());
+        }
+        let Ok(mut build) = bench.build(leaders, true) else { return Ok(()) };
+        let mut seconds = self.measure(bench, &mut build, 0.8)?;
+        for (site, beam) in self.beams.iter_mut().enumerate() {
+            let values = |build: &Build| {
+                beam.knobs.iter().map(|knob| build.values[&knob.key].clone()).collect::<Setting>()
+            };
+            if values(&build) == values(&self.reference.0) {
+                seconds[site] = self.reference.1[site];
+            } else {
+                beam.rescore_leader(seconds[site]);
+            }
+        }
+        self.reference = (build, seconds);
+        Ok(())
+    }
+
+    /// `kept`, with the leader of each site that clearly beats it there, if any does.
+    pub fn winners(&mut self, bench: &mut Bench, kept: &Values, time: Duration) -> Result<Option<Values>> {
+        let (mut old, leaders) = (self.base.clone(), self.leaders());
+        old.extend(kept.clone());
+        if old == leaders {
+            return Ok(None);
+        }
+        let Ok(mut challenger) = bench.build(leaders, true) else { return Ok(None) };
+        let aside = match self.reference.0.values == old {
+            true => None,
+            false => Some(std::mem::replace(&mut self.reference.0, bench.build(old.clone(), true)?)),
+        };
+        let turns = self.compare(bench, &mut challenger, Turns::CONVINCING, time)?;
+        if let Some(reference) = aside {
+            self.reference.0 = reference;
+        }
+        let mut values = old.clone();
+        for (beam, _) in self.beams.iter().zip(turns).filter(|(_, turns)| turns.gains(SITE_MARGIN)) {
+            assign(&mut values, &beam.knobs, beam.leader().0);
+        }
+        Ok((values != old).then_some(values))
+    }
+}

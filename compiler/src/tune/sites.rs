@@ -1,0 +1,87 @@
+//! Splits a model into sites: sets of kernels whose time depends on one set of knobs and no other.
+//!
+//! One build can so try a candidate at every site, and each is timed where it really runs, with the
+//! caches as the kernels before it leave them.
+
+use std::collections::HashMap;
+
+use olc_ir::graph::Source;
+use olc_passes::{KernelReport, Knob, Lowered};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// Comes first, since an algorithm decides which kernels there are.
+    Algorithms,
+    Schedules,
+}
+
+pub struct Sites {
+    phase: Phase,
+    by_key: HashMap<String, usize>,
+    by_source: HashMap<Source, usize>,
+    count: usize,
+}
+
+/// Whether a kernel only packs an operand for the next. That one's schedule decides if it exists.
+pub(crate) fn packs(kernel: &KernelReport) -> bool {
+    kernel.kind == "pack"
+}
+
+impl Sites {
+    /// The sites, and the knobs of each.
+    pub fn find(lowered: &Lowered, phase: Phase) -> (Self, Vec<Vec<Knob>>) {
+        let together: Vec<&[Knob]> = match phase {
+            Phase::Algorithms => {
+                lowered.algorithms.iter().map(|(knob, _)| std::slice::from_ref(knob)).collect()
+            }
+            Phase::Schedules => lowered
+                .kernels
+                .iter()
+                .filter(|kernel| !packs(kernel))
+                .map(|kernel| &kernel.schedules[..])
+                .collect(),
+        };
+        let (mut groups, mut by_key) = (Vec::<Vec<Knob>>::new(), HashMap::<String, usize>::new());
+        for knobs in together {
+            let mut merged = Vec::new();
+            for knob in knobs {
+                match by_key.get(&knob.key) {
+                    Some(&group) => merged.append(&mut groups[group]),
+                    None if merged.iter().all(|other: &Knob| other.key != knob.key) => {
+                        merged.push(knob.clone())
+                    }
+                    None => {}
+                }
+            }
+            by_key.extend(merged.iter().map(|knob| (knob.key.clone(), groups.len())));
+            groups.push(merged);
+        }
+        groups.retain(|group| !group.is_empty());
+        let keys = groups
+            .iter()
+            .enumerate()
+            .flat_map(|(site, group)| group.iter().map(move |knob| (knob.key.clone(), site)));
+        let by_key: HashMap<_, _> = keys.collect();
+        let layers =
+            lowered.algorithms.iter().filter_map(|(knob, sources)| Some((*by_key.get(&knob.key)?, sources)));
+        let by_source =
+            layers.flat_map(|(site, sources)| sources.iter().map(move |&source| (source, site))).collect();
+        (Self { phase, by_key, by_source, count: groups.len() }, groups)
+    }
+
+    /// The seconds of each site, from those of each kernel of some build.
+    pub fn seconds(&self, lowered: &Lowered, times: &[f64]) -> Vec<f64> {
+        let (mut totals, mut site) = (vec![0.0; self.count], None);
+        for (kernel, time) in lowered.kernels.iter().zip(times).rev() {
+            site = match self.phase {
+                _ if packs(kernel) => site,
+                Phase::Algorithms => kernel.sources.iter().find_map(|source| self.by_source.get(source)),
+                Phase::Schedules => kernel.schedules.first().and_then(|knob| self.by_key.get(&knob.key)),
+            };
+            if let Some(&site) = site {
+                totals[site] += time;
+            }
+        }
+        totals
+    }
+}
