@@ -29,6 +29,7 @@ pub mod cli;
 mod compile;
 mod error;
 mod guard;
+mod inventory;
 mod measure;
 mod model;
 #[doc(hidden)]
@@ -41,6 +42,7 @@ mod tune;
 
 pub use compile::{CompileOptions, Compiled, Stage};
 pub use error::{Error, Result};
+pub use inventory::{Inventory, KernelRow, KernelState};
 pub use measure::{MemoryLevel, Processor};
 pub use model::{LoadOptions, Model};
 pub use olc_runtime::Element;

@@ -8,7 +8,7 @@ use olc_ir::graph::{self, Constant, Graph, Source};
 use olc_ir::kernel::{FuncId, Program};
 use olc_ir::{Expr, Machine, Tensor};
 
-use crate::plan::{self, Kernel, Memory};
+use crate::plan::{self, Kernel, Memory, Step};
 use crate::rewrite::{
     attention, dead_code, epilogues, fold_constants, fold_scales, inline, share, simplify, split_sums,
     winograd,
@@ -30,6 +30,21 @@ pub struct Options {
     pub profile: bool,
     /// Schedules and algorithms to use in place of the cost model's, by [`Knob::key`].
     pub schedules: BTreeMap<String, String>,
+}
+
+impl Options {
+    /// The cost model's choices, for a program with no name.
+    pub fn new(machine: &Machine) -> Self {
+        Self {
+            name: String::new(),
+            machine: machine.clone(),
+            features: Vec::new(),
+            description: String::new(),
+            winograd: true,
+            profile: false,
+            schedules: BTreeMap::new(),
+        }
+    }
 }
 
 /// One of [`Options::schedules`] is not legal.
@@ -160,15 +175,42 @@ impl Pipeline {
         self.run("dead code", dead_code::run);
         Ok(algorithms)
     }
+
+    fn plan(&mut self, options: &Options) -> Result<Vec<Step>, Error> {
+        let late = self.run("isolate", plan::isolate);
+        let layouts = self.run("lay out", |graph| plan::lay_out(graph, &late, &options.machine));
+        self.run("schedule", |graph| plan::lower(graph, &layouts, &late, options))
+    }
+}
+
+/// A kernel, or a layer's algorithm, as planned.
+pub struct Outline {
+    /// See [`KernelReport::kind`].
+    pub kind: String,
+    /// Whether [`Options::schedules`] can change it.
+    pub scheduled: bool,
+    pub parallel: bool,
+}
+
+/// What [`lower`] would make by default. It stops before any code is generated.
+pub fn outline(graph: Graph, machine: &Machine) -> Result<Vec<Outline>, Error> {
+    let options = Options::new(machine);
+    let mut pipeline = Pipeline { graph, timings: Vec::new() };
+    let (algorithms, steps) = (pipeline.rewrite(&options)?, pipeline.plan(&options)?);
+    let algorithm = |(knob, _): (Knob, _)| Outline { kind: knob.value, scheduled: true, parallel: false };
+    let kernel = |kernel: &Kernel| Outline {
+        kind: kernel.kind.clone(),
+        scheduled: kernel.nests().next().is_some(),
+        parallel: kernel.parallel,
+    };
+    Ok(algorithms.into_iter().map(algorithm).chain(plan::kernels(&steps).into_iter().map(kernel)).collect())
 }
 
 pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
     let mut pipeline = Pipeline { graph, timings: Vec::new() };
     let algorithms = pipeline.rewrite(options)?;
     let fused = pipeline.graph.clone();
-    let late = pipeline.run("isolate", plan::isolate);
-    let layouts = pipeline.run("lay out", |graph| plan::lay_out(graph, &late, &options.machine));
-    let steps = pipeline.run("schedule", |graph| plan::lower(graph, &layouts, &late, options))?;
+    let steps = pipeline.plan(options)?;
     let memory = pipeline.run("plan memory", |graph| Memory::plan(graph, &steps));
     let (mut program, functions) =
         pipeline.run("generate", |graph| generate::emit(graph, &steps, &memory, options));

@@ -194,6 +194,6 @@ fn nodes_text(compiled: &Compiled, kernel: &KernelReport) -> String {
 }
 
 fn schedule_text(kernel: &KernelReport) -> String {
-    let schedules: Vec<_> = kernel.schedules.iter().map(|(_, schedule)| schedule.as_str()).collect();
+    let schedules: Vec<_> = kernel.schedules.iter().map(|knob| knob.value.as_str()).collect();
     if schedules.is_empty() { "-".into() } else { schedules.join(" | ") }
 }

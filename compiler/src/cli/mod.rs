@@ -6,6 +6,7 @@ mod cpu;
 mod flags;
 mod inputs;
 mod inspect;
+mod kernels;
 mod run;
 mod table;
 mod test;
@@ -30,6 +31,7 @@ enum Command {
     Inspect(inspect::Inspect),
     Tune(tune::Tune),
     Cpu(cpu::Cpu),
+    Kernels(kernels::Kernels),
     Runtime(compile::Runtime),
 }
 
@@ -60,6 +62,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect(command) => command.execute(),
         Command::Tune(command) => command.execute(),
         Command::Cpu(command) => command.execute(),
+        Command::Kernels(command) => command.execute(),
         Command::Runtime(command) => command.execute(),
     });
     match outcome {

@@ -178,7 +178,7 @@ impl Tuner<'_> {
     fn run(mut self) -> Result<Tuned> {
         let (filed, default) = (self.file.schedules.clone(), Values::new());
         if self.options.from_naive {
-            let searched = self.kept.lowered.kernels.iter().filter(|kernel| !packs(kernel));
+            let searched = self.kept.lowered.kernels.iter().filter(|kernel| !packs(&kernel.kind));
             let naive = searched
                 .flat_map(|kernel| &kernel.schedules)
                 .map(|knob| (knob.key.clone(), knob.naive_value()));

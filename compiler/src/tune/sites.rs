@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use olc_ir::graph::Source;
-use olc_passes::{KernelReport, Knob, Lowered};
+use olc_passes::{Knob, Lowered};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
@@ -22,9 +22,9 @@ pub struct Sites {
     count: usize,
 }
 
-/// Whether a kernel only packs an operand for the next. That one's schedule decides if it exists.
-pub(crate) fn packs(kernel: &KernelReport) -> bool {
-    kernel.kind == "pack"
+/// Whether a kernel of this kind only packs an operand for the next. That one's schedule decides if it exists.
+pub(crate) fn packs(kind: &str) -> bool {
+    kind == "pack"
 }
 
 impl Sites {
@@ -37,7 +37,7 @@ impl Sites {
             Phase::Schedules => lowered
                 .kernels
                 .iter()
-                .filter(|kernel| !packs(kernel))
+                .filter(|kernel| !packs(&kernel.kind))
                 .map(|kernel| &kernel.schedules[..])
                 .collect(),
         };
@@ -74,7 +74,7 @@ impl Sites {
         let (mut totals, mut site) = (vec![0.0; self.count], None);
         for (kernel, time) in lowered.kernels.iter().zip(times).rev() {
             site = match self.phase {
-                _ if packs(kernel) => site,
+                _ if packs(&kernel.kind) => site,
                 Phase::Algorithms => kernel.sources.iter().find_map(|source| self.by_source.get(source)),
                 Phase::Schedules => kernel.schedules.first().and_then(|knob| self.by_key.get(&knob.key)),
             };

@@ -6,3 +6,4 @@ mod errors;
 mod folder;
 mod library;
 mod models;
+mod tuning;

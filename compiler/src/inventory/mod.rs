@@ -1,0 +1,217 @@
+//! Lists the kernels that each operator lowers to, by planning a small model of it for each type and target.
+
+mod markdown;
+mod probe;
+mod probes;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fmt, thread};
+
+use olc_ir::graph::Graph;
+use olc_passes::Outline;
+use olc_targets::Target;
+use probe::Probe;
+
+use crate::guard::guarded;
+use crate::onnx::{ElemType, operator_names};
+use crate::{ElementType, Error, LoadOptions, Model, Result};
+
+/// How much of the way that a kernel runs can be changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum KernelState {
+    /// It has no schedule, and runs on one thread.
+    Serial,
+    /// It has no schedule, and a fixed rule shares it between threads.
+    ParallelFixedPolicy,
+    /// A tuning file can override its schedule, but [`Model::tune`] does not search it.
+    Tunable,
+    /// [`Model::tune`] searches its schedule.
+    Calibratable,
+}
+
+impl fmt::Display for KernelState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Serial => "serial",
+            Self::ParallelFixedPolicy => "parallel_fixed_policy",
+            Self::Tunable => "tunable",
+            Self::Calibratable => "calibratable",
+        })
+    }
+}
+
+/// One kind of kernel that an operator lowers to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelRow {
+    /// The operator's domain, such as `ai.onnx`.
+    pub domain: &'static str,
+    /// The operator's name.
+    pub operator: &'static str,
+    /// A name for [`CompileOptions::cpu`](crate::CompileOptions::cpu).
+    pub target: &'static str,
+    /// The type of the operator's data.
+    pub dtype: ElementType,
+    /// What the kernel does, such as `contraction` or `reduction+map`. The names may change with any version.
+    pub implementation: String,
+    /// How much of the way that it runs can be changed.
+    pub state: KernelState,
+}
+
+impl KernelRow {
+    /// What rows are sorted by. No two share it.
+    fn identity(&self) -> (&str, &str, &str, &str, &str) {
+        (self.domain, self.operator, self.target, self.dtype.0.name(), &self.implementation)
+    }
+}
+
+/// Every kernel of every operator that olc has.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Inventory {
+    /// Sorted by domain, operator, target, the type's name and implementation.
+    pub rows: Vec<KernelRow>,
+    /// Each row that is missing, duplicated or has no state. Any of them is a bug in olc.
+    pub problems: Vec<String>,
+}
+
+/// An operator's domain, which is empty for the default one, and its name.
+type Name = (&'static str, &'static str);
+
+impl Inventory {
+    /// Derives it, on every core. It generates no code, reads no file and is the same on any machine.
+    pub fn derive() -> Result<Self> {
+        let fixed = Target::NAMES.iter().filter(|&&name| name != "native");
+        let targets = fixed.map(|name| Target::named(name).map_err(Error::from_target));
+        let targets = targets.collect::<Result<Vec<_>>>()?;
+        let (operators, next) = (operator_names(), AtomicUsize::new(0));
+        let work = || {
+            let mut part = Self::default();
+            while let Some(&name) = operators.get(next.fetch_add(1, Ordering::Relaxed)) {
+                part.add_operator(name, &targets);
+            }
+            Ok(part)
+        };
+        let parts = thread::scope(|scope| {
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            let workers: Vec<_> = (0..cores).map(|_| scope.spawn(|| guarded(work))).collect();
+            let parts = workers.into_iter().map(|worker| worker.join().expect("its work is guarded"));
+            parts.collect::<Result<Vec<_>>>()
+        })?;
+        let mut all = Self::default();
+        for Self { rows, problems } in parts {
+            all.rows.extend(rows);
+            all.problems.extend(problems);
+        }
+        all.sort_and_check();
+        Ok(all)
+    }
+
+    fn sort_and_check(&mut self) {
+        self.rows.sort_by(|a, b| a.identity().cmp(&b.identity()));
+        let twins = self.rows.windows(2).filter(|pair| pair[0].identity() == pair[1].identity());
+        self.problems.extend(twins.map(|pair| format!("duplicate: {:?}", pair[0].identity())));
+        let nameless = self.rows.iter().filter(|row| row.implementation.is_empty());
+        self.problems.extend(nameless.map(|row| format!("unclassified: {:?}", row.identity())));
+        self.problems.sort();
+    }
+
+    fn add_operator(&mut self, name: Name, targets: &[Target]) {
+        let (domain, operator) = (if name.0.is_empty() { "ai.onnx" } else { name.0 }, name.1);
+        let mut missing = |why: String| self.problems.push(format!("missing: {domain} {operator} {why}"));
+        let mut found = BTreeMap::<_, KernelState>::new();
+        for texts in probes::of(name) {
+            let (mut accepted, mut refusal) = (false, None);
+            for &elem in ElemType::ALL {
+                let (elem, graph) = match import(name, texts, elem) {
+                    Ok(imported) => imported,
+                    Err(Error::Internal(why)) => {
+                        missing(format!("of {elem}: {why}"));
+                        continue;
+                    }
+                    Err(why) => {
+                        refusal.get_or_insert(why);
+                        continue;
+                    }
+                };
+                accepted = true;
+                for target in targets {
+                    match kernels(&graph, target) {
+                        Ok(kernels) => kernels.into_iter().for_each(|(implementation, state)| {
+                            // Kernels of one kind make one row, which says the most that any of them allows.
+                            let most = found.entry((target.name(), elem, implementation)).or_insert(state);
+                            *most = state.max(*most);
+                        }),
+                        Err(why) => missing(format!("of {elem} for {}: {why}", target.name())),
+                    }
+                }
+            }
+            if let (false, Some(why)) = (accepted, refusal) {
+                missing(format!("accepts its probe with no type: {why}"));
+            }
+        }
+        self.rows.extend(found.into_iter().map(|((target, elem, implementation), state)| KernelRow {
+            domain,
+            operator,
+            target,
+            dtype: ElementType(elem),
+            implementation,
+            state,
+        }));
+    }
+}
+
+/// The graph of the first of `texts` that imports, and the type that it stands for.
+fn import(name: Name, texts: &[&str], elem: ElemType) -> Result<(ElemType, Graph)> {
+    let mut outcome = Err(Error::Internal("it has no probe".into()));
+    for text in texts {
+        let malformed = || Error::Internal(format!("its probe is malformed: {text}"));
+        let probe = Probe::new(name, text, elem).ok_or_else(malformed)?;
+        let is_generic = probe.is_generic;
+        outcome = Model::from_bytes(probe.bytes(), &LoadOptions::new())
+            .map(|model| (if is_generic { elem } else { model.outputs()[0].dtype.0 }, model.graph));
+        if let Ok(_) | Err(Error::Internal(_)) = outcome {
+            break;
+        }
+    }
+    outcome
+}
+
+/// The implementation and the state of each kernel in a graph's plan.
+fn kernels(graph: &Graph, target: &Target) -> Result<Vec<(String, KernelState)>> {
+    let plan = || olc_passes::outline(graph.clone(), target.machine()).map_err(|why| Error::Internal(why.0));
+    let classify = |kernel: Outline| {
+        let state = match (kernel.scheduled, kernel.parallel) {
+            (true, _) if crate::tune::packs(&kernel.kind) => KernelState::Tunable,
+            (true, _) => KernelState::Calibratable,
+            (false, true) => KernelState::ParallelFixedPolicy,
+            (false, false) => KernelState::Serial,
+        };
+        (kernel.kind, state)
+    };
+    let kernels: Vec<_> = guarded(plan)?.into_iter().map(classify).collect();
+    Ok(if kernels.is_empty() { vec![("entry point".into(), KernelState::Serial)] } else { kernels })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn duplicate_missing_and_unclassified_rows_are_problems() {
+        let (mut inventory, targets) = (Inventory::default(), [Target::named("avx2").unwrap()]);
+        inventory.add_operator(("", "Not"), &targets);
+        inventory.sort_and_check();
+        assert_eq!(inventory.problems, [""; 0]);
+
+        let row = inventory.rows[0].clone();
+        inventory.rows.extend([KernelRow { implementation: String::new(), ..row.clone() }, row]);
+        inventory.add_operator(("", "Unheard"), &targets);
+        inventory.sort_and_check();
+        let kinds: Vec<_> =
+            inventory.problems.iter().filter_map(|problem| problem.split(':').next()).collect();
+        assert_eq!(kinds, ["duplicate", "missing", "unclassified"]);
+    }
+}
