@@ -153,7 +153,8 @@ impl Pipeline {
         self.run("dead code", dead_code::run);
     }
 
-    fn rewrite(&mut self, options: &Options) -> Result<Vec<(Knob, Vec<Source>)>, Error> {
+    /// The rewrites that suit any machine.
+    fn rewrite(&mut self) {
         self.run("dead code", dead_code::run);
         self.tidy();
         self.run("fold constants", fold_constants::run);
@@ -170,6 +171,10 @@ impl Pipeline {
             self.tidy();
         }
         self.run("fold scales", fold_scales::run);
+    }
+
+    /// The rewrites that depend on the machine. Returns the algorithms chosen.
+    fn specialise(&mut self, options: &Options) -> Result<Vec<(Knob, Vec<Source>)>, Error> {
         let algorithms = self.run("winograd", |graph| winograd::run(graph, options))?;
         self.run("split sums", |graph| split_sums::run(graph, &options.machine));
         self.run("dead code", dead_code::run);
@@ -192,23 +197,33 @@ pub struct Outline {
     pub parallel: bool,
 }
 
-/// What [`lower`] would make by default. It stops before any code is generated.
-pub fn outline(graph: Graph, machine: &Machine) -> Result<Vec<Outline>, Error> {
-    let options = Options::new(machine);
-    let mut pipeline = Pipeline { graph, timings: Vec::new() };
-    let (algorithms, steps) = (pipeline.rewrite(&options)?, pipeline.plan(&options)?);
+/// What [`lower`] would make by default for each of `machines`. It stops before any code is generated.
+pub fn outline(graph: Graph, machines: &[&Machine]) -> Result<Vec<Vec<Outline>>, Error> {
+    let mut shared = Pipeline { graph, timings: Vec::new() };
+    shared.rewrite();
     let algorithm = |(knob, _): (Knob, _)| Outline { kind: knob.value, scheduled: true, parallel: false };
     let kernel = |kernel: &Kernel| Outline {
         kind: kernel.kind.clone(),
         scheduled: kernel.nests().next().is_some(),
         parallel: kernel.parallel,
     };
-    Ok(algorithms.into_iter().map(algorithm).chain(plan::kernels(&steps).into_iter().map(kernel)).collect())
+    let each = |machine: &&Machine| {
+        let mut pipeline = Pipeline { graph: shared.graph.clone(), timings: Vec::new() };
+        let options = Options::new(machine);
+        let (algorithms, steps) = (pipeline.specialise(&options)?, pipeline.plan(&options)?);
+        Ok(algorithms
+            .into_iter()
+            .map(algorithm)
+            .chain(plan::kernels(&steps).into_iter().map(kernel))
+            .collect())
+    };
+    machines.iter().map(each).collect()
 }
 
 pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
     let mut pipeline = Pipeline { graph, timings: Vec::new() };
-    let algorithms = pipeline.rewrite(options)?;
+    pipeline.rewrite();
+    let algorithms = pipeline.specialise(options)?;
     let fused = pipeline.graph.clone();
     let steps = pipeline.plan(options)?;
     let memory = pipeline.run("plan memory", |graph| Memory::plan(graph, &steps));

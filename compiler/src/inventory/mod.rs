@@ -4,7 +4,7 @@ mod markdown;
 mod probe;
 mod probes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fmt, thread};
 
@@ -123,7 +123,7 @@ impl Inventory {
         let mut missing = |why: String| self.problems.push(format!("missing: {domain} {operator} {why}"));
         let mut found = BTreeMap::<_, KernelState>::new();
         for texts in probes::of(name) {
-            let (mut accepted, mut refusal) = (false, None);
+            let (mut accepted, mut refusal) = (BTreeSet::new(), None);
             for &elem in ElemType::ALL {
                 let (elem, graph) = match import(name, texts, elem) {
                     Ok(imported) => imported,
@@ -136,19 +136,18 @@ impl Inventory {
                         continue;
                     }
                 };
-                accepted = true;
-                for target in targets {
-                    match kernels(&graph, target) {
-                        Ok(kernels) => kernels.into_iter().for_each(|(implementation, state)| {
-                            // Kernels of one kind make one row, which says the most that any of them allows.
-                            let most = found.entry((target.name(), elem, implementation)).or_insert(state);
-                            *most = state.max(*most);
-                        }),
-                        Err(why) => missing(format!("of {elem} for {}: {why}", target.name())),
-                    }
+                // A probe that does not mention the type gives the same graph each time.
+                if !accepted.insert(elem) {
+                    break;
+                }
+                let kernels = kernels(graph, targets).map_err(|why| missing(format!("of {elem}: {why}")));
+                for (target, implementation, state) in kernels.into_iter().flatten() {
+                    // Kernels of one kind make one row, which says the most that any of them allows.
+                    let most = found.entry((target, elem, implementation)).or_insert(state);
+                    *most = state.max(*most);
                 }
             }
-            if let (false, Some(why)) = (accepted, refusal) {
+            if let Some(why) = refusal.filter(|_| accepted.is_empty()) {
                 missing(format!("accepts its probe with no type: {why}"));
             }
         }
@@ -179,20 +178,25 @@ fn import(name: Name, texts: &[&str], elem: ElemType) -> Result<(ElemType, Graph
     outcome
 }
 
-/// The implementation and the state of each kernel in a graph's plan.
-fn kernels(graph: &Graph, target: &Target) -> Result<Vec<(String, KernelState)>> {
-    let plan = || olc_passes::outline(graph.clone(), target.machine()).map_err(|why| Error::Internal(why.0));
-    let classify = |kernel: Outline| {
-        let state = match (kernel.scheduled, kernel.parallel) {
-            (true, _) if crate::tune::packs(&kernel.kind) => KernelState::Tunable,
-            (true, _) => KernelState::Calibratable,
-            (false, true) => KernelState::ParallelFixedPolicy,
-            (false, false) => KernelState::Serial,
-        };
-        (kernel.kind, state)
-    };
-    let kernels: Vec<_> = guarded(plan)?.into_iter().map(classify).collect();
-    Ok(if kernels.is_empty() { vec![("entry point".into(), KernelState::Serial)] } else { kernels })
+fn state(kernel: &Outline) -> KernelState {
+    match (kernel.scheduled, kernel.parallel) {
+        (true, _) if crate::tune::packs(&kernel.kind) => KernelState::Tunable,
+        (true, _) => KernelState::Calibratable,
+        (false, true) => KernelState::ParallelFixedPolicy,
+        (false, false) => KernelState::Serial,
+    }
+}
+
+/// The target, the implementation and the state of each kernel in a graph's plans.
+fn kernels(graph: Graph, targets: &[Target]) -> Result<Vec<(&'static str, String, KernelState)>> {
+    let machines: Vec<_> = targets.iter().map(Target::machine).collect();
+    let plans = guarded(|| olc_passes::outline(graph, &machines).map_err(|why| Error::Internal(why.0)))?;
+    let mut found = Vec::new();
+    for (target, plan) in targets.iter().map(Target::name).zip(plans) {
+        found.extend(plan.is_empty().then(|| (target, "entry point".into(), KernelState::Serial)));
+        found.extend(plan.iter().map(|kernel| (target, kernel.kind.clone(), state(kernel))));
+    }
+    Ok(found)
 }
 
 #[cfg(test)]
