@@ -78,6 +78,7 @@ pub fn instructions(compute: &Compute, scalar: Scalar) -> f64 {
         ScalarOp::Const(_)
         | ScalarOp::Read(..)
         | ScalarOp::Bitcast(_)
+        | ScalarOp::Word(_)
         | ScalarOp::State(_)
         | ScalarOp::Fold(_) => 0.0,
         ScalarOp::Binary(Binary::Pow, ..) | ScalarOp::CompareText(..) => 40.0,
@@ -122,6 +123,7 @@ pub fn evaluations(compute: &Compute) -> SecondaryMap<Scalar, Expr> {
 pub fn operations(compute: &Compute) -> Expr {
     let counts = evaluations(compute);
     let each = |(scalar, op): (Scalar, &ScalarOp)| match op {
+        ScalarOp::Fold(fold) if compute.byte_terms(fold).is_some() => &counts[scalar] * 8,
         ScalarOp::Fold(fold) => &counts[scalar] * if fold.kind == FoldKind::Dot { 2 } else { 1 },
         _ => &counts[scalar] * instructions(compute, scalar) as i64,
     };

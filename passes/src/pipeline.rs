@@ -10,8 +10,8 @@ use olc_ir::{Expr, Machine, Tensor};
 
 use crate::plan::{self, Kernel, Memory, Step};
 use crate::rewrite::{
-    attention, dead_code, epilogues, fold_constants, fold_scales, inline, share, simplify, split_sums,
-    winograd,
+    attention, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
+    split_sums, winograd,
 };
 use crate::{Knob, generate, legalise};
 
@@ -157,6 +157,9 @@ impl Pipeline {
     fn rewrite(&mut self) {
         self.run("dead code", dead_code::run);
         self.tidy();
+        self.run("integer", integer::run);
+        self.run("share", share::run);
+        self.run("dead code", dead_code::run);
         self.run("fold constants", fold_constants::run);
         self.run("simplify", simplify::run);
         self.run("inline maps", inline::maps);
@@ -170,6 +173,7 @@ impl Pipeline {
             }
             self.tidy();
         }
+        self.run("requantise", integer::shorten_epilogues);
         self.run("fold scales", fold_scales::run);
     }
 

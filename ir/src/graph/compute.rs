@@ -25,7 +25,8 @@ pub enum FoldKind {
         max: bool,
         last: bool,
     },
-    /// A contraction: the sum of the products of two terms.
+    /// A contraction: the sum of the products of two terms. If one is `U32` and the other `I32`,
+    /// each holds four bytes of its own signedness, and the `I32` result sums the products of those.
     Dot,
     /// The mean of the second term, weighted by the softmax of the first along the fold's one axis.
     /// Where the weights are NaN, as they are if every score is minus infinity, the result is NaN,
@@ -85,6 +86,8 @@ pub enum ScalarOp {
     /// See [`Number::cast`].
     Cast(Scalar),
     Bitcast(Scalar),
+    /// Four bytes as one 32-bit integer, the first lowest.
+    Word([Scalar; 4]),
     /// Orders the NUL-terminated strings at two `u64` addresses by their bytes: an `i32` that is
     /// negative, zero or positive. Address 0 stands for the empty string.
     CompareText(Scalar, Scalar),
@@ -137,6 +140,7 @@ impl ScalarOp {
                 [a, b].into_iter().collect()
             }
             Self::Select(a, b, c) => [a, b, c].into(),
+            Self::Word(bytes) => bytes.iter_mut().collect(),
             Self::Fold(fold) => fold.terms.iter_mut().collect(),
         }
     }
@@ -152,6 +156,7 @@ impl ScalarOp {
                 SmallVec::from_slice(&[a, b])
             }
             Self::Select(a, b, c) => [a, b, c].into(),
+            Self::Word(ref bytes) => SmallVec::from_slice(bytes),
             Self::Fold(ref fold) => SmallVec::from_slice(&fold.terms),
         };
         operands.extend(scalars_in(self.exprs()));
@@ -286,6 +291,16 @@ impl Compute {
         self.ops().filter_map(
             |(scalar, op)| if let ScalarOp::Fold(fold) = op { Some((scalar, fold)) } else { None },
         )
+    }
+
+    /// The unsigned and the signed term of a [`FoldKind::Dot`] over words of four bytes.
+    pub fn byte_terms(&self, fold: &Fold) -> Option<[usize; 2]> {
+        let (FoldKind::Dot, &[a, b]) = (fold.kind, &fold.terms[..]) else { return None };
+        match (self.dtype(a), self.dtype(b)) {
+            (DType::U32, DType::I32) => Some([0, 1]),
+            (DType::I32, DType::U32) => Some([1, 0]),
+            _ => None,
+        }
     }
 
     /// Every expression but the extents.

@@ -73,6 +73,7 @@ impl<'a> Formulas<'a> {
             ScalarOp::Select(cond, a, b) => call("select".into(), &[*cond, *a, *b]),
             ScalarOp::Cast(a) => call(dtype.to_string(), &[*a]),
             ScalarOp::Bitcast(a) => call(format!("bits_as_{dtype}"), &[*a]),
+            ScalarOp::Word(bytes) => call(format!("word_{dtype}"), bytes),
             ScalarOp::CompareText(a, b) => call("compare_text".into(), &[*a, *b]),
             ScalarOp::When { guards, then, otherwise } => {
                 format!("({}{} else {})", self.operand(*then), self.guards(guards), self.operand(*otherwise))

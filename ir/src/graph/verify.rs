@@ -135,6 +135,11 @@ impl Visible<'_> {
                 }
                 ScalarOp::When { then, otherwise, .. } => (of(*then), of(*otherwise)) == (dtype, dtype),
                 ScalarOp::Checked { index, .. } => (of(*index), dtype) == (DType::I64, DType::I64),
+                ScalarOp::Word(bytes) => {
+                    matches!(dtype, DType::I32 | DType::U32)
+                        && bytes.iter().all(|&byte| matches!(of(byte), DType::I8 | DType::U8))
+                }
+                ScalarOp::Fold(fold) if compute.byte_terms(fold).is_some() => dtype == DType::I32,
                 ScalarOp::Fold(fold) => fold.terms.iter().all(|&term| of(term) == of(fold.terms[0])),
                 ScalarOp::Const(_) | ScalarOp::Cast(_) | ScalarOp::State(_) => true,
             };

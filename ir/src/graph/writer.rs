@@ -211,6 +211,14 @@ impl Writer {
                 return self.constant(cond).map(|cond| if cond.0 != 0 { a } else { b });
             }
             ScalarOp::Cast(a) | ScalarOp::Bitcast(a) if of(a) == dtype => return Some(a),
+            // The sign of a zero is lost in an integer.
+            ScalarOp::Cast(a)
+                if dtype.is_integer()
+                    && let ScalarOp::Binary(Binary::Add, x, zero) = *self.compute.op(a)
+                    && self.constant(zero) == Some(Number(0)) =>
+            {
+                return Some(self.push(ScalarOp::Cast(x), dtype));
+            }
             ScalarOp::Cast(a) => self.constant(a)?.cast(of(a), dtype),
             ScalarOp::Bitcast(a) => self.constant(a)?.bitcast(of(a), dtype),
             ScalarOp::When { ref guards, then, .. } if guards.is_empty() => return Some(then),
@@ -222,6 +230,7 @@ impl Writer {
             }
             ScalarOp::Fold(ref fold) if fold.axes.is_empty() && fold.guards.is_empty() => {
                 return match fold.kind {
+                    FoldKind::Dot if self.compute.byte_terms(fold).is_some() => None,
                     FoldKind::Dot => Some(self.binary(Binary::Mul, fold.terms[0], fold.terms[1])),
                     _ => Some(fold.terms[0]),
                 };

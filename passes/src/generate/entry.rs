@@ -341,7 +341,19 @@ impl Entry<'_> {
         let Some(source) = kernel.copies else { return self.call(kernel, task, number) };
         if self.memory.homes[&source] != self.memory.homes[&kernel.writes[0].0] {
             let [from, to] = [source, kernel.writes[0].0].map(|buffer| self.address(buffer));
-            let apart = self.code.b.compare(Cond::Ne, from, to);
+            let mut apart = self.code.b.compare(Cond::Ne, from, to);
+            let (held, room) = (self.graph.values[source].count(), &kernel.writes[0].1);
+            if let Home::Input(input) = self.memory.homes[&source]
+                && held != *room
+            {
+                // An empty state has nothing to be overwritten. Any other would have to move as it grows.
+                let (empty, grows) = (self.code.all_hold(&[-&held]), self.code.all_hold(&[room - held - 1]));
+                apart = self.code.b.binary(Binary::Or, apart, empty);
+                let shared = self.code.b.unary(olc_ir::kernel::Unary::Not, apart);
+                let (clash, name) =
+                    (self.code.b.binary(Binary::And, shared, grows), &self.graph.inputs[input].name);
+                self.fail_if(clash, format!("input \"{name}\" shares its buffer with a longer output: give it the buffer's full length"));
+            }
             self.code.b.begin_block();
             self.call(kernel, task, number);
             let copy = self.code.b.end_block(Vec::new());

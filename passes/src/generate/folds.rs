@@ -11,7 +11,7 @@ use olc_ir::{Axis, DType, Expr, Machine};
 
 use super::index::Code;
 use super::tile::{Condition, Point, Tile};
-use super::{arithmetic, shuffles};
+use super::{arithmetic, shuffles, words};
 
 /// The widest window that is unrolled so that its guards can be decided.
 const MAX_WINDOW: i64 = 11;
@@ -260,8 +260,13 @@ impl Tile<'_, '_> {
         span: &Span,
         guards: &[Expr],
     ) {
-        let innermost = level.0 + 1 == folding.fold.axes.len();
-        let most = if innermost { self.nest.schedule.unroll.into() } else { 1 };
+        let nested = self.compute.folds().any(|(scalar, _)| self.dependence.of(scalar).contains(level.1));
+        let innermost = level.0 + 1 == folding.fold.axes.len() && !nested;
+        let most = match self.fields(level.1) {
+            Some(fields) => fields,
+            None if innermost => self.nest.schedule.unroll.into(),
+            None => 1,
+        };
         let unroll = span.count.as_const().map_or(most, |count| most.min(count.max(1)));
         let (rounds, slots) = (span.count.div_floor(unroll), slots(folding, points, 0));
         self.repeat(&rounds, &slots, totals, |this, round, totals| {
@@ -275,6 +280,13 @@ impl Tile<'_, '_> {
         self.repeat(&span.count.modulo(unroll), &slots, totals, |this, step, totals| {
             this.descend(folding, points, totals, level, &(&span.first + &rounds * unroll + step), guards);
         });
+    }
+
+    /// The extent of a short axis that picks the fields of a word. Unrolled, it shifts by constants.
+    pub fn fields(&self, axis: Axis) -> Option<i64> {
+        let picks = |op: &ScalarOp| matches!(*op, ScalarOp::Binary(GraphBinary::Shr, _, count) if self.dependence.of(count) == AxisSet::of([axis]));
+        let extent = self.compute.extents[axis].as_const().filter(|extent| (1..=16).contains(extent));
+        extent.filter(|_| self.compute.ops().any(|(_, op)| picks(op)))
     }
 
     /// The innermost loop of a fold whose own axis the vectors run along.
@@ -348,6 +360,9 @@ impl Tile<'_, '_> {
             let b = &mut self.cx.code.b;
             let new = match terms[..] {
                 [x, y] if dtype.is_float() => b.fma(x, y, old),
+                _ if let Some([unsigned, signed]) = self.compute.byte_terms(fold) => {
+                    words::dot(b, old, terms[unsigned], terms[signed])
+                }
                 [x, y] => {
                     let product = b.mul(x, y);
                     combine(b, machine, folding, old, product)

@@ -18,5 +18,6 @@ mod sort;
 mod status;
 mod strings;
 mod tile;
+mod words;
 
 pub(crate) use entry::emit;

@@ -13,6 +13,9 @@ use super::tile::{Point, Tile};
 use crate::estimate;
 use crate::schedule::Contraction;
 
+/// The bytes that memory delivers while one load is under way, and some to spare.
+const STREAM_DISTANCE: i64 = 4096;
+
 /// Memory of which each step of the fold fetches a little.
 #[derive(Clone)]
 pub struct Stream {
@@ -47,9 +50,9 @@ impl Tile<'_, '_> {
 
     /// The fold's steps, and the number of the current one.
     fn steps(&self, roles: &Contraction) -> Option<(i64, Expr)> {
-        let extents: Vec<Expr> =
-            roles.fold.axes.iter().map(|&axis| self.compute.extents[axis].clone()).collect();
-        let index: Vec<Expr> = roles.fold.axes.iter().map(|&axis| axis.into()).collect();
+        let streamed = roles.summed().filter(|&axis| self.fields(axis).is_none());
+        let (index, extents): (Vec<Expr>, Vec<Expr>) =
+            streamed.map(|axis| (axis.into(), self.compute.extents[axis].clone())).unzip();
         Some((
             extents.iter().product::<Expr>().as_const().filter(|&steps| steps > 0)?,
             olc_ir::expr::flatten(&index, &extents),
@@ -68,6 +71,12 @@ impl Tile<'_, '_> {
         let (panels, vector) =
             self.nest.panels.as_ref().zip(schedule.vector).filter(|_| schedule.prefetch)?;
         let ((steps, step), bytes) = (self.steps(roles)?, self.bytes(panels.buffer));
+        let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
+        if !roles.blocks.is_empty() {
+            // A single row may be all that reads the panel, so each tile looks a fixed way ahead.
+            let position = (start + step * panels.width) * bytes + STREAM_DISTANCE;
+            return Some(Stream { buffer: panels.buffer, position, bytes_per_step: panels.width * bytes });
+        }
         let inner =
             schedule.order.iter().skip_while(|&&axis| axis != vector.axis).skip(1).map(|&axis| &places[axis]);
         let (number, among) = inner.fold((Expr::ZERO, Expr::ONE), |(number, among), place| {
@@ -75,7 +84,6 @@ impl Tile<'_, '_> {
         });
         let among = among.as_const().unwrap_or(16).max(1);
         let bytes_per_step = (panels.width * bytes + among - 1) / among;
-        let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
         let position = (start + steps * panels.width) * bytes
             + (number.at_most(among - 1) * steps + step) * bytes_per_step;
         Some(Stream { buffer: panels.buffer, position, bytes_per_step })
@@ -151,7 +159,12 @@ impl Tile<'_, '_> {
 
     /// Fetches the share of `steps` steps of the innermost axis, from `first`.
     pub fn prefetch(&mut self, point: &Point, axis: Axis, first: &Expr, steps: i64) {
-        let Some(stream) = self.ahead.clone() else { return };
+        // The later fields of a word are in the lines that its first has fetched.
+        let again =
+            self.compute.extents.keys().any(|axis| point.at[axis] != 0 && self.fields(axis).is_some());
+        let Some(stream) = self.ahead.clone().filter(|_| !again && self.fields(axis).is_none()) else {
+            return;
+        };
         let mut point = point.clone();
         point.at[axis] = first.clone();
         let position = self.place(&mut point, &stream.position);

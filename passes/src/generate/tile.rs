@@ -204,8 +204,8 @@ impl<'a, 'b> Tile<'a, 'b> {
         // Vector code is no slower than scalar code and a broadcast, if its operands fit the same lanes.
         let whole = |operand: Scalar| self.compute.dtype(operand) == *dtype;
         let spreads = match op {
-            ScalarOp::Const(_) => true,
-            ScalarOp::Read(..) => dtype.is_float() && !point.has(scalar),
+            ScalarOp::Const(_) | ScalarOp::Word(_) => true,
+            ScalarOp::Read(..) => (dtype.is_float() || dtype.bytes() == 4) && !point.has(scalar),
             ScalarOp::Unary(..) | ScalarOp::Binary(..) => {
                 dtype.is_float() && op.operands().into_iter().all(whole) && !point.has(scalar)
             }
@@ -253,6 +253,7 @@ impl<'a, 'b> Tile<'a, 'b> {
                 let x = self.value(point, a, vector);
                 arithmetic::bitcast(&mut self.cx.code.b, compute.dtype(a), dtype, x)
             }
+            ScalarOp::Word(bytes) => self.word(point, bytes, ty),
             ScalarOp::CompareText(a, b) => {
                 let addresses = [a, b].map(|operand| self.value(point, operand, false));
                 strings::compare(&mut self.cx.code.b, addresses)

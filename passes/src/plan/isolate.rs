@@ -3,9 +3,11 @@
 //! An output that cannot be written as soon as it is worked out is copied out at the very end: its
 //! size depends on data, or it may share the caller's buffer with an input that is still needed.
 
-use olc_ir::graph::{Compute, Graph, Node, Op, Store, Value, Writer};
-use olc_ir::{Atom, Expr};
+use olc_ir::graph::{Compute, Graph, Node, Op, ScalarOp, Store, Value, Writer};
+use olc_ir::{Atom, Expr, Number};
 use rustc_hash::FxHashSet;
+
+use crate::rewrite::is_map;
 
 /// A compute that copies `source` to `target`, which has the same shape.
 pub fn copy(graph: &Graph, source: Value, target: Value) -> Compute {
@@ -67,6 +69,20 @@ fn overwrites(nodes: &[Node], input: Value, output: Value) -> bool {
     })
 }
 
+/// The tensor that is `input` made larger with zeros, if nothing else reads `input`.
+pub fn enlarged(graph: &Graph, nodes: &[Node], input: Value) -> Option<Value> {
+    let mut readers = nodes.iter().filter(|node| node.inputs().contains(&input));
+    let map = readers.next().and_then(Node::compute).filter(|map| is_map(map) && readers.next().is_none())?;
+    let store = &map.stores[0];
+    let ScalarOp::When { guards, then, otherwise } = map.op(store.value) else { return None };
+    let ends: Vec<Expr> =
+        graph.values[input].shape.iter().zip(&store.index).map(|(size, at)| size - 1 - at).collect();
+    let pads = *map.op(*then) == ScalarOp::Read(input, store.index.clone())
+        && *map.op(*otherwise) == ScalarOp::Const(Number(0))
+        && guards.iter().all(|guard| ends.contains(guard));
+    pads.then_some(store.target)
+}
+
 /// Returns the outputs that are copied out at the end, by the graph's last nodes.
 pub fn isolate(graph: &mut Graph) -> Vec<Value> {
     let mut nodes = std::mem::take(&mut graph.nodes);
@@ -84,9 +100,14 @@ pub fn isolate(graph: &mut Graph) -> Vec<Value> {
             .iter()
             .chain(&graph.values[port.value].shape)
             .all(|size| follows_from_inputs(graph, size));
-        if !sized
-            || state.is_some_and(|input| returned.contains(&input) || !overwrites(&nodes, input, port.value))
-        {
+        let in_place = |input| {
+            let seed = enlarged(graph, &nodes, input).unwrap_or(input);
+            overwrites(&nodes, seed, port.value)
+                && !returned.contains(&seed)
+                && !returned.contains(&input)
+                && free.contains(&port.value)
+        };
+        if !sized || state.is_some_and(|input| !in_place(input)) {
             // Another late output may overwrite an input before this one has been copied from it.
             if graph.state.iter().any(|(input, _)| graph.inputs[*input].value == port.value) {
                 append_copy(graph, &mut nodes, &mut port.value);

@@ -10,7 +10,7 @@ use olc_ir::graph::{Compute, FoldKind, Graph, Node, Op, ScalarOp, Value, walk};
 use olc_ir::{Axis, Expr, Machine};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::isolate::{copy, follows_from_inputs, twin};
+use super::isolate::{copy, enlarged, follows_from_inputs, twin};
 use crate::estimate;
 use crate::rewrite::{Uses, as_view};
 
@@ -59,6 +59,10 @@ pub struct Layouts {
     /// Tensors whose last axis is cut into blocks of this length, each of which lies whole before the next.
     blocked: FxHashMap<Value, i64>,
     aliases: FxHashMap<Value, Alias>,
+    /// Each state that is enlarged straight into the output that updates it, with its input.
+    pub states: FxHashMap<Value, Value>,
+    /// The axis along which a tensor's bytes are read as words, and which is therefore innermost.
+    words: FxHashMap<Value, usize>,
     vector_bytes: i64,
 }
 
@@ -82,10 +86,30 @@ pub fn lay_out(graph: &mut Graph, late: &[Value], machine: &Machine) -> Layouts 
             layouts.fixed.extend(node.operands().into_iter().chain(node.outputs()).chain(results));
         }
     });
+    for (input, output) in
+        graph.state.iter().map(|&(from, to)| (graph.inputs[from].value, graph.outputs[to].value))
+    {
+        if let Some(seed) = enlarged(graph, &graph.nodes, input).filter(|_| !late.contains(&output)) {
+            layouts.aliases.insert(seed, Alias::Same(output));
+            layouts.states.insert(seed, input);
+        }
+    }
+    walk(&graph.nodes, &mut |node| layouts.words.extend(node.compute().into_iter().flat_map(word_axes)));
     let mut nodes = std::mem::take(&mut graph.nodes);
     layouts.region(graph, &mut nodes);
     graph.nodes = nodes;
     layouts
+}
+
+/// Each tensor that `compute` reads words of, with the axis that they lie along.
+fn word_axes(compute: &Compute) -> impl Iterator<Item = (Value, usize)> {
+    compute.ops().filter_map(|(_, op)| {
+        let ScalarOp::Word([first, second, ..]) = *op else { return None };
+        let (ScalarOp::Read(value, a), ScalarOp::Read(_, b)) = (compute.op(first), compute.op(second)) else {
+            return None;
+        };
+        Some((*value, a.iter().zip(b).rposition(|(a, b)| a != b)?))
+    })
 }
 
 impl Layouts {
@@ -341,7 +365,7 @@ impl Layouts {
                 })
                 .collect();
             let mut order: Vec<usize> = (0..index.len()).collect();
-            order.sort_by_key(|&dim| ranks[dim]);
+            order.sort_by_key(|&dim| (self.words.get(&target) == Some(&dim), ranks[dim]));
             let permuted = !order.iter().filter(|&&dim| graph.values[target].shape[dim] != 1).is_sorted();
             if self.fixed.contains(&target) {
                 if !permuted

@@ -37,6 +37,7 @@ pub fn lower(
     let mut steps = lowering.region(early, &kept)?;
     steps.push(Step::Deliver);
     steps.extend(lowering.region(last, &kept)?);
+    super::tied::share_tables(lowering.graph, &lowering.packer.tables, &mut steps);
     graph.nodes = nodes;
     Ok(steps)
 }
@@ -237,7 +238,8 @@ impl Lowering<'_> {
                 self.nest(normalise(self.graph, recipe.clone()), AxisSet::default(), Setting::Alone)?;
             steps.push(Step::Kernel(Kernel { kind: "pack".into(), ..self.lone(&recipe, packing) }));
         }
-        steps.push(Step::Kernel(self.lone(compute, nest)));
+        let copies = self.layouts.states.get(&compute.stores[0].target).copied();
+        steps.push(Step::Kernel(Kernel { copies, ..self.lone(compute, nest) }));
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod memory;
 mod normalise;
 mod pack;
 mod print;
+mod tied;
 
 use olc_ir::graph::{Compute, Counter, Failure, Source, Value};
 use olc_ir::{Expr, Sym};

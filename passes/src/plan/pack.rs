@@ -10,6 +10,7 @@ use olc_ir::graph::{
 use olc_ir::{Atom, Axis, Expr};
 use rustc_hash::FxHashMap;
 
+use super::tied::PackedTable;
 use super::{Nest, Panels};
 use crate::estimate;
 use crate::schedule::{Contraction, is_packable};
@@ -21,6 +22,7 @@ const WORTH_COPYING: f64 = 4.0;
 #[derive(Default)]
 pub struct Packer {
     constants: FxHashMap<Compute, Value>,
+    pub tables: Vec<PackedTable>,
 }
 
 /// How a read's axes lie in its packed buffer.
@@ -93,7 +95,7 @@ impl Packer {
         let Some(vector) = nest.schedule.vector else { return Vec::new() };
         let (compute, dependence) = (nest.compute.clone(), nest.compute.dependence());
         let streamed = Contraction::along(&compute, vector.axis).map(|roles| compute.cone([roles.streamed]));
-        let mut copies = Vec::new();
+        let (folds, mut copies) = (compute.folds().collect::<Vec<_>>(), Vec::new());
         for (read, source, index) in
             compute.reads().filter(|(read, ..)| dependence.of(*read).contains(vector.axis))
         {
@@ -112,7 +114,7 @@ impl Packer {
             if !wanted {
                 continue;
             }
-            let folded = compute.folds().flat_map(|(_, fold)| fold.axes.iter().copied());
+            let folded = folds.iter().rev().flat_map(|(_, fold)| fold.axes.iter().copied());
             let others = |axis: &Axis| axes.contains(*axis) && *axis != vector.axis;
             let blocking = Blocking {
                 outer: compute.axes.iter().copied().filter(others).collect(),
@@ -135,6 +137,7 @@ impl Packer {
                 copies.push(blocking.recipe(graph, &compute, read, target));
             }
             let address = blocking.address(&compute);
+            self.tables.extend(PackedTable::new(graph, nest, (source, &index[0]), (target, &address)));
             if is_streamed && nest.panels.is_none() {
                 let start =
                     blocking.inner.iter().fold(address.clone(), |start, &axis| start.at(axis, &Expr::ZERO));

@@ -12,14 +12,19 @@ const FREE_BYTES: f64 = (256 << 10) as f64;
 const FREE_OPERATIONS: f64 = 2e7;
 
 pub fn run(graph: &mut Graph) {
+    except(graph, |_| false);
+}
+
+/// Leaves the computes that `spared` picks as they are.
+pub fn except(graph: &mut Graph, spared: fn(&Compute) -> bool) {
     let mut nodes = std::mem::take(&mut graph.nodes);
-    fold(graph, &mut nodes);
+    fold(graph, &mut nodes, spared);
     graph.nodes = nodes;
 }
 
-fn fold(graph: &mut Graph, nodes: &mut Vec<Node>) {
+fn fold(graph: &mut Graph, nodes: &mut Vec<Node>, spared: fn(&Compute) -> bool) {
     nodes.retain_mut(|node| {
-        node.regions_mut().iter_mut().for_each(|region| fold(graph, &mut region.nodes));
+        node.regions_mut().iter_mut().for_each(|region| fold(graph, &mut region.nodes, spared));
         let (inputs, outputs) = (node.operands(), node.outputs());
         let [output] = outputs[..] else { return true };
         let budget = FREE_BYTES.max(1.25 * inputs.iter().map(|&input| bytes(graph, input)).sum::<f64>());
@@ -27,7 +32,7 @@ fn fold(graph: &mut Graph, nodes: &mut Vec<Node>) {
             return true;
         }
         graph.values[output].constant = match &node.op {
-            Op::Compute(compute) => constant_of(graph, compute),
+            Op::Compute(compute) if !spared(compute) => constant_of(graph, compute),
             Op::Concat { parts, axis, .. } => Constant::derive(graph, joined(graph, parts, *axis, output)),
             _ => None,
         };

@@ -4,7 +4,7 @@
 use olc_ir::graph::{AxisSet, Compute, Copier, FoldKind, Graph, Node, Op, ScalarOp, Value, keep_reads};
 use olc_ir::{DType, Expr};
 
-use super::{Uses, for_each_region, is_map, merge_sources};
+use super::{Uses, for_each_region, integer, is_map, merge_sources};
 use crate::estimate;
 
 /// Limits on a fused compute, which keep code size and compile time linear in the graph's size.
@@ -111,6 +111,15 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> bool 
         return is_padding(map)
             && reader.folds().any(|(_, fold)| fold.kind == FoldKind::Dot && reads == [fold.terms[0]]);
     }
+    if integer::dequantises(map) && fits_lanes(reader, 4) {
+        return true;
+    }
+    // Bytes are the smallest form in which the value can wait for the reader's other operands.
+    let waits = reader.folds().next().is_some()
+        || reader.inputs().filter(|&input| !graph.is_constant(input)).count() > 1;
+    if waits && integer::quantises(map) {
+        return false;
+    }
     // Code that must run one element at a time should not slow down code that need not.
     let lane = fold_lane(reader).unwrap_or(4);
     let heavy =
@@ -127,7 +136,7 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> bool 
 }
 
 /// `reader` with `map` in the place of its reads of the map's target, unless that is too large.
-fn substituted(reader: &Compute, map: &Compute) -> Option<Compute> {
+pub fn substituted(reader: &Compute, map: &Compute) -> Option<Compute> {
     let store = &map.stores[0];
     let fused = reader.rewrite(&mut |writer, value, index| {
         (value == store.target).then(|| Copier::at(map, index).scalar(writer, store.value, &mut keep_reads))

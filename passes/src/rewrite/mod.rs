@@ -6,6 +6,7 @@ pub mod epilogues;
 pub mod fold_constants;
 pub mod fold_scales;
 pub mod inline;
+pub mod integer;
 pub mod share;
 pub mod simplify;
 pub mod split_sums;

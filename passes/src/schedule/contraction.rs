@@ -20,6 +20,8 @@ const ENOUGH_TASKS: f64 = 8.0;
 /// A contraction seen from the axis that its vectors run along.
 pub struct Contraction<'a> {
     pub fold: &'a Fold,
+    /// The axes of a sum around the fold, which scales its result for each block of the operands.
+    pub blocks: &'a [Axis],
     /// The term that is loaded as vectors, and the one that is the same in every lane.
     pub streamed: Scalar,
     pub broadcast: Scalar,
@@ -31,9 +33,17 @@ impl<'a> Contraction<'a> {
     pub fn along(compute: &'a Compute, axis: Axis) -> Option<Self> {
         let dependence = compute.dependence();
         let outer = AxisSet::of(compute.axes.iter().copied());
-        let (_, fold) = compute.folds().find(|(scalar, fold)| {
-            fold.kind == FoldKind::Dot && dependence.of(*scalar).minus(outer).is_empty()
-        })?;
+        let (fold, blocks) =
+            compute.folds().filter(|(_, fold)| fold.kind == FoldKind::Dot).find_map(|(scalar, fold)| {
+                let inner = dependence.of(scalar).minus(outer);
+                if inner.is_empty() {
+                    return Some((fold, &[][..]));
+                }
+                compute.byte_terms(fold)?;
+                let (_, around) =
+                    compute.folds().find(|(_, around)| AxisSet::of(around.axes.iter().copied()) == inner)?;
+                Some((fold, &around.axes[..]))
+            })?;
         let [streamed, broadcast] = match [0, 1].map(|side| dependence.of(fold.terms[side]).contains(axis)) {
             [true, false] => [fold.terms[0], fold.terms[1]],
             [false, true] => [fold.terms[1], fold.terms[0]],
@@ -43,10 +53,16 @@ impl<'a> Contraction<'a> {
             compute.axes.iter().copied().filter(|&row| !dependence.of(streamed).contains(row)).collect();
         (outer.contains(axis) && !dependence.of_exprs(&fold.guards).contains(axis)).then_some(Self {
             fold,
+            blocks,
             streamed,
             broadcast,
             rows,
         })
+    }
+
+    /// Every axis that it sums over.
+    pub fn summed(&self) -> impl Iterator<Item = Axis> {
+        self.blocks.iter().chain(&self.fold.axes).copied()
     }
 }
 
@@ -84,12 +100,7 @@ impl Problem<'_> {
             (1..=8).filter_map(|count| self.tile(&roles, Vectors { axis, lanes: lanes as u8, count }, jam));
         let (cycles, mut schedule) = tiles.min_by(|a, b| a.0.total_cmp(&b.0))?;
         let others = compute.axes.iter().copied().filter(|&other| other != axis && Some(other) != jam);
-        self.block(
-            &roles,
-            &mut schedule,
-            cycles * self.size(others.chain(roles.fold.axes.iter().copied())),
-            bytes as f64,
-        );
+        self.block(&roles, &mut schedule, cycles * self.size(others.chain(roles.summed())), bytes as f64);
         Some(schedule)
     }
 
@@ -100,7 +111,8 @@ impl Problem<'_> {
         let formula = self.compute.scalars.keys().filter(|&scalar| cone[scalar]).count() > 2;
         let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(formula);
         let registers = i64::from(self.machine.vector_registers);
-        let mut tallest = ((registers - count - spare) / count).min(14);
+        let accumulators = if roles.blocks.is_empty() { count } else { 2 * count };
+        let mut tallest = ((registers - count - spare) / accumulators).min(14);
         if let Some(jam) = jam {
             let cone = self.compute.cone([roles.broadcast]);
             // Rows a variable distance apart need a register each, and rows a page apart share one cache set.
@@ -130,12 +142,13 @@ impl Problem<'_> {
         let (columns, full) = (self.size([vector.axis]), count as f64 * lanes);
         let widths = [((columns / full).floor(), full), ((columns % full).min(1.0), columns % full)];
         let vector_bytes = f64::from(self.machine.vector_bits / 8);
+        let unpacking = if roles.blocks.is_empty() { 0.0 } else { 1.0 };
         let mut cycles = 0.0;
         for (across, width) in widths {
             let wide = (width / lanes).ceil();
             for &(down, tall) in &heights {
                 let limits = [
-                    tall * wide / PIPES,
+                    (tall + unpacking) * wide / PIPES,
                     (tall + wide) / PIPES * 1.15,
                     LATENCY,
                     wide * vector_bytes / NEAR_BANDWIDTH,
@@ -144,7 +157,7 @@ impl Problem<'_> {
                     across * down * (limits.into_iter().fold(0.0, f64::max) + 0.04 * (tall + wide) + 0.1);
             }
         }
-        let panel = self.size(roles.fold.axes.iter().copied()) * count as f64 * vector_bytes;
+        let panel = self.size(roles.summed()) * count as f64 * vector_bytes;
         let spills = jam.is_some() && panel > 0.4 * self.machine.l2 as f64;
         Some((cycles * if spills { 1.0 + 0.15 * panel / self.machine.l2 as f64 } else { 1.0 }, schedule))
     }
@@ -155,9 +168,9 @@ impl Problem<'_> {
         let of_rows = compute.dependence().of(roles.broadcast);
         let others = compute.axes.iter().copied().filter(|axis| !roles.rows.contains(axis));
         let (batch, columns): (Vec<Axis>, Vec<Axis>) = others.partition(|&axis| of_rows.contains(axis));
-        let matrix = self.size(roles.fold.axes.iter().chain(&columns).copied()) * bytes;
+        let matrix = self.size(roles.summed().chain(columns.iter().copied())) * bytes;
         // A window reads each element of the image several times, but only its own rows are new to a block.
-        let row = self.size(roles.fold.axes.iter().copied().filter(|&axis| self.size([axis]) > 7.0)) * bytes;
+        let row = self.size(roles.summed().filter(|&axis| self.size([axis]) > 7.0)) * bytes;
         let rows = self.size(roles.rows.iter().copied());
         schedule.parallel = self.setting == Setting::Alone && worth_sharing(cycles);
         // With a matrix that stays near, the rows stream through in the order that they lie in.

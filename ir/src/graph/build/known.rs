@@ -145,6 +145,12 @@ impl Builder {
         if count > CONSTANT_ELEMENTS || steps.is_none_or(|steps| steps > CONSTANT_STEPS) {
             return Ok(false);
         }
+        // Quantised weights are left as bytes, so that passes can still compute in integers with them.
+        let is_byte = |value: Value| matches!(self.dtype(value), DType::I8 | DType::U8);
+        let widens = |input: Value| is_byte(input) && self.count(input) == count && !is_byte(target);
+        if count > SYMBOLIC_ELEMENTS && compute.inputs().any(widens) {
+            return Ok(false);
+        }
         let inputs: Option<_> =
             compute.inputs().map(|input| Some((input, self.as_constant(input)?))).collect();
         if let (Some(tensors), true) = (inputs, compute.is_fixed()) {

@@ -141,6 +141,21 @@ impl<'a> Scope<'a> {
         extents.iter().map(|extent| self.draft.borrow_mut().writer.axis(extent.clone()).into()).collect()
     }
 
+    /// See [`ScalarOp::Word`].
+    pub fn word(self, bytes: [Term<'a>; 4], dtype: DType) -> Term<'a> {
+        self.push(ScalarOp::Word(bytes.map(|byte| byte.scalar)), dtype)
+    }
+
+    /// The `i32` sum over `axes` of the products of the bytes of an `i32` and of a `u32`.
+    pub fn dot_bytes(self, axes: &[Expr], signed: Term<'a>, unsigned: Term<'a>) -> Term<'a> {
+        let (axes, terms) =
+            (axes.iter().filter_map(Expr::as_axis).collect(), [signed.scalar, unsigned.scalar]);
+        self.push(
+            ScalarOp::Fold(Fold { kind: FoldKind::Dot, axes, guards: Vec::new(), terms: terms.into() }),
+            DType::I32,
+        )
+    }
+
     /// Combines `terms` over `axes`, from [`Self::axes`], at the points where all guards are at least zero.
     pub fn fold(self, kind: FoldKind, axes: &[Expr], guards: Vec<Expr>, terms: &[Term<'a>]) -> Term<'a> {
         let (dtype, last) = (terms[0].dtype(), terms[terms.len() - 1].dtype());

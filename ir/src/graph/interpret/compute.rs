@@ -196,7 +196,7 @@ impl Evaluator<'_> {
         }
         for (number, address, row, active) in pending {
             let target = &mut self.targets[number];
-            specialised!(target.dtype, dtype in [DType::F32, DType::U8] => {
+            specialised!(target.dtype, dtype in [DType::F32, DType::U8, DType::I8, DType::I32, DType::U32] => {
                 for point in (0..self.points).filter(|&point| active.as_ref().is_none_or(|active| active[point])) {
                     at(&row, point).write(dtype, &mut target.bytes, address.at(point) as usize);
                 }
@@ -279,7 +279,7 @@ impl Evaluator<'_> {
             Some(target) => (&target.shape, &target.bytes),
             None => (&self.memory.tensors[&value].shape, &self.memory.tensors[&value].bytes),
         };
-        specialised!(dtype, dtype in [DType::F32, DType::U8] => {
+        specialised!(dtype, dtype in [DType::F32, DType::U8, DType::I8, DType::I32, DType::U32] => {
             let element = |position: i64| Number::read(dtype, bytes, position as usize);
             match (self.address(&index, shape), &self.active) {
                 (Positions::Linear(first, 0), _) => [element(first)].into(),
@@ -316,6 +316,11 @@ impl Evaluator<'_> {
             ScalarOp::Cast(a) => self.scalar(*a).iter().map(|x| x.cast(compute.dtype(*a), dtype)).collect(),
             ScalarOp::Bitcast(a) => {
                 self.scalar(*a).iter().map(|x| x.bitcast(compute.dtype(*a), dtype)).collect()
+            }
+            ScalarOp::Word(bytes) => {
+                let rows = bytes.map(|byte| self.scalar(byte));
+                let word = |point| u32::from_le_bytes(rows.each_ref().map(|row| at(row, point).0 as u8));
+                self.each(|point| Number::decode(dtype, word(point).into()))
             }
             ScalarOp::CompareText(a, b) => {
                 let (a, b, memory) = (self.scalar(*a), self.scalar(*b), self.memory);
@@ -370,6 +375,12 @@ impl Evaluator<'_> {
             FoldKind::Dot if dtype.is_float() => self.for_each_term(fold, |point, a, b, _| {
                 totals[point] = Number::from_float(totals[point].float() + a.float() * b.float());
             }),
+            FoldKind::Dot if let Some([unsigned, signed]) = self.compute.byte_terms(fold) => self
+                .for_each_term(fold, |point, a, b, _| {
+                    let [x, y] = [unsigned, signed].map(|side| ([a, b][side].0 as u32).to_le_bytes());
+                    let sum: i64 = x.into_iter().zip(y).map(|(x, y)| i64::from(x) * i64::from(y as i8)).sum();
+                    totals[point] = Number::decode(DType::I32, (totals[point].int() + sum) as u64);
+                }),
             FoldKind::Dot => self.for_each_term(fold, |point, a, b, _| {
                 totals[point] = Binary::Add.apply(dtype, totals[point], Binary::Mul.apply(dtype, a, b));
             }),

@@ -40,9 +40,10 @@ pub fn centre<'a>(q: Term<'a>, zero: Option<Term<'a>>) -> Term<'a> {
 /// The integer of type `elem` that is nearest to a float number of `steps` from the zero point.
 pub fn to_level<'a>(steps: Term<'a>, zero: Option<Term<'a>>, elem: ElemType) -> Term<'a> {
     let (rounded, (least, greatest)) = (steps.round_even(), integer_range(elem));
-    zero.map_or(rounded, |zero| rounded + zero.cast(steps.dtype()))
-        .clamp(least, greatest)
-        .cast(elem.storage())
+    let level = zero.map_or(rounded, |zero| rounded + zero.cast(steps.dtype()));
+    // The cast itself saturates at the ends of the type that stores the element.
+    let whole = elem.bits() as u32 == elem.storage().bits();
+    if whole { level } else { level.clamp(least, greatest) }.cast(elem.storage())
 }
 
 /// How the elements of a tensor share parameters.

@@ -2,6 +2,7 @@
 //!
 //! Passes recognise integer arithmetic by its form, so every operator here goes through [`grid`].
 
+mod blocks;
 mod fused;
 mod gguf;
 mod grid;

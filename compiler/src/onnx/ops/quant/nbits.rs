@@ -4,6 +4,7 @@ use olc_ir::graph::{Builder, Scope, Term, Value};
 use olc_ir::{DType, Expr};
 
 use super::Operator;
+use super::blocks::{BlockedWeights, Zeros, as_words};
 use super::grid::{centre, zero_point};
 use crate::onnx::ops::cast::decode;
 use crate::onnx::{ElemType, Error, Node, Result};
@@ -16,8 +17,8 @@ pub(super) const MICROSOFT: &[Operator] = operators! {
 
 /// Unsigned integers that are packed into bytes along the last axis, from the lowest bits up.
 #[derive(Clone, Copy)]
-struct Packing {
-    bits: i64,
+pub struct Packing {
+    pub bits: i64,
 }
 
 impl Packing {
@@ -28,7 +29,7 @@ impl Packing {
         }
     }
 
-    fn per_byte(self) -> i64 {
+    pub fn per_byte(self) -> i64 {
         8 / self.bits
     }
 
@@ -44,7 +45,7 @@ impl Packing {
     }
 
     /// The zero point at `index`, which by default is the middle of the range.
-    fn zero<'a>(self, scope: Scope<'a>, zeros: Option<Value>, index: &[Expr]) -> Term<'a> {
+    pub fn zero<'a>(self, scope: Scope<'a>, zeros: Option<Value>, index: &[Expr]) -> Term<'a> {
         zeros.map_or_else(
             || scope.int(1 << (self.bits - 1), DType::I32),
             |zeros| self.read(scope, zeros, index),
@@ -65,39 +66,36 @@ fn matmul_nbits(node: &Node, b: &mut Builder) -> Result<Value> {
     if node.flag_or("weight_prepacked", false)? {
         return Err(Error::unsupported("has weights that are laid out for a GPU"));
     }
-    if node.elem(1)? != ElemType::U8 || size % packing.per_byte() != 0 {
-        return Err(Error::invalid("needs uint8 weights whose blocks are whole bytes"));
+    if node.elem(1)? != ElemType::U8 || size * packing.bits % 32 != 0 {
+        return Err(Error::invalid("needs uint8 weights whose blocks are multiples of four bytes"));
     }
-    let (dtype, blocks) = (b.dtype(x), Expr::from(depth).div_ceil(size));
-    let cells = [columns.into(), blocks.clone()];
-    let bytes =
-        b.reshape(node.input(1)?, &[columns.into(), blocks.clone(), (size / packing.per_byte()).into()])?;
-    let scales = b.reshape(node.numeric(2)?, &cells)?;
-    let (packed_zeros, real_zeros) = match node.optional(3) {
-        Some(zeros) if b.dtype(zeros).is_float() => (None, Some(b.reshape(zeros, &cells)?)),
+    let (dtype, blocks) = (b.dtype(x), (depth + size - 1) / size);
+    let Some(width) = b.shape(x).pop().filter(|_| dtype.is_float()) else {
+        return Err(Error::invalid(format!("needs rows of floats, not {}", b.describe(x))));
+    };
+    b.require_equal(&width, &depth.into(), |graph| {
+        format!("has K = {depth} for rows of {}", graph.describe(&width))
+    })?;
+    let cells = [columns.into(), blocks.into()];
+    let zeros = match node.optional(3) {
+        Some(zeros) if b.dtype(zeros).is_float() => Zeros::Real(b.reshape(zeros, &cells)?),
         Some(zeros) => {
-            (Some(b.reshape(zeros, &[columns.into(), blocks.div_ceil(packing.per_byte())])?), None)
+            Zeros::Packed(b.reshape(zeros, &[columns.into(), cells[1].div_ceil(packing.per_byte())])?)
         }
-        None => (None, None),
+        None => Zeros::Middle,
     };
     let groups = node.optional(4);
     if let Some(groups) = groups {
         b.require([b.count(groups) - depth], |_| format!("needs a group for each of its {depth} rows"))?;
     }
-    let weights = b.compute(&[depth.into(), columns.into()], |scope, index| {
-        let (k, column) = (&index[0], index[1].clone());
-        let q = packing.read(scope, bytes, &[column.clone(), k.div_floor(size), k.modulo(size)]);
-        let block = groups.map_or(k.div_floor(size), |groups| {
-            scope.read(groups, &index[..1]).checked(&blocks, "has a group index out of range")
-        });
-        let cell = [column, block];
-        let steps = match real_zeros {
-            Some(zeros) => q.cast(dtype) - scope.read(zeros, &cell).cast(dtype),
-            None => centre(q, Some(packing.zero(scope, packed_zeros, &cell))).cast(dtype),
-        };
-        steps * scope.read(scales, &cell)
-    })?;
-    let y = b.matmul(x, weights)?;
+    let words = as_words(b, node.input(1)?, [columns, blocks, size * packing.bits / 32])?;
+    let scales = b.reshape(node.numeric(2)?, &cells)?;
+    let weights = BlockedWeights { packing, depth, size, words, scales, zeros, groups };
+    // Level 4 lets the rows be rounded to bytes. The integer sum of a block must then fit in 32 bits.
+    let rounds = node.int_or("accuracy_level", 0)? == 4 && groups.is_none() && size <= 1 << 15;
+    let x = b.cast(x, DType::F32)?;
+    let y = if rounds { weights.multiply_rounded(b, x)? } else { weights.multiply(b, x)? };
+    let y = b.cast(y, dtype)?;
     let Some(bias) = node.optional(5) else { return Ok(y) };
     b.require_broadcast(bias, &b.shape(y))?;
     Ok(b.zip([y, bias], |[y, bias]| y + bias)?)

@@ -1,0 +1,50 @@
+//! Moves parts of a compute into tensors of their own, which are constants where they can be.
+
+use olc_ir::graph::{Compute, Constant, Copier, Graph, Scalar, Store, Value, Writer, keep_reads};
+use olc_ir::{Axis, Expr};
+
+pub struct Tables<'a> {
+    pub graph: &'a mut Graph,
+    /// The computes that make the tensors which are not constant.
+    pub pending: Vec<Compute>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(graph: &'a mut Graph) -> Self {
+        Self { graph, pending: Vec::new() }
+    }
+
+    /// A tensor of `shape`, from a formula for the element at an index.
+    pub fn tensor(
+        &mut self,
+        shape: Vec<Expr>,
+        element: impl FnOnce(&mut Writer, &[Expr]) -> Scalar,
+    ) -> Value {
+        let (mut writer, index) = Writer::over(shape.clone());
+        let value = element(&mut writer, &index);
+        let target = self.graph.add_value(writer.compute().dtype(value), shape);
+        writer.store(Store { target, index, guards: Vec::new(), value });
+        let compute = writer.finish(None);
+        self.graph.values[target].constant = Constant::derive(self.graph, compute.clone());
+        self.pending.extend(Some(compute).filter(|_| !self.graph.is_constant(target)));
+        target
+    }
+
+    /// Tabulates a formula over some `axes` of `from`, and reads it where `copier` is.
+    pub fn look_up(
+        &mut self,
+        (from, axes): (&Compute, &[Axis]),
+        (writer, copier): (&mut Writer, &mut Copier),
+        formula: impl FnOnce(&mut Writer, &mut Copier) -> Scalar,
+    ) -> Scalar {
+        let table =
+            self.tensor(axes.iter().map(|&axis| from.extents[axis].clone()).collect(), |writer, index| {
+                let mut copier = Copier::at(from, &[]);
+                axes.iter().zip(index).for_each(|(&axis, position)| copier.bind(axis, position.clone()));
+                formula(writer, &mut copier)
+            });
+        let index =
+            copier.exprs(writer, &axes.iter().copied().map(Expr::from).collect::<Vec<_>>(), &mut keep_reads);
+        writer.read(self.graph, table, index)
+    }
+}

@@ -1,0 +1,219 @@
+//! Writes a product as a sum over words: four unsigned bytes of the image by four signed ones of the weights.
+//!
+//! Bytes of the other signedness are moved by 128, and their zero point with them. The image is
+//! read where it lies, unless it needs that, or padding that is not zero, or a whole last word.
+
+use olc_ir::graph::{
+    AxisSet, Binary, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Value, Writer, keep_reads,
+};
+use olc_ir::{Axis, DType, Expr, Number};
+
+use super::{Operand, Product, Tables};
+
+fn int(writer: &mut Writer, value: i64, dtype: DType) -> Scalar {
+    writer.push(ScalarOp::Const(Number::from_int(value).cast(DType::I64, dtype)), dtype)
+}
+
+/// A byte as `dtype`, with the least value of its type going to the least of that one.
+fn moved(writer: &mut Writer, byte: Scalar, dtype: DType) -> Scalar {
+    let cast = writer.push(ScalarOp::Cast(byte), dtype);
+    let flip = int(writer, if cast == byte { 0 } else { 128 }, dtype);
+    writer.binary(Binary::Xor, cast, flip)
+}
+
+impl Operand<'_> {
+    /// Whether the zero point is 0 once the bytes are moved to `dtype`.
+    fn is_centred(&self, product: &Product, dtype: DType) -> bool {
+        let wanted = Number::from_int((self.dtype.range().0 - dtype.range().0) as i64);
+        self.zero.map_or(wanted.0 == 0, |zero| *product.compute.op(zero) == ScalarOp::Const(wanted))
+    }
+
+    /// The zero point, moved to `dtype`.
+    fn zero_as(&self, writer: &mut Writer, copier: &mut Copier, dtype: DType) -> Scalar {
+        let zero = match self.zero {
+            Some(zero) => copier.scalar(writer, zero, &mut keep_reads),
+            None => int(writer, 0, DType::I32),
+        };
+        let byte = writer.push(ScalarOp::Cast(zero), self.dtype);
+        moved(writer, byte, dtype)
+    }
+
+    fn byte_as(&self, writer: &mut Writer, index: Vec<Expr>, dtype: DType) -> Scalar {
+        let byte = writer.push(ScalarOp::Read(self.tensor, index), self.dtype);
+        moved(writer, byte, dtype)
+    }
+
+    /// The guards that keep one position of the index inside the tensor.
+    fn edges(&self, graph: &Graph, dim: usize) -> [Expr; 2] {
+        [self.index[dim].clone(), &graph.values[self.tensor].shape[dim] - 1 - &self.index[dim]]
+    }
+}
+
+impl Product<'_> {
+    /// The axis of the fold that words lie along, if the product gains by them.
+    pub(super) fn word_axis(&self, graph: &Graph) -> Option<Axis> {
+        let (compute, axis, dependence) = (self.compute, *self.fold.axes.first()?, self.compute.dependence());
+        let summed = AxisSet::of(self.fold.axes.iter().copied());
+        let shared = |axis| self.image.index.iter().any(|position| position.as_axis() == Some(axis));
+        let depthwise = dependence.of_exprs(self.weights.index).minus(summed).iter().all(shared);
+        let pads = self.fold.guards.iter().all(|guard| {
+            !guard.uses(axis)
+                && (0..self.image.index.len()).any(|dim| self.image.edges(graph, dim).contains(guard))
+        });
+        let (ranges, shape) = (compute.ranges(), &graph.values[self.weights.tensor].shape);
+        let inside =
+            self.weights.index.iter().zip(shape).all(|(position, size)| ranges.within(position, size));
+        let fills = self.image.zero.is_none_or(|zero| dependence.of(zero).is_empty());
+        let long = compute.extents[axis].as_const().is_none_or(|extent| extent > 1);
+        (long && !depthwise && (self.fold.guards.is_empty() || (pads && inside && fills))).then_some(axis)
+    }
+
+    /// The `i32` sum of the products of the operands' distances from their zero points.
+    pub(super) fn by_words(
+        &self,
+        axis: Axis,
+        tables: &mut Tables,
+        writer: &mut Writer,
+        copier: &mut Copier,
+    ) -> Option<Scalar> {
+        let mut axes = Vec::new();
+        for &old in &self.fold.axes {
+            axes.push(writer.axis(self.steps(old, axis)));
+            copier.bind(old, axes[axes.len() - 1].into());
+        }
+        let (word, mut guards) = (axes[0], copier.exprs(writer, &self.fold.guards, &mut keep_reads));
+        let index = copier.exprs(writer, self.image.index, &mut keep_reads);
+        let mut places = [0, 1, 2, 3].map(|byte| {
+            let at = |position: &Expr| {
+                writer.ranges().simplify(&position.at(word, &(Expr::from(word) * 4 + byte)))
+            };
+            index.iter().map(at).collect::<Vec<_>>()
+        });
+        let (centred, mut image) = (self.image.is_centred(self, DType::U8), self.image.tensor);
+        let ragged = self.compute.extents[axis].modulo(4) != 0;
+        if ragged || self.image.dtype != DType::U8 || !(centred || guards.is_empty()) {
+            image = self.staged_image(axis, tables, writer, &mut places)?;
+            guards.clear();
+        }
+        let bytes = places.map(|index| writer.read(tables.graph, image, index));
+        let terms =
+            [writer.push(ScalarOp::Word(bytes), DType::U32), self.weight_words(axis, tables, writer, copier)];
+        let fold = Fold { kind: FoldKind::Dot, axes, guards, terms: terms.into() };
+        let mut sum = writer.push(ScalarOp::Fold(fold), DType::I32);
+        if !centred {
+            let excess = self.image_zero_by_weights(tables, writer, copier);
+            sum = writer.binary(Binary::Sub, sum, excess);
+        }
+        if !self.weights.is_centred(self, DType::I8) {
+            let excess = self.weights_zero_by_image(tables, writer, copier);
+            sum = writer.binary(Binary::Sub, sum, excess);
+        }
+        Some(sum)
+    }
+
+    /// The extent of `axis` when words lie along `words`.
+    fn steps(&self, axis: Axis, words: Axis) -> Expr {
+        self.compute.extents[axis].div_ceil(if axis == words { 4 } else { 1 })
+    }
+
+    /// An unsigned copy of the image with room for all of `places`, which are changed to its indices.
+    fn staged_image(
+        &self,
+        axis: Axis,
+        tables: &mut Tables,
+        writer: &Writer,
+        places: &mut [Vec<Expr>; 4],
+    ) -> Option<Value> {
+        let source = tables.graph.values[self.image.tensor].shape.clone();
+        let (mut shape, mut margins) = (source.clone(), vec![Expr::ZERO; source.len()]);
+        for dim in 0..source.len() {
+            let guarded =
+                self.image.edges(tables.graph, dim).iter().any(|edge| self.fold.guards.contains(edge));
+            if guarded || (self.image.index[dim].uses(axis) && self.compute.extents[axis].modulo(4) != 0) {
+                margins[dim] = (-writer.ranges().bound(&places[0][dim], false)?).at_least(0);
+                shape[dim] = (writer.ranges().bound(&places[3][dim], true)? + 1).at_least(0) + &margins[dim];
+                places.iter_mut().for_each(|index| index[dim] = &index[dim] + &margins[dim]);
+            }
+        }
+        Some(tables.tensor(shape, |writer, index| {
+            let at: Vec<Expr> =
+                index.iter().zip(&margins).map(|(position, margin)| position - margin).collect();
+            let guards = at.iter().zip(&source).flat_map(|(at, size)| [at.clone(), size - 1 - at]).collect();
+            // What only completes a word meets a weight of zero, so any number will do.
+            let otherwise = match self.fold.guards.is_empty() {
+                true => int(writer, 0, DType::U8),
+                false => self.image.zero_as(writer, &mut Copier::at(self.compute, &[]), DType::U8),
+            };
+            let then = self.image.byte_as(writer, at, DType::U8);
+            writer.push(ScalarOp::When { guards, then, otherwise }, DType::U8)
+        }))
+    }
+
+    /// The axes of the index space that `exprs` use.
+    fn outer_axes<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>, also: Option<Scalar>) -> Vec<Axis> {
+        let dependence = self.compute.dependence();
+        let used =
+            dependence.of_exprs(exprs).union(also.map(|scalar| dependence.of(scalar)).unwrap_or_default());
+        self.compute.axes.iter().copied().filter(|&axis| used.contains(axis)).collect()
+    }
+
+    /// A read of the weights from a tensor of whole words.
+    fn weight_words(
+        &self,
+        axis: Axis,
+        tables: &mut Tables,
+        writer: &mut Writer,
+        copier: &mut Copier,
+    ) -> Scalar {
+        let axes = [self.fold.axes.clone(), self.outer_axes(self.weights.index, None)].concat();
+        let words =
+            tables.tensor(axes.iter().map(|&each| self.steps(each, axis)).collect(), |writer, index| {
+                let bytes = [0, 1, 2, 3].map(|byte| {
+                    let (mut copier, position) = (Copier::at(self.compute, &[]), &index[0] * 4 + byte);
+                    axes.iter().zip(index).for_each(|(&axis, position)| copier.bind(axis, position.clone()));
+                    let guards = vec![&self.compute.extents[axis] - 1 - &position];
+                    copier.bind(axis, position);
+                    let at = copier.exprs(writer, self.weights.index, &mut keep_reads);
+                    let (then, otherwise) =
+                        (self.weights.byte_as(writer, at, DType::I8), int(writer, 0, DType::I8));
+                    writer.push(ScalarOp::When { guards, then, otherwise }, DType::I8)
+                });
+                writer.push(ScalarOp::Word(bytes), DType::I32)
+            });
+        let index =
+            copier.exprs(writer, &axes.iter().copied().map(Expr::from).collect::<Vec<_>>(), &mut keep_reads);
+        writer.read(tables.graph, words, index)
+    }
+
+    /// `y * sum(b)`, over padding too, where the image holds `y`.
+    fn image_zero_by_weights(&self, tables: &mut Tables, writer: &mut Writer, copier: &mut Copier) -> Scalar {
+        let zero = self.image.zero_as(writer, copier, DType::U8);
+        let zero = writer.push(ScalarOp::Cast(zero), DType::I32);
+        let (known, axes) = (writer.constant(zero), self.outer_axes(self.weights.index, None));
+        let sums = tables.look_up((self.compute, &axes), (writer, copier), |writer, copier| {
+            let axes = self.bind_fold(writer, copier);
+            let at = copier.exprs(writer, self.weights.index, &mut keep_reads);
+            let byte = self.weights.byte_as(writer, at, DType::I8);
+            let terms = [writer.push(ScalarOp::Cast(byte), DType::I32)].into_iter().collect();
+            let fold = Fold { kind: FoldKind::Sum, axes, guards: Vec::new(), terms };
+            let sum = writer.push(ScalarOp::Fold(fold), DType::I32);
+            let factor = int(writer, known.map_or(1, Number::int), DType::I32);
+            writer.binary(Binary::Mul, sum, factor)
+        });
+        if known.is_some() { sums } else { writer.binary(Binary::Mul, sums, zero) }
+    }
+
+    /// `z * sum(a - y)`.
+    fn weights_zero_by_image(&self, tables: &mut Tables, writer: &mut Writer, copier: &mut Copier) -> Scalar {
+        let axes = self.outer_axes(&self.fold.guards, Some(self.image.steps));
+        let sums = tables.look_up((self.compute, &axes), (writer, copier), |writer, copier| {
+            let axes = self.bind_fold(writer, copier);
+            let guards = copier.exprs(writer, &self.fold.guards, &mut keep_reads);
+            let terms = [copier.scalar(writer, self.image.steps, &mut keep_reads)].into_iter().collect();
+            writer.push(ScalarOp::Fold(Fold { kind: FoldKind::Sum, axes, guards, terms }), DType::I32)
+        });
+        let zero = self.weights.zero_as(writer, copier, DType::I8);
+        let zero = writer.push(ScalarOp::Cast(zero), DType::I32);
+        writer.binary(Binary::Mul, sums, zero)
+    }
+}
