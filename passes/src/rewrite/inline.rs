@@ -44,15 +44,19 @@ fn inline(graph: &Graph, nodes: &mut Vec<Node>, kept: &[Value], kind: Kind) {
                 Some((from, value, wanted.then(|| substituted(reader, map))??))
             });
             let Some((from, value, fused)) = found else { break };
-            let sources = nodes[from].sources.clone();
             uses.remove(&nodes[position]);
             nodes[position].op = Op::Compute(fused);
-            merge_sources(&mut nodes[position].sources, &sources);
             uses.add(position, &nodes[position]);
-            if uses.readers(value) == 0 {
+            // A chain of views hands one list on, since a copy at each link would take quadratic time.
+            let mut sources = if uses.readers(value) == 0 {
                 uses.remove(&nodes[from]);
                 absorbed[from] = true;
-            }
+                std::mem::take(&mut nodes[from].sources)
+            } else {
+                nodes[from].sources.clone()
+            };
+            merge_sources(&mut sources, &nodes[position].sources);
+            nodes[position].sources = sources;
         }
     }
     let mut absorbed = absorbed.into_iter();

@@ -56,8 +56,13 @@ pub fn as_view(compute: &Compute) -> Option<(Value, &[Expr])> {
     }
 }
 
+/// Keeps `into` sorted, with each source once.
 pub fn merge_sources(into: &mut Vec<Source>, from: &[Source]) {
+    let follows =
+        from.is_sorted_by(|a, b| a < b) && from.first().is_none_or(|first| into.last() < Some(first));
     into.extend_from_slice(from);
-    into.sort_unstable();
-    into.dedup();
+    if !follows {
+        into.sort_unstable();
+        into.dedup();
+    }
 }
