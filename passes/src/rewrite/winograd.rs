@@ -192,6 +192,8 @@ impl<'a> Layer<'a> {
         let lanes = machine.lanes(4) as f64;
         let size = |axis: Axis| estimate::size(&self.extent(axis));
         let [outputs, inputs] = self.channels.map(size);
+        // The transforms run along the channels.
+        (outputs.min(inputs) >= lanes).then_some(())?;
         let images: f64 =
             self.batch.iter().map(|&axis| self.extent(axis).as_const().unwrap_or(1) as f64).product();
         let [height, width] = self.space.map(|pair| size(pair.0));
