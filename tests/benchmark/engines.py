@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnxruntime as ort
@@ -29,6 +30,7 @@ class Setup:
 class Engine:
     run: Callable[[], object]
     outputs: Callable[[], Tensors]
+    inputs: Any = None  # olc's array of `Tensor`, whose data may be changed between runs
 
 
 def reference(model: Path, feed: Tensors) -> Tensors:
@@ -148,7 +150,8 @@ def olc(case: Case, setup: Setup, path: Path) -> Engine:
     pool = library.olc_pool_create(c.c_size_t(setup.threads)) if setup.threads > 1 else None
     outputs, workspace, entry = (Tensor * len(names))(), Buffer(), library.m_run
     context = c.byref(Context(c.sizeof(Context), pool))
-    arguments = (Tensor * len(tensors))(*tensors), outputs, c.byref(workspace), context
+    inputs = (Tensor * len(tensors))(*tensors)
+    arguments = inputs, outputs, c.byref(workspace), context
     while (status := entry(*arguments)) == GROW:
         for buffer in [workspace, *(output.buffer for output in outputs)]:
             if buffer.needed > buffer.capacity:
@@ -156,5 +159,7 @@ def olc(case: Case, setup: Setup, path: Path) -> Engine:
     if status != OK:
         raise RuntimeError(library.m_message(status).decode())
     return Engine(
-        lambda: entry(*arguments), lambda: dict(zip(names, map(_to_array, outputs), strict=True))
+        lambda: entry(*arguments),
+        lambda: dict(zip(names, map(_to_array, outputs), strict=True)),
+        inputs,
     )
