@@ -38,7 +38,10 @@ def photos(batch: int, height: int, width: int) -> Array:
 
     images = load_sample_images().images
     sized = [Image.fromarray(images[i % 2]).resize((width, height)) for i in range(batch)]
-    return np.asarray(np.stack(sized).transpose(0, 3, 1, 2) / 64 - 1.8, np.float32)
+    return np.asarray(
+        np.stack([np.asarray(image) for image in sized]).transpose(0, 3, 1, 2) / 64 - 1.8,
+        np.float32,
+    )
 
 
 def printed_line(height: int, width: int) -> Array:
