@@ -2,6 +2,7 @@
 
 mod casts;
 mod classical;
+mod integer;
 mod quantised;
 mod random;
 mod trees;

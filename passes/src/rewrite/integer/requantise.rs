@@ -96,7 +96,7 @@ impl Epilogue<'_> {
         let byte = uncast(wide).filter(|&byte| matches!(compute.dtype(byte), DType::U8 | DType::I8))?;
         let ScalarOp::Binary(Binary::Add, whole, added) = *compute.op(uncast(byte)?) else { return None };
         let (ScalarOp::Const(zero), DType::I32) = compute.scalars[zero] else { return None };
-        // A NaN would pass the clamp, and only a float that is not a constant can bring one.
+        // A NaN would pass the clamp, so floats that come from the run keep the casts.
         let cone = compute.cone([whole]);
         let numbers = compute
             .reads()

@@ -1,0 +1,195 @@
+//! Quantised contractions that run in integers. Scales are powers of two, so every result is exact.
+
+use olc::{CompileOptions, ElementType, Stage, Tensor};
+use olc_tests::{Onnx, assert_close, random, run_everywhere};
+
+use crate::{scalar, tensor, vector};
+
+fn bytes(count: usize, seed: u64) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..count).map(|_| random.u8(..)).collect()
+}
+
+fn levels(signed: bool, shape: &[usize], seed: u64) -> Tensor {
+    let bytes = bytes(shape.iter().product(), seed);
+    match signed {
+        true => tensor(shape, &bytes.iter().map(|&byte| byte as i8).collect::<Vec<_>>()),
+        false => tensor(shape, &bytes),
+    }
+}
+
+fn byte_type(signed: bool) -> ElementType {
+    if signed { ElementType::I8 } else { ElementType::U8 }
+}
+
+/// The fused graph, whose code must use the dot product of bytes.
+fn fusion(model: &Onnx) -> String {
+    let compiled = model.load().compile(&CompileOptions::new().cpu("avx512-vnni")).unwrap();
+    assert!(compiled.emit(Stage::Asm).unwrap().contains("vpdpbusd"));
+    compiled.emit(Stage::Graph).unwrap()
+}
+
+#[test]
+fn a_product_takes_any_signs_and_depth() {
+    for (left, right, depth) in [(false, true, 64), (true, true, 7), (false, false, 33), (true, false, 8)] {
+        let model = Onnx::new(21)
+            .input("x", byte_type(left), &format!("rows {depth}"))
+            .input("x_zero", byte_type(left), "")
+            .input("v", byte_type(right), &format!("{depth} 3"))
+            .constant("w", &levels(right, &[depth, 37], 1))
+            .constant("w_zero", &levels(right, &[37], 2))
+            .node("MatMulInteger", "x w x_zero w_zero", "y")
+            .node("MatMulInteger", "x v", "z")
+            .output("y")
+            .output("z");
+        let inputs = [levels(left, &[9, depth], 3), levels(left, &[], 4), levels(right, &[depth, 3], 5)];
+        run_everywhere(&model.load(), &inputs, 0.0);
+    }
+}
+
+#[test]
+fn a_convolution_takes_any_groups_and_padding() {
+    for (signed, channels, groups, stride) in
+        [(false, 3, 1, 2), (true, 8, 1, 1), (false, 12, 2, 1), (false, 18, 18, 2)]
+    {
+        let model = Onnx::new(21)
+            .input("x", byte_type(signed), &format!("1 {channels} height 9"))
+            .constant("x_zero", &levels(signed, &[], 1))
+            .constant("w", &levels(!signed, &[18, channels / groups, 3, 3], 2))
+            .constant("w_zero", &levels(!signed, &[18], 3))
+            .node("ConvInteger", "x w x_zero w_zero", "y")
+            .attribute("pads", [1, 2, 0, 1])
+            .attribute("strides", [stride, stride])
+            .attribute("group", groups as i64)
+            .output("y");
+        run_everywhere(&model.load(), &[levels(signed, &[1, channels, 6, 9], 4)], 0.0);
+    }
+}
+
+/// Two layers of `operator` between quantise and dequantise pairs, with a residual sum.
+fn residual_block(operator: &str, input: &str, weights: &[usize], axis: i64) -> Onnx {
+    let scales: Vec<f32> = (0..16).map(|channel| 0.5_f32.powi(7 + channel % 2)).collect();
+    let layer = |model: Onnx, from: &str, to: &str| {
+        let model = model.node(operator, &format!("{from} w"), to);
+        if operator == "Conv" { model.attribute("pads", [1, 1, 1, 1]) } else { model }
+    };
+    let model = Onnx::new(21)
+        .input("x", ElementType::U8, input)
+        .constant("step", &scalar(0.25_f32))
+        .constant("zero", &scalar(0_u8))
+        .constant("middle", &scalar(120_u8))
+        .constant("levels", &levels(true, weights, 1))
+        .constant("scales", &vector(&scales))
+        .constant("bias", &tensor(&[16, 1, 1][..weights.len() - 1], &[1.5_f32, -2.0].repeat(8)))
+        .node("DequantizeLinear", "levels scales", "w")
+        .attribute("axis", axis)
+        .node("DequantizeLinear", "x step zero", "real");
+    let model = layer(model, "real", "first")
+        .node("Add", "first bias", "biased")
+        .node("Relu", "biased", "positive")
+        .node("QuantizeLinear", "positive step zero", "hidden")
+        .node("DequantizeLinear", "hidden step zero", "again");
+    layer(model, "again", "second")
+        .node("QuantizeLinear", "second step middle", "branch")
+        .node("DequantizeLinear", "branch step middle", "residual")
+        .node("Add", "residual real", "sum")
+        .node("QuantizeLinear", "sum step zero", "y")
+        .output("y")
+}
+
+#[test]
+fn a_residual_block_passes_only_bytes_between_its_layers() {
+    let products = residual_block("MatMul", "5 16", &[16, 16], 1);
+    run_everywhere(&products.load(), &[levels(false, &[5, 16], 2)], 0.0);
+    insta::assert_snapshot!("quantised_products", fusion(&products));
+    let convolutions = residual_block("Conv", "1 16 5 5", &[16, 16, 3, 3], 0);
+    run_everywhere(&convolutions.load(), &[levels(false, &[1, 16, 5, 5], 2)], 0.0);
+    insta::assert_snapshot!("quantised_convolutions", fusion(&convolutions));
+}
+
+#[test]
+fn a_pool_finds_the_greatest_byte() {
+    let model = Onnx::new(21)
+        .input("x", ElementType::I8, "1 3 7 7")
+        .constant("step", &scalar(0.3_f32))
+        .constant("zero", &scalar(-5_i8))
+        .node("DequantizeLinear", "x step zero", "real")
+        .node("MaxPool", "real", "pooled")
+        .attribute("kernel_shape", [3, 3])
+        .attribute("pads", [1, 1, 1, 1])
+        .node("QuantizeLinear", "pooled step zero", "y")
+        .output("y");
+    run_everywhere(&model.load(), &[levels(true, &[1, 3, 7, 7], 1)], 0.0);
+}
+
+/// The `position`th number of `bits` bits.
+fn field(bytes: &[u8], position: usize, bits: usize) -> f32 {
+    f32::from(bytes[position * bits / 8] >> (position * bits % 8) & (u8::MAX >> (8 - bits)))
+}
+
+#[test]
+fn blocked_weights_give_the_product_that_they_stand_for() {
+    let cases = [(4, 32, 96, false, 4), (4, 16, 40, true, 4), (8, 256, 300, true, 4), (2, 32, 64, false, 4)];
+    let widened = [(4, 32, 70, true, 0), (8, 16, 32, false, 1)];
+    for (bits, size, depth, has_zeros, level) in cases.into_iter().chain(widened) {
+        let (rows, columns, blocks) = (7, 35, usize::div_ceil(depth, size));
+        let zero_bytes = (blocks * bits).div_ceil(8);
+        let (weights, zeros) = (bytes(columns * blocks * size * bits / 8, 1), bytes(columns * zero_bytes, 2));
+        let scales: Vec<f32> = (0..columns * blocks).map(|cell| 0.5_f32.powi(cell as i32 % 3)).collect();
+        // Each block holds whole numbers up to 127, so rounding to bytes loses nothing.
+        let whole =
+            |(n, byte): (usize, u8)| if n % depth % size == 0 { 127.0 } else { f32::from(byte % 64) - 40.0 };
+        let x: Vec<f32> = bytes(rows * depth, 3).into_iter().enumerate().map(whole).collect();
+        let weight = |k: usize, n: usize| {
+            let given = field(&zeros[n * zero_bytes..], k / size, bits);
+            let zero = if has_zeros { given } else { (1 << (bits - 1)) as f32 };
+            (field(&weights, n * blocks * size + k, bits) - zero) * scales[n * blocks + k / size]
+        };
+        let product =
+            |at: usize| (0..depth).map(|k| x[at / columns * depth + k] * weight(k, at % columns)).sum();
+        let expected: Vec<f32> = (0..rows * columns).map(product).collect();
+        let model = Onnx::new(21)
+            .opset("com.microsoft", 1)
+            .input("x", ElementType::F32, &format!("rows {depth}"))
+            .constant("w", &tensor(&[columns, blocks, size * bits / 8], &weights))
+            .constant("scales", &vector(&scales))
+            .constant("zeros", &vector(&zeros))
+            .node(
+                "com.microsoft.MatMulNBits",
+                if has_zeros { "x w scales zeros" } else { "x w scales" },
+                "y",
+            );
+        let attributes =
+            [("K", depth), ("N", columns), ("bits", bits), ("block_size", size), ("accuracy_level", level)];
+        let model =
+            attributes.into_iter().fold(model, |model, (name, value)| model.attribute(name, value as i64));
+        let y = run_everywhere(&model.output("y").load(), &[tensor(&[rows, depth], &x)], 1e-5);
+        assert_close(&y[0], &tensor(&[rows, columns], &expected), 1e-5, &format!("{attributes:?}"));
+    }
+}
+
+#[test]
+fn a_table_that_is_looked_up_and_multiplied_is_stored_once() {
+    let (words, depth) = (4100, 128);
+    let model = Onnx::new(21)
+        .opset("com.microsoft", 1)
+        .input("ids", ElementType::I64, "n")
+        .constant("table", &levels(false, &[words, depth / 32, 16], 1))
+        .constant("scales", &random(&[words, depth / 32], 2))
+        .ints("rows", &[words as i64, -1])
+        .node("Reshape", "table rows", "flat")
+        .node("com.microsoft.GatherBlockQuantized", "flat ids scales", "x")
+        .attribute("block_size", 32)
+        .node("com.microsoft.MatMulNBits", "x table scales", "y")
+        .attribute("K", depth as i64)
+        .attribute("N", words as i64)
+        .attribute("block_size", 32)
+        .output("x")
+        .output("y")
+        .load();
+    run_everywhere(&model, &[vector(&[0_i64, 4099, 77])], 1e-3);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("tied.o");
+    model.compile(&CompileOptions::new().cpu("avx2")).unwrap().write(&path).unwrap();
+    assert!(std::fs::metadata(path).unwrap().len() < (words * depth) as u64);
+}
