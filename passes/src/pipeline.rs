@@ -8,7 +8,7 @@ use olc_ir::graph::{self, Constant, Graph, Source};
 use olc_ir::kernel::{FuncId, Program};
 use olc_ir::{Expr, Machine, Tensor};
 
-use crate::plan::{self, Kernel, Memory, Step};
+use crate::plan::{self, Extended, Kernel, Memory, Step};
 use crate::rewrite::{
     attention, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
     split_sums, winograd,
@@ -185,10 +185,10 @@ impl Pipeline {
         Ok(algorithms)
     }
 
-    fn plan(&mut self, options: &Options) -> Result<Vec<Step>, Error> {
-        let late = self.run("isolate", plan::isolate);
-        let layouts = self.run("lay out", |graph| plan::lay_out(graph, &late, &options.machine));
-        self.run("schedule", |graph| plan::lower(graph, &layouts, &late, options))
+    fn plan(&mut self, options: &Options) -> Result<(Vec<Step>, Vec<Extended>), Error> {
+        let delivery = self.run("isolate", plan::isolate);
+        let layouts = self.run("lay out", |graph| plan::lay_out(graph, &delivery, &options.machine));
+        Ok((self.run("schedule", |graph| plan::lower(graph, &layouts, &delivery, options))?, delivery.extended))
     }
 }
 
@@ -214,7 +214,7 @@ pub fn outline(graph: Graph, machines: &[&Machine]) -> Result<Vec<Vec<Outline>>,
     let each = |machine: &&Machine| {
         let mut pipeline = Pipeline { graph: shared.graph.clone(), timings: Vec::new() };
         let options = Options::new(machine);
-        let (algorithms, steps) = (pipeline.specialise(&options)?, pipeline.plan(&options)?);
+        let (algorithms, (steps, _)) = (pipeline.specialise(&options)?, pipeline.plan(&options)?);
         Ok(algorithms
             .into_iter()
             .map(algorithm)
@@ -229,8 +229,8 @@ pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
     pipeline.rewrite();
     let algorithms = pipeline.specialise(options)?;
     let fused = pipeline.graph.clone();
-    let steps = pipeline.plan(options)?;
-    let memory = pipeline.run("plan memory", |graph| Memory::plan(graph, &steps));
+    let (steps, extended) = pipeline.plan(options)?;
+    let memory = pipeline.run("plan memory", |graph| Memory::plan(graph, &steps, &extended));
     let (mut program, functions) =
         pipeline.run("generate", |graph| generate::emit(graph, &steps, &memory, options));
     pipeline.run("legalise", |_| legalise(&mut program, &options.machine));

@@ -180,6 +180,17 @@ impl Entry<'_> {
     }
 
     fn address(&mut self, buffer: graph::Value) -> Value {
+        let home = self.home(buffer);
+        let Some(state) = self.memory.extended.get(&buffer) else { return home };
+        let [input, output] =
+            [self.input(state.input), self.output(state.output)].map(|port| self.get(port, field::DATA));
+        let (grows, b) = (self.code.value(&state.grows), &mut self.code.b);
+        let (shared, grows) = (b.compare(Cond::Eq, input, output), b.compare_imm(Cond::Ne, grows, 0));
+        let in_the_way = b.binary(Binary::And, shared, grows);
+        b.select(in_the_way, home, output)
+    }
+
+    fn home(&mut self, buffer: graph::Value) -> Value {
         match self.memory.homes[&buffer] {
             Home::Input(position) => self.get(self.input(position), field::DATA),
             Home::Output(position) => self.get(self.output(position), field::DATA),
@@ -341,19 +352,7 @@ impl Entry<'_> {
         let Some(source) = kernel.copies else { return self.call(kernel, task, number) };
         if self.memory.homes[&source] != self.memory.homes[&kernel.writes[0].0] {
             let [from, to] = [source, kernel.writes[0].0].map(|buffer| self.address(buffer));
-            let mut apart = self.code.b.compare(Cond::Ne, from, to);
-            let (held, room) = (self.graph.values[source].count(), &kernel.writes[0].1);
-            if let Home::Input(input) = self.memory.homes[&source]
-                && held != *room
-            {
-                // An empty state has nothing to be overwritten. Any other would have to move as it grows.
-                let (empty, grows) = (self.code.all_hold(&[-&held]), self.code.all_hold(&[room - held - 1]));
-                apart = self.code.b.binary(Binary::Or, apart, empty);
-                let shared = self.code.b.unary(olc_ir::kernel::Unary::Not, apart);
-                let (clash, name) =
-                    (self.code.b.binary(Binary::And, shared, grows), &self.graph.inputs[input].name);
-                self.fail_if(clash, format!("input \"{name}\" shares its buffer with a longer output: give it the buffer's full length"));
-            }
+            let apart = self.code.b.compare(Cond::Ne, from, to);
             self.code.b.begin_block();
             self.call(kernel, task, number);
             let copy = self.code.b.end_block(Vec::new());

@@ -88,6 +88,9 @@ pub fn stream(graph: &mut Graph, compute: &Compute, machine: &Machine) -> Option
         .copied()
         .filter(|&axis| !of_value.contains(axis))
         .max_by_key(|&axis| estimate::size(&compute.extents[axis]) as i64);
+    // Heads that share their keys and values, as an axis and their number.
+    let siblings = rest.iter().filter(|&&axis| !of_value.contains(axis) && Some(axis) != query);
+    let siblings = siblings.filter_map(|&axis| Some((axis, compute.extents[axis].as_const()?))).next_back();
     let dtype = if compute.dtype(result) == DType::F64 { DType::F64 } else { DType::F32 };
     let total = query.map_or(Expr::ONE, |axis| compute.extents[axis].clone());
     let block = query_block(&total, machine.lanes(dtype.bytes()) as i64, machine);
@@ -113,15 +116,17 @@ pub fn stream(graph: &mut Graph, compute: &Compute, machine: &Machine) -> Option
     // The last tile may have few queries even if the others have many.
     let (count, remainder) =
         (left.at_most(block).at_least(0), total.as_const().map(|total| (total - 1) % block + 1));
+    let siblings = siblings.filter(|&(_, heads)| remainder.is_none() && (2..=block).contains(&heads));
+    let few = (-&left + FEW_QUERIES).step();
     let variants = match remainder {
         Some(last) if last == block || total == last => vec![(Expr::ONE, last.into(), last)],
         Some(last) => {
             vec![((&left - block).step(), block.into(), block), ((-&left + last).step(), last.into(), last)]
         }
-        None => vec![
-            ((&left - FEW_QUERIES - 1).step(), count.clone(), block),
-            ((-&left + FEW_QUERIES).step(), count, FEW_QUERIES),
-        ],
+        None => {
+            let many = ((&left - FEW_QUERIES - 1).step(), count.clone(), block);
+            [many].into_iter().chain(siblings.is_none().then(|| (few.clone(), count.clone(), FEW_QUERIES))).collect()
+        }
     };
     let stages = variants.into_iter().map(|(count, queries, most)| {
         streamer.queries = (queries, most);
@@ -131,7 +136,8 @@ pub fn stream(graph: &mut Graph, compute: &Compute, machine: &Machine) -> Option
             stages: streamer.stages(machine),
         }
     });
-    let stages = stages.collect();
+    let mut stages: Vec<Draft> = stages.collect();
+    stages.extend(siblings.map(|siblings| streamer.across_heads(siblings, few * count, machine)));
     Some(Streamed { grid, stages, scratch: streamer.scratch })
 }
 
@@ -142,6 +148,21 @@ fn query_block(total: &Expr, lanes: i64, machine: &Machine) -> i64 {
 }
 
 impl<'a> Streamer<'a> {
+    /// Takes the tile's `count` queries one by one, each for all `heads` along `axis` in one pass
+    /// over the keys. The first head's tile does the work of the others.
+    fn across_heads(&mut self, (axis, heads): (Axis, i64), mut count: Expr, machine: &Machine) -> Draft {
+        let sym = self.graph.add_symbol("query", false);
+        for (own, first) in &mut self.origin {
+            if *own == axis {
+                count = count * std::mem::take(first).equals(0);
+            } else if Some(*own) == self.query {
+                *first = &*first + Expr::from(sym);
+            }
+        }
+        (self.query, self.queries) = (Some(axis), (heads.into(), heads));
+        Draft::Repeat { sym, count, stages: self.stages(machine) }
+    }
+
     fn table(&mut self, dtype: DType, leading: &[Expr], turned: bool) -> Table {
         let width = if turned { self.queries.1 } else { (self.queries.1 as u64).next_multiple_of(16) as i64 };
         let shape = [leading, &[width.into()]].concat();

@@ -3,11 +3,11 @@
 //! An output that cannot be written as soon as it is worked out is copied out at the very end: its
 //! size depends on data, or it may share the caller's buffer with an input that is still needed.
 
-use olc_ir::graph::{Compute, Graph, Node, Op, ScalarOp, Store, Value, Writer};
-use olc_ir::{Atom, Expr, Number};
+use olc_ir::graph::{Compute, Graph, Node, Op, Store, Value, Writer};
+use olc_ir::{Atom, Expr};
 use rustc_hash::FxHashSet;
 
-use crate::rewrite::is_map;
+use super::state::{Extended, overwrites};
 
 /// A compute that copies `source` to `target`, which has the same shape.
 pub fn copy(graph: &Graph, source: Value, target: Value) -> Compute {
@@ -58,60 +58,36 @@ fn isolate_regions(graph: &mut Graph, nodes: &mut [Node]) {
     }
 }
 
-/// Whether `output` is `input` with some elements overwritten, in a way that can be done in place and done twice.
-fn overwrites(nodes: &[Node], input: Value, output: Value) -> bool {
-    let mut readers = nodes.iter().filter(|node| node.inputs().contains(&input));
-    let update = readers.next().and_then(Node::compute).filter(|_| readers.next().is_none());
-    update.is_some_and(|update| {
-        update.seed == Some(input)
-            && update.stores[0].target == output
-            && update.reads().all(|(_, read, _)| read != input && read != output)
-    })
+/// How the outputs reach the caller.
+pub struct Delivery {
+    /// The outputs that are copied out at the end, by the graph's last nodes.
+    pub late: Vec<Value>,
+    /// Those of them that are most often there already.
+    pub extended: Vec<Extended>,
 }
 
-/// The tensor that is `input` made larger with zeros, if nothing else reads `input`.
-pub fn enlarged(graph: &Graph, nodes: &[Node], input: Value) -> Option<Value> {
-    let mut readers = nodes.iter().filter(|node| node.inputs().contains(&input));
-    let map = readers.next().and_then(Node::compute).filter(|map| is_map(map) && readers.next().is_none())?;
-    let store = &map.stores[0];
-    let ScalarOp::When { guards, then, otherwise } = map.op(store.value) else { return None };
-    let ends: Vec<Expr> =
-        graph.values[input].shape.iter().zip(&store.index).map(|(size, at)| size - 1 - at).collect();
-    let pads = *map.op(*then) == ScalarOp::Read(input, store.index.clone())
-        && *map.op(*otherwise) == ScalarOp::Const(Number(0))
-        && guards.iter().all(|guard| ends.contains(guard));
-    pads.then_some(store.target)
-}
-
-/// Returns the outputs that are copied out at the end, by the graph's last nodes.
-pub fn isolate(graph: &mut Graph) -> Vec<Value> {
+pub fn isolate(graph: &mut Graph) -> Delivery {
     let mut nodes = std::mem::take(&mut graph.nodes);
     isolate_regions(graph, &mut nodes);
     let (mut free, mut ports) = (movable(&nodes), std::mem::take(&mut graph.outputs));
-    let (mut late, returned) = (Vec::new(), FxHashSet::from_iter(ports.iter().map(|port| port.value)));
+    let (mut late, mut extended) = (Vec::new(), Vec::new());
+    let returned: FxHashSet<Value> = ports.iter().map(|port| port.value).collect();
     for (position, port) in ports.iter_mut().enumerate() {
-        let state = graph
-            .state
-            .iter()
-            .find(|(_, output)| *output == position)
-            .map(|(input, _)| graph.inputs[*input].value);
+        let pair = graph.state.iter().copied().find(|(_, output)| *output == position);
+        let state = pair.map(|(input, _)| graph.inputs[input].value);
         let sized = port
             .shape
             .iter()
             .chain(&graph.values[port.value].shape)
             .all(|size| follows_from_inputs(graph, size));
-        let in_place = |input| {
-            let seed = enlarged(graph, &nodes, input).unwrap_or(input);
-            overwrites(&nodes, seed, port.value)
-                && !returned.contains(&seed)
-                && !returned.contains(&input)
-                && free.contains(&port.value)
-        };
+        let in_place = |input| !returned.contains(&input) && overwrites(&nodes, input, port.value);
         if !sized || state.is_some_and(|input| !in_place(input)) {
             // Another late output may overwrite an input before this one has been copied from it.
             if graph.state.iter().any(|(input, _)| graph.inputs[*input].value == port.value) {
                 append_copy(graph, &mut nodes, &mut port.value);
             }
+            let found = pair.filter(|_| sized && state.is_some_and(|input| !returned.contains(&input))).and_then(|pair| Extended::find(graph, &nodes, pair, port.value));
+            extended.extend(found.filter(|state| !returned.contains(&state.seed) && free.remove(&state.updated)));
             late.push(position);
         } else if !free.remove(&port.value) {
             append_copy(graph, &mut nodes, &mut port.value);
@@ -119,5 +95,5 @@ pub fn isolate(graph: &mut Graph) -> Vec<Value> {
     }
     late.iter().for_each(|&position| append_copy(graph, &mut nodes, &mut ports[position].value));
     (graph.nodes, graph.outputs) = (nodes, ports);
-    late.into_iter().map(|position| graph.outputs[position].value).collect()
+    Delivery { late: late.into_iter().map(|position| graph.outputs[position].value).collect(), extended }
 }

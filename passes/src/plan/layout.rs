@@ -10,7 +10,7 @@ use olc_ir::graph::{Compute, FoldKind, Graph, Node, Op, ScalarOp, Value, walk};
 use olc_ir::{Axis, Expr, Machine};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::isolate::{copy, enlarged, follows_from_inputs, twin};
+use super::isolate::{Delivery, copy, follows_from_inputs, twin};
 use crate::estimate;
 use crate::rewrite::{Uses, as_view};
 
@@ -59,8 +59,6 @@ pub struct Layouts {
     /// Tensors whose last axis is cut into blocks of this length, each of which lies whole before the next.
     blocked: FxHashMap<Value, i64>,
     aliases: FxHashMap<Value, Alias>,
-    /// Each state that is enlarged straight into the output that updates it, with its input.
-    pub states: FxHashMap<Value, Value>,
     /// The axis along which a tensor's bytes are read as words, and which is therefore innermost.
     words: FxHashMap<Value, usize>,
     vector_bytes: i64,
@@ -70,11 +68,12 @@ pub fn attends(compute: &Compute) -> bool {
     compute.folds().any(|(_, fold)| matches!(fold.kind, FoldKind::Attention { .. }))
 }
 
-pub fn lay_out(graph: &mut Graph, late: &[Value], machine: &Machine) -> Layouts {
+pub fn lay_out(graph: &mut Graph, delivery: &Delivery, machine: &Machine) -> Layouts {
     let mut layouts = Layouts { vector_bytes: i64::from(machine.vector_bits / 8), ..Layouts::default() };
     layouts.fixed.extend(graph.outputs.iter().map(|port| port.value));
+    layouts.aliases.extend(delivery.extended.iter().map(|state| (state.seed, Alias::Same(state.updated))));
     walk(&graph.nodes, &mut |node| match &node.op {
-        Op::Compute(compute) if compute.outputs().any(|output| late.contains(&output)) => {
+        Op::Compute(compute) if compute.outputs().any(|output| delivery.late.contains(&output)) => {
             layouts.fixed.extend(compute.inputs())
         }
         Op::Compute(compute) => {
@@ -86,14 +85,6 @@ pub fn lay_out(graph: &mut Graph, late: &[Value], machine: &Machine) -> Layouts 
             layouts.fixed.extend(node.operands().into_iter().chain(node.outputs()).chain(results));
         }
     });
-    for (input, output) in
-        graph.state.iter().map(|&(from, to)| (graph.inputs[from].value, graph.outputs[to].value))
-    {
-        if let Some(seed) = enlarged(graph, &graph.nodes, input).filter(|_| !late.contains(&output)) {
-            layouts.aliases.insert(seed, Alias::Same(output));
-            layouts.states.insert(seed, input);
-        }
-    }
     walk(&graph.nodes, &mut |node| layouts.words.extend(node.compute().into_iter().flat_map(word_axes)));
     let mut nodes = std::mem::take(&mut graph.nodes);
     layouts.region(graph, &mut nodes);

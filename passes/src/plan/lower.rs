@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::attention::{self, Draft};
 use super::groups::Grouper;
+use super::isolate::Delivery;
 use super::layout::{Layouts, Placement, attends};
 use super::normalise::normalise;
 use super::pack::Packer;
@@ -18,21 +19,20 @@ struct Lowering<'a> {
     graph: &'a mut Graph,
     layouts: &'a Layouts,
     options: &'a Options,
-    late: &'a [Value],
+    delivery: &'a Delivery,
     packer: Packer,
 }
 
-/// `late` lists the outputs that the graph's last nodes copy out.
 pub fn lower(
     graph: &mut Graph,
     layouts: &Layouts,
-    late: &[Value],
+    delivery: &Delivery,
     options: &Options,
 ) -> Result<Vec<Step>, Error> {
     let nodes = std::mem::take(&mut graph.nodes);
     let outputs: Vec<Value> = graph.outputs.iter().map(|port| port.value).collect();
-    let mut lowering = Lowering { graph, layouts, options, late, packer: Packer::default() };
-    let (early, last) = nodes.split_at(nodes.len() - lowering.late.len());
+    let mut lowering = Lowering { graph, layouts, options, delivery, packer: Packer::default() };
+    let (early, last) = nodes.split_at(nodes.len() - delivery.late.len());
     let kept: Vec<Value> = last.iter().flat_map(Node::inputs).chain(outputs).collect();
     let mut steps = lowering.region(early, &kept)?;
     steps.push(Step::Deliver);
@@ -221,7 +221,9 @@ impl Lowering<'_> {
         let flat = self.flatten(compute, &FxHashMap::default());
         let (flat, sequential) = match compute.seed {
             Some(seed) => {
-                steps.push(Step::Kernel(self.copy(seed, compute.stores[0].target)?));
+                if self.buffer(seed) != self.buffer(compute.stores[0].target) {
+                    steps.push(Step::Kernel(self.copy(seed, compute.stores[0].target)?));
+                }
                 (flat, sequential_axes(compute))
             }
             None => (normalise(self.graph, flat), AxisSet::default()),
@@ -238,9 +240,17 @@ impl Lowering<'_> {
                 self.nest(normalise(self.graph, recipe.clone()), AxisSet::default(), Setting::Alone)?;
             steps.push(Step::Kernel(Kernel { kind: "pack".into(), ..self.lone(&recipe, packing) }));
         }
-        let copies = self.layouts.states.get(&compute.stores[0].target).copied();
-        steps.push(Step::Kernel(Kernel { copies, ..self.lone(compute, nest) }));
+        steps.push(Step::Kernel(Kernel { copies: self.state_copied_by(compute), ..self.lone(compute, nest) }));
         Ok(())
+    }
+
+    /// The buffer that `compute` reads, if it brings an extended state in or takes it out.
+    fn state_copied_by(&self, compute: &Compute) -> Option<Value> {
+        let target = compute.stores[0].target;
+        self.delivery.extended.iter().find_map(|state| {
+            let (input, output) = (&self.graph.inputs[state.input], &self.graph.outputs[state.output]);
+            (target == state.seed).then_some(input.value).or((target == output.value).then_some(state.updated))
+        })
     }
 
     fn lone(&self, compute: &Compute, nest: Nest) -> Kernel {

@@ -8,7 +8,7 @@ use olc_ir::{Expr, Machine};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::isolate::follows_from_inputs;
-use super::{Kernel, Step};
+use super::{Extended, Kernel, Step};
 use crate::{Weights, estimate};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,8 @@ pub struct Slot {
 pub struct Memory {
     pub homes: FxHashMap<Value, Home>,
     pub slots: Vec<Slot>,
+    /// The buffers that use their slots only when the caller's output cannot hold them yet.
+    pub extended: FxHashMap<Value, Extended>,
     pub weights: Weights,
     /// The bytes of scratch that each kernel with any needs for one worker.
     pub scratch: Vec<Expr>,
@@ -171,10 +173,14 @@ impl Vacancies {
 }
 
 impl Memory {
-    pub fn plan(graph: &Graph, steps: &[Step]) -> Self {
+    pub fn plan(graph: &Graph, steps: &[Step], extended: &[Extended]) -> Self {
         let mut lives = Lives::default();
         lives.visit(graph, steps);
         let mut memory = Self::default();
+        for state in extended {
+            lives.touch(state.updated).sizes.iter_mut().for_each(|size| *size = &*size * &state.grows);
+            memory.extended.insert(state.updated, state.clone());
+        }
         memory.homes.extend(
             graph.inputs.iter().enumerate().map(|(position, port)| (port.value, Home::Input(position))),
         );

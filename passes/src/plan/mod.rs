@@ -12,6 +12,7 @@ mod memory;
 mod normalise;
 mod pack;
 mod print;
+mod state;
 mod tied;
 
 use olc_ir::graph::{Compute, Counter, Failure, Source, Value};
@@ -22,6 +23,7 @@ pub use layout::lay_out;
 pub use lower::{kind, lower};
 pub use memory::{Home, Memory};
 pub use print::print;
+pub use state::Extended;
 
 use crate::Knob;
 use crate::schedule::Schedule;

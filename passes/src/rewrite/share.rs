@@ -2,7 +2,7 @@
 
 use cranelift_entity::packed_option::ReservedValue;
 use olc_ir::Expr;
-use olc_ir::graph::{Compute, Graph, Node, Op, Value};
+use olc_ir::graph::{Compute, Failure, Graph, Node, Op, ScalarOp, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{as_view, is_simple};
@@ -46,6 +46,12 @@ fn share(graph: &Graph, nodes: &mut Vec<Node>, mut seen: Seen, twins: &mut FxHas
             Op::Compute(compute) if is_simple(compute) => {
                 let mut key = compute.clone();
                 let target = std::mem::replace(&mut key.stores[0].target, Value::reserved_value());
+                // Of two equal checks only the first can fail, whatever the second would have said.
+                for (op, _) in key.scalars.values_mut() {
+                    if let ScalarOp::Checked { failure, .. } = op {
+                        *failure = Failure::reserved_value();
+                    }
+                }
                 let copied = as_view(compute).filter(|(source, index)| {
                     *index == compute.stores[0].index
                         && graph.values[*source].shape == graph.values[target].shape
