@@ -38,6 +38,12 @@ pub enum Error {
         /// Its position.
         input: usize,
     },
+    /// The session cannot keep the model's state.
+    #[non_exhaustive]
+    State {
+        /// Why not.
+        reason: String,
+    },
     /// An output or the workspace could not be allocated.
     #[non_exhaustive]
     OutOfMemory {
@@ -62,6 +68,7 @@ impl fmt::Display for Error {
             Self::StringBytes { input } => {
                 write!(f, "input {input} holds strings: make it with `Input::strings`")
             }
+            Self::State { reason } => write!(f, "the state cannot be kept: {reason}"),
             Self::OutOfMemory { bytes } => {
                 write!(f, "the model needs {bytes} bytes, which cannot be allocated")
             }

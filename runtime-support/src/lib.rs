@@ -22,6 +22,7 @@ mod executor;
 mod memory;
 mod pool;
 mod session;
+mod state;
 mod tensor;
 
 pub use error::Error;

@@ -47,17 +47,34 @@ impl Memory {
         if needed <= self.layout.size() {
             return Ok(false);
         }
-        let ample = needed.max(self.layout.size() / 2 * 3);
-        *self = Self::default();
-        *self = Self::new(ample).or_else(|| Self::new(needed)).ok_or(Error::OutOfMemory { bytes: needed })?;
+        let had = std::mem::take(self).layout.size();
+        *self = Self::after(had, needed)?;
         Ok(true)
+    }
+
+    /// Like [`Self::reserve`], but the first `kept` bytes stay as they are, even after an error.
+    pub(crate) fn extend(&mut self, needed: usize, kept: usize) -> Result<bool, Error> {
+        if needed <= self.layout.size() {
+            return Ok(false);
+        }
+        let larger = Self::after(self.layout.size(), needed)?;
+        // SAFETY: the two allocations are apart, and the count is within the smaller.
+        unsafe { larger.data.copy_from_nonoverlapping(self.data, kept.min(self.layout.size())) };
+        *self = larger;
+        Ok(true)
+    }
+
+    /// The memory that replaces one that `had` fewer bytes than are `needed`.
+    fn after(had: usize, needed: usize) -> Result<Self, Error> {
+        let ample = needed.max(had / 2 * 3);
+        Self::new(ample).or_else(|| Self::new(needed)).ok_or(Error::OutOfMemory { bytes: needed })
     }
 
     fn new(bytes: usize) -> Option<Self> {
         let huge = bytes >= HUGE_PAGE;
         let layout = Layout::from_size_align(bytes, if huge { HUGE_PAGE } else { CACHE_LINE }).ok()?;
         let layout = layout.pad_to_align();
-        // SAFETY: `reserve` asks for more than it has, so the size is not zero.
+        // SAFETY: `after` asks for more than was there, so the size is not zero.
         let data = NonNull::new(unsafe { alloc::alloc(layout) })?;
         if huge {
             // SAFETY: the range is whole pages of this allocation, and the advice changes no contents.

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ptr;
 
 use crate::memory::Memory;
+use crate::state::State;
 use crate::{Error, Executor, Input, Output, abi};
 
 /// The entry points of a compiled model. Any number of sessions can run it at once.
@@ -11,6 +12,7 @@ use crate::{Error, Executor, Input, Output, abi};
 pub struct Model {
     run: abi::RunFn,
     message: abi::MessageFn,
+    describe: Option<abi::DescribeFn>,
     inputs: usize,
     outputs: usize,
     weights: *const [u8],
@@ -29,7 +31,14 @@ impl Model {
     /// Both must belong to one model that olc compiled, with exactly these numbers of inputs and
     /// outputs. Its code must stay loaded for as long as a session runs it.
     pub unsafe fn from_raw(run: abi::RunFn, message: abi::MessageFn, inputs: usize, outputs: usize) -> Self {
-        Self { run, message, inputs, outputs, weights: ptr::slice_from_raw_parts(ptr::null(), 0) }
+        Self {
+            run,
+            message,
+            describe: None,
+            inputs,
+            outputs,
+            weights: ptr::slice_from_raw_parts(ptr::null(), 0),
+        }
     }
 
     /// Gives a model that was compiled with `--weights` its mapped file.
@@ -39,6 +48,15 @@ impl Model {
     /// The bytes must be those that olc wrote for this model, and stay so for as long as a session runs it.
     pub unsafe fn with_weights(self, weights: &[u8]) -> Self {
         Self { weights, ..self }
+    }
+
+    /// Adds `NAME_describe`, so that a session can [keep the model's state](Session::keep_state).
+    ///
+    /// # Safety
+    ///
+    /// It must belong to the same model.
+    pub unsafe fn with_description(self, describe: abi::DescribeFn) -> Self {
+        Self { describe: Some(describe), ..self }
     }
 
     fn error(&self, status: i32) -> Error {
@@ -58,6 +76,10 @@ pub struct Session {
     /// For each input, room for a copy in the form that the model reads.
     staging: Vec<Memory>,
     outputs: Vec<Output>,
+    state: State,
+    /// The positions of the inputs that the caller gives, and of the outputs that it takes.
+    given: Vec<usize>,
+    taken: Vec<usize>,
     /// The inputs, then the outputs, as the model sees them.
     tensors: Vec<abi::Tensor>,
 }
@@ -75,7 +97,10 @@ impl Session {
             seed: 0,
             workspace: Memory::default(),
             staging: (0..model.inputs).map(|_| Memory::default()).collect(),
-            outputs: (0..model.outputs).map(|_| Output::empty()).collect(),
+            outputs: (0..model.outputs).map(|_| Output::empty(0)).collect(),
+            state: State::default(),
+            given: (0..model.inputs).collect(),
+            taken: (0..model.outputs).collect(),
             tensors: vec![abi::Tensor::default(); model.inputs + model.outputs],
         }
     }
@@ -85,15 +110,43 @@ impl Session {
         self.seed = seed;
     }
 
+    /// Makes the session own the model's state, such as a key-value cache, and carry it from run to run.
+    ///
+    /// Each state pair gets one buffer of zeros, with the sizes that `dims` gives its open
+    /// dimensions. [`Self::run`] then takes only the other inputs, and gives only the other outputs.
+    /// A state that outgrows its buffer gets a larger one. A paged cache needs no sizes: the session
+    /// fills in its table, and adds pages as the tokens need them.
+    pub fn keep_state(&mut self, dims: &[(&str, usize)]) -> Result<(), Error> {
+        let reason = "the model needs `Model::with_description`";
+        let describe = self.model.describe.ok_or_else(|| Error::State { reason: reason.into() })?;
+        // SAFETY: the model is loaded, and its description is static text.
+        self.state = State::new(unsafe { CStr::from_ptr(describe()) }.to_bytes(), dims)?;
+        self.given = (0..self.model.inputs).filter(|&input| !self.state.has_input(input)).collect();
+        self.taken = (0..self.model.outputs).filter(|&output| !self.state.has_output(output)).collect();
+        self.outputs.truncate(self.taken.len());
+        Ok(())
+    }
+
+    /// Puts the state back to how [`Self::keep_state`] left it, and frees its pages.
+    pub fn reset_state(&mut self) -> Result<(), Error> {
+        self.state.reset()
+    }
+
+    /// The state that the session keeps, in the order of the description's pairs.
+    pub fn state(&self) -> impl Iterator<Item = &Output> {
+        self.state.tensors()
+    }
+
     /// Runs the model on `executor`, or else on this thread. Inputs and outputs are in graph order.
     pub fn run(&mut self, inputs: &[Input], executor: Option<Executor>) -> Result<&[Output], Error> {
-        if inputs.len() != self.model.inputs {
-            return Err(Error::InputCount { expected: self.model.inputs, found: inputs.len() });
+        if inputs.len() != self.given.len() {
+            return Err(Error::InputCount { expected: self.given.len(), found: inputs.len() });
         }
-        let (raw_inputs, raw_outputs) = self.tensors.split_at_mut(inputs.len());
-        for (position, input) in inputs.iter().enumerate() {
+        let (raw_inputs, raw_outputs) = self.tensors.split_at_mut(self.model.inputs);
+        for (&position, input) in self.given.iter().zip(inputs) {
             raw_inputs[position] = input.lend(position, &mut self.staging[position])?;
         }
+        self.state.add_pages(raw_inputs)?;
         let context = abi::Context {
             executor: executor.map_or(ptr::null(), Executor::as_ptr),
             weights: self.model.weights.cast(),
@@ -103,23 +156,30 @@ impl Session {
         };
         loop {
             let mut workspace = self.workspace.lend();
-            for (raw, output) in raw_outputs.iter_mut().zip(&mut self.outputs) {
-                raw.buffer = output.memory.lend();
+            for (&position, output) in self.taken.iter().zip(&mut self.outputs) {
+                raw_outputs[position].buffer = output.memory.lend();
             }
-            // SAFETY: the model is loaded, the counts are its own, and each buffer states its true size.
+            self.state.lend(raw_inputs, raw_outputs)?;
+            // SAFETY: the model is loaded, the counts are its own, each buffer states its true size,
+            // and only the pairs that it describes share one.
             let status = unsafe {
                 (self.model.run)(raw_inputs.as_ptr(), raw_outputs.as_mut_ptr(), &mut workspace, &context)
             };
-            let mut outputs = self.outputs.iter_mut().zip(&*raw_outputs);
+            let mut outputs =
+                self.outputs.iter_mut().zip(self.taken.iter().map(|&position| &raw_outputs[position]));
             if status == abi::OK {
                 // SAFETY: the call has just succeeded.
-                outputs.for_each(|(output, raw)| unsafe { output.accept(raw) });
+                unsafe {
+                    outputs.for_each(|(output, raw)| output.accept(raw));
+                    self.state.accept(raw_outputs);
+                }
                 return Ok(&self.outputs);
             }
             let grown = status == abi::GROW
-                && outputs.try_fold(self.workspace.reserve(workspace.needed)?, |grown, (output, raw)| {
-                    Ok(output.memory.reserve(raw.buffer.needed)? | grown)
-                })?;
+                && outputs.try_fold(
+                    self.workspace.reserve(workspace.needed)? | self.state.grow(raw_outputs)?,
+                    |grown, (output, raw)| Ok(output.memory.reserve(raw.buffer.needed)? | grown),
+                )?;
             if !grown {
                 return Err(self.model.error(status));
             }

@@ -6,9 +6,9 @@ use std::slice;
 use crate::memory::Memory;
 use crate::{Error, abi};
 
-const STRING: i32 = 8;
+pub(crate) const STRING: i32 = 8;
 
-/// The alignment of an element of an ONNX type.
+/// The alignment of an element of an ONNX type, which for a number is also its size in whole bytes.
 fn alignment(dtype: i32) -> usize {
     const FLOAT16: i32 = 10;
     const BFLOAT16: i32 = 16;
@@ -130,8 +130,19 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn empty() -> Self {
-        Self { memory: Memory::default(), dtype: 0, shape: Vec::new(), bytes: 0, strings: Vec::new() }
+    pub(crate) fn empty(dtype: i32) -> Self {
+        Self { memory: Memory::default(), dtype, shape: Vec::new(), bytes: 0, strings: Vec::new() }
+    }
+
+    /// Gives a tensor of numbers a new shape. Its bytes stay, and any that it lacks are zero.
+    pub(crate) fn extend_with_zeros(&mut self, shape: &[usize]) -> Result<(), Error> {
+        let bytes = shape.iter().fold(alignment(self.dtype), |bytes, &size| bytes.saturating_mul(size));
+        let kept = self.bytes.min(bytes);
+        self.memory.extend(bytes, kept)?;
+        // SAFETY: the memory has room for `bytes`.
+        unsafe { self.memory.lend().data.cast::<u8>().add(kept).write_bytes(0, bytes - kept) };
+        (self.shape, self.bytes) = (shape.to_vec(), bytes);
+        Ok(())
     }
 
     /// Takes on what the model wrote. Strings are copied, since they may point into the inputs.
@@ -166,7 +177,7 @@ impl Output {
 
     /// The elements, laid out as ONNX's `raw_data`. It is empty for strings.
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: an output is visible only after a call in which the model wrote this many bytes.
+        // SAFETY: an output is visible only once this many bytes have been written.
         unsafe { slice::from_raw_parts(self.memory.as_ptr(), self.bytes) }
     }
 
