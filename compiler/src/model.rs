@@ -44,6 +44,19 @@ impl LoadOptions {
         self.0.state.push((input.into(), output.into()));
         self
     }
+
+    /// Stores GroupQueryAttention's cache as [`ElementType::F16`], or as [`ElementType::I8`] with a
+    /// scale for each token of each head. The scales are further state pairs.
+    pub fn kv_cache(mut self, dtype: ElementType) -> Self {
+        self.0.cache.elem = Some(dtype.0);
+        self
+    }
+
+    /// Stores GroupQueryAttention's cache in pages of so many tokens, with a page table as a further input.
+    pub fn kv_page_size(mut self, tokens: usize) -> Self {
+        self.0.cache.page_size = Some(tokens);
+        self
+    }
 }
 
 /// A checked ONNX model, all of whose operators olc supports.

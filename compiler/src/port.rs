@@ -105,14 +105,31 @@ impl Interface {
             |ports: &[graph::Port]| ports.iter().map(|port| Port::new(graph, port)).collect::<Vec<_>>();
         let (inputs, outputs) = (ports(&graph.inputs), ports(&graph.outputs));
         let pair = |&(input, output): &(usize, usize)| json!({"input": inputs[input].name, "output": outputs[output].name});
-        let description = json!({
+        let mut description = json!({
             "abi": olc_runtime::abi::VERSION,
             "inputs": Value::from_iter(inputs.iter().map(Port::to_json)),
             "outputs": Value::from_iter(outputs.iter().map(Port::to_json)),
             "state": Value::from_iter(graph.state.iter().map(pair)),
         });
+        if let Some(paging) = &graph.paging {
+            let length =
+                paging.length.as_const().map_or_else(|| json!(graph.describe(&paging.length)), Value::from);
+            let (table, count) = (&inputs[paging.table].name, graph.describe(&paging.count.into()));
+            description["pages"] =
+                json!({"table": table, "size": paging.size, "count": count, "length": length});
+        }
         let symbols = |port: &graph::Port| port.shape.iter().map(|size| Some(size.as_sym()?.id)).collect();
         Self { inputs, outputs, description, symbols: graph.inputs.iter().map(symbols).collect() }
+    }
+
+    /// Leaves out the inputs that a session fills in when it keeps the state.
+    pub fn drop_state_inputs(&mut self) {
+        let pairs = self.description["state"].as_array().into_iter().flatten();
+        let kept: Vec<_> =
+            pairs.map(|pair| &pair["input"]).chain([&self.description["pages"]["table"]]).collect();
+        let inputs = self.inputs.drain(..).zip(self.symbols.drain(..));
+        (self.inputs, self.symbols) =
+            inputs.filter(|(port, _)| kept.iter().all(|name| **name != port.name)).unzip();
     }
 
     /// Checks `tensors` against the inputs, and returns the size that they give each symbol.

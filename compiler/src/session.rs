@@ -98,7 +98,9 @@ impl Compiled {
         let model = unsafe {
             let run = std::mem::transmute::<*const u8, abi::RunFn>(entry("run")?);
             let message = std::mem::transmute::<*const u8, abi::MessageFn>(entry("message")?);
+            let describe = std::mem::transmute::<*const u8, abi::DescribeFn>(entry("describe")?);
             olc_runtime::Model::from_raw(run, message, self.inputs().len(), self.outputs().len())
+                .with_description(describe)
         };
         let mut calls = olc_runtime::Session::new(model);
         calls.set_seed(options.seed);
@@ -115,12 +117,36 @@ impl Session {
         let outputs = self.runner.run(&inputs, self.pool.executor())?;
         outputs.iter().map(Tensor::from_output).collect()
     }
+
+    /// Makes the session own the model's state, such as a key-value cache, and carry it from run to run.
+    ///
+    /// It starts as zeros, with the sizes that `dims` gives its open dimensions, and grows if it must.
+    /// [`Self::run`] then takes only the other inputs, and gives only the other outputs.
+    pub fn keep_state(&mut self, dims: &[(&str, usize)]) -> Result<()> {
+        self.runner.calls.keep_state(dims).map_err(run_error)?;
+        self.interface.drop_state_inputs();
+        Ok(())
+    }
+
+    /// Puts the state back to how [`Self::keep_state`] left it.
+    pub fn reset_state(&mut self) -> Result<()> {
+        self.runner.calls.reset_state().map_err(run_error)
+    }
+
+    /// A copy of the state that the session keeps, with one tensor for each pair.
+    pub fn state(&self) -> Result<Vec<Tensor>> {
+        self.runner.calls.state().map(Tensor::from_output).collect()
+    }
+}
+
+fn run_error(error: olc_runtime::Error) -> Error {
+    Error::Run(error.to_string())
 }
 
 impl Runner {
     /// Runs the model and copies nothing.
     pub fn run(&mut self, inputs: &[Input], executor: Executor) -> Result<&[Output]> {
-        self.calls.run(inputs, Some(executor)).map_err(|error| Error::Run(error.to_string()))
+        self.calls.run(inputs, Some(executor)).map_err(run_error)
     }
 }
 

@@ -188,7 +188,10 @@ impl Pipeline {
     fn plan(&mut self, options: &Options) -> Result<(Vec<Step>, Vec<Extended>), Error> {
         let delivery = self.run("isolate", plan::isolate);
         let layouts = self.run("lay out", |graph| plan::lay_out(graph, &delivery, &options.machine));
-        Ok((self.run("schedule", |graph| plan::lower(graph, &layouts, &delivery, options))?, delivery.extended))
+        Ok((
+            self.run("schedule", |graph| plan::lower(graph, &layouts, &delivery, options))?,
+            delivery.extended,
+        ))
     }
 }
 

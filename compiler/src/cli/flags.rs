@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::table::{Table, duration};
-use crate::{CompileOptions, Compiled, Element, Error, LoadOptions, Model, Result, SessionOptions, Tensor};
+use crate::{
+    CompileOptions, Compiled, Element, ElementType, Error, LoadOptions, Model, Result, SessionOptions, Tensor,
+};
 
 /// Splits `NAME=VALUE` at the first `=`.
 fn pair(text: &str) -> Result<(String, String), String> {
@@ -48,6 +50,12 @@ fn constant(text: &str) -> Result<Tensor> {
     )
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum CacheType {
+    F16,
+    Int8,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub struct LoadFlags {
@@ -63,6 +71,12 @@ pub struct LoadFlags {
     /// Let an output share the buffer of an input
     #[arg(long, value_name = "IN=OUT", value_parser = pair)]
     state: Vec<(String, String)>,
+    /// Store the key-value cache in a narrower type
+    #[arg(long, value_name = "TYPE")]
+    kv_cache: Option<CacheType>,
+    /// Store the key-value cache in pages of so many tokens
+    #[arg(long, value_name = "TOKENS")]
+    kv_page_size: Option<usize>,
 }
 
 impl LoadFlags {
@@ -79,6 +93,15 @@ impl LoadFlags {
         }
         for (name, value) in &self.constants {
             options = options.constant(name, constant(value)?);
+        }
+        if let Some(dtype) = self.kv_cache {
+            options = options.kv_cache(match dtype {
+                CacheType::F16 => ElementType::F16,
+                CacheType::Int8 => ElementType::I8,
+            });
+        }
+        if let Some(tokens) = self.kv_page_size {
+            options = options.kv_page_size(tokens);
         }
         Model::load_with(path, &options)
     }

@@ -1,5 +1,6 @@
 //! Reads an ONNX model into the graph IR. Nothing after this knows an ONNX operator.
 
+mod cache;
 mod elem;
 mod error;
 mod file;
@@ -21,6 +22,7 @@ use bytes::Bytes;
 use olc_ir::graph::{Builder, Graph};
 use prost::Message;
 
+pub use cache::CacheFormat;
 pub use elem::ElemType;
 pub(crate) use error::{Error, Result};
 pub use error::{ErrorKind, ImportError};
@@ -51,6 +53,7 @@ pub struct ImportOptions {
     pub constants: BTreeMap<String, TensorData>,
     /// Inputs and outputs that the caller may give one buffer.
     pub state: Vec<(String, String)>,
+    pub cache: CacheFormat,
 }
 
 fn read(path: &Path) -> Result<Bytes> {
@@ -73,6 +76,8 @@ fn build(bytes: Bytes, folder: Option<&Path>, options: &ImportOptions) -> Result
     let graph = proto.graph.as_ref().filter(|graph| !graph.output.is_empty());
     let graph = graph.ok_or_else(|| Error::invalid("the model has no outputs"))?;
     let model = model::Model::new(&proto, ExternalFiles::new(folder));
+    options.cache.check()?;
+    model.cache.borrow_mut().format = options.cache;
     let (mut builder, mut frame) = (Builder::default(), frame::Frame::root(&model));
     ports::define_inputs(&mut builder, &mut frame, graph, options)?;
     let outputs = frame.graph(&mut builder, graph)?;
@@ -82,6 +87,7 @@ fn build(bytes: Bytes, folder: Option<&Path>, options: &ImportOptions) -> Result
         .outputs
         .iter_mut()
         .for_each(|port| port.labels = model.labels.borrow().get(&port.value).cloned());
+    model.cache.take().finish(&mut builder.graph)?;
     ports::pair_state(&mut builder.graph, &options.state, &model.state.borrow())?;
     Ok(builder.finish())
 }

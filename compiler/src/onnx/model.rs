@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use olc_ir::graph::{Labels, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::cache::CachePorts;
 use super::file::ExternalFiles;
 use super::ops::{self, Operator};
 use super::order::{node_name, subgraphs};
@@ -49,6 +50,7 @@ pub(super) struct Model<'m> {
     pub files: ExternalFiles,
     /// Tensors that operators have named as the old and new value of one state.
     pub state: RefCell<Vec<(Value, Value)>>,
+    pub cache: RefCell<CachePorts>,
     /// Tensors whose columns an operator has labelled.
     pub labels: RefCell<FxHashMap<Value, Labels>>,
     functions: FxHashMap<(&'m str, &'m str, &'m str), &'m FunctionProto>,
@@ -63,6 +65,7 @@ impl<'m> Model<'m> {
             proto,
             files,
             state: RefCell::default(),
+            cache: RefCell::default(),
             labels: RefCell::default(),
             functions,
             visits: Cell::new(0),

@@ -25,7 +25,7 @@ pub(super) fn initializer_names(graph: &GraphProto) -> impl Iterator<Item = &Str
 }
 
 /// The names that a node reads, with those that its subgraphs take from around them.
-fn reads(node: &NodeProto) -> Vec<&str> {
+pub(super) fn reads(node: &NodeProto) -> Vec<&str> {
     let mut names: Vec<&str> = node.input.iter().map(String::as_str).collect();
     for graph in subgraphs(node) {
         let made = graph.node.iter().flat_map(|node| &node.output).chain(initializer_names(graph));

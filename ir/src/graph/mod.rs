@@ -173,6 +173,19 @@ pub struct Text {
     pub bytes: Vec<u8>,
 }
 
+/// What a caller must know to provide the pages of a paged state.
+#[derive(Clone, Debug)]
+pub struct Paging {
+    /// The position of the input that lists each sequence's pages.
+    pub table: usize,
+    /// The tokens in a page.
+    pub size: usize,
+    /// The first size of each pool of pages.
+    pub count: Sym,
+    /// The tokens that a run needs room for in each sequence: a constant, or a size of an input.
+    pub length: Expr,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub values: PrimaryMap<Value, ValueInfo>,
@@ -185,6 +198,7 @@ pub struct Graph {
     pub outputs: Vec<Port>,
     /// Positions of inputs and outputs that the caller may give one buffer.
     pub state: Vec<(usize, usize)>,
+    pub paging: Option<Paging>,
     /// The caller's random seed.
     pub seed: Option<Sym>,
     pub text: Option<Text>,

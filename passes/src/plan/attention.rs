@@ -125,7 +125,10 @@ pub fn stream(graph: &mut Graph, compute: &Compute, machine: &Machine) -> Option
         }
         None => {
             let many = ((&left - FEW_QUERIES - 1).step(), count.clone(), block);
-            [many].into_iter().chain(siblings.is_none().then(|| (few.clone(), count.clone(), FEW_QUERIES))).collect()
+            [many]
+                .into_iter()
+                .chain(siblings.is_none().then(|| (few.clone(), count.clone(), FEW_QUERIES)))
+                .collect()
         }
     };
     let stages = variants.into_iter().map(|(count, queries, most)| {

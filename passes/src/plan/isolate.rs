@@ -86,8 +86,11 @@ pub fn isolate(graph: &mut Graph) -> Delivery {
             if graph.state.iter().any(|(input, _)| graph.inputs[*input].value == port.value) {
                 append_copy(graph, &mut nodes, &mut port.value);
             }
-            let found = pair.filter(|_| sized && state.is_some_and(|input| !returned.contains(&input))).and_then(|pair| Extended::find(graph, &nodes, pair, port.value));
-            extended.extend(found.filter(|state| !returned.contains(&state.seed) && free.remove(&state.updated)));
+            let found = pair
+                .filter(|_| sized && state.is_some_and(|input| !returned.contains(&input)))
+                .and_then(|pair| Extended::find(graph, &nodes, pair, port.value));
+            extended
+                .extend(found.filter(|state| !returned.contains(&state.seed) && free.remove(&state.updated)));
             late.push(position);
         } else if !free.remove(&port.value) {
             append_copy(graph, &mut nodes, &mut port.value);

@@ -240,7 +240,8 @@ impl Lowering<'_> {
                 self.nest(normalise(self.graph, recipe.clone()), AxisSet::default(), Setting::Alone)?;
             steps.push(Step::Kernel(Kernel { kind: "pack".into(), ..self.lone(&recipe, packing) }));
         }
-        steps.push(Step::Kernel(Kernel { copies: self.state_copied_by(compute), ..self.lone(compute, nest) }));
+        steps
+            .push(Step::Kernel(Kernel { copies: self.state_copied_by(compute), ..self.lone(compute, nest) }));
         Ok(())
     }
 
@@ -249,7 +250,9 @@ impl Lowering<'_> {
         let target = compute.stores[0].target;
         self.delivery.extended.iter().find_map(|state| {
             let (input, output) = (&self.graph.inputs[state.input], &self.graph.outputs[state.output]);
-            (target == state.seed).then_some(input.value).or((target == output.value).then_some(state.updated))
+            (target == state.seed)
+                .then_some(input.value)
+                .or((target == output.value).then_some(state.updated))
         })
     }
 

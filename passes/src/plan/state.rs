@@ -51,7 +51,12 @@ fn extends(graph: &Graph, map: &Compute, source: Value) -> bool {
 
 impl Extended {
     /// The pair of ports at these positions, if `updated`, the output's value, is such a state.
-    pub fn find(graph: &Graph, nodes: &[Node], (input, output): (usize, usize), updated: Value) -> Option<Self> {
+    pub fn find(
+        graph: &Graph,
+        nodes: &[Node],
+        (input, output): (usize, usize),
+        updated: Value,
+    ) -> Option<Self> {
         let source = graph.inputs[input].value;
         let seed = only_reader(nodes, source).filter(|map| extends(graph, map, source))?.stores[0].target;
         let sizes = graph.values[source].shape.iter().zip(&graph.values[seed].shape);

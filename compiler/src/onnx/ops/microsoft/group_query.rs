@@ -1,16 +1,17 @@
 //! GroupQueryAttention, which keeps its keys and values in a cache that a step writes only its own rows of.
 
-use olc_ir::Expr;
 use olc_ir::graph::{Builder, FoldKind, Value};
+use olc_ir::{DType, Expr};
 
 use super::attention::{refuse, scale};
 use crate::onnx::ops::Operator;
 use crate::onnx::ops::axes::integer;
 use crate::onnx::ops::nn::attention::rotary::Rotation;
+use crate::onnx::ops::nn::attention::rows::{Pages, Rows};
 use crate::onnx::ops::nn::attention::scaled::{Attention, Keys, Stage, merge_heads, split_heads};
 use crate::onnx::ops::nn::normalisation::Standardise;
 use crate::onnx::ops::nn::operands::{dims, given_or_zeros, positive, require_shape};
-use crate::onnx::{Node, Result};
+use crate::onnx::{CacheFormat, Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "com.microsoft";
     "GroupQueryAttention" => group_query_attention,
@@ -25,6 +26,7 @@ struct Step {
     after: Value,
     /// Whether the step's rows may end in padding that the cache has no room for.
     padded: bool,
+    pages: Option<Pages>,
 }
 
 impl Step {
@@ -47,7 +49,8 @@ impl Step {
                 scope.index((after - count).checked(&(&total + 1), problem))
             })?,
         };
-        Ok(Self { total, before, after, padded: counts.is_some() })
+        let step = Self { total, before, after, padded: counts.is_some(), pages: None };
+        Ok(Self { pages: step.pages(node, graph)?, ..step })
     }
 
     /// The position of each of the step's `length` tokens.
@@ -58,10 +61,26 @@ impl Step {
         })?)
     }
 
-    /// The cache after the step. It is as long as `past`, unless the total length is greater.
-    fn write(&self, node: &Node, graph: &mut Builder, past: Option<Value>, new: Value) -> Result<Value> {
-        let rows = graph.shape(new);
-        let mut shape = rows.clone();
+    /// The pages that the step's sequences use, if the cache is paged.
+    fn pages(&self, node: &Node, graph: &mut Builder) -> Result<Option<Pages>> {
+        let Some(size) = node.cache_format().page_size else { return Ok(None) };
+        let batch = graph.count(self.before);
+        let given = node.page_table(graph, &batch, &self.total, size)?;
+        let count = graph.graph.paging.as_ref().expect("a table comes with its paging").count.into();
+        let ([rows, columns], used) = (dims(graph, given, "a page table")?, self.total.div_ceil(size));
+        graph.require([&rows - &batch, &batch - &rows, columns - &used], |_| {
+            "needs a page table with room for the total length of each sequence".into()
+        })?;
+        let table = graph.compute(&[batch, used], |scope, index| {
+            let page = scope.read(given, index).checked(&count, "is given a page that is not in its pool");
+            scope.index(page).cast(DType::I32)
+        })?;
+        Ok(Some(Pages { table, size: size as i64, length: self.total.clone() }))
+    }
+
+    /// `past`, with zeros after it if it is shorter than the total length.
+    fn lengthen(&self, graph: &mut Builder, past: Option<Value>, new: Value) -> Result<Value> {
+        let mut shape = graph.shape(new);
         shape[2] = Expr::ZERO;
         if let Some(past) = past {
             shape[2] = dims::<4>(graph, past, "a cache")?[2].clone();
@@ -69,23 +88,78 @@ impl Step {
         }
         let held = shape[2].clone();
         shape[2] = held.at_least(&self.total);
-        let seed = match past {
+        Ok(match past {
             None => graph.fill(graph.dtype(new), &shape, 0.0)?,
             Some(past) if graph.shape(past) == shape => past,
             Some(past) => graph.compute(&shape, |scope, index| {
                 scope.when(vec![held - 1 - &index[2]], scope.read(past, index), 0.0)
             })?,
+        })
+    }
+
+    /// `past` with the step's rows in it.
+    fn write(&self, node: &Node, graph: &mut Builder, past: Option<Value>, new: Value) -> Result<Value> {
+        let rows = graph.shape(new);
+        let seed = match past.zip(self.pages.as_ref()) {
+            None => self.lengthen(graph, past, new)?,
+            Some((pool, pages)) => {
+                let shape =
+                    [graph.shape(pool).remove(0), rows[1].clone(), pages.size.into(), rows[3].clone()];
+                require_shape(graph, pool, &shape, "a cache")?;
+                pool
+            }
         };
         let present = graph.update(seed, &rows, |scope, cache, index| {
             let [before, after] = [self.before, self.after].map(|x| scope.read(x, &index[..1]).as_index());
             let mut place = index.to_vec();
             place[2] = before + &index[2];
             let guards = self.padded.then(|| after - 1 - &place[2]).into_iter().collect();
+            if let Some(pages) = &self.pages {
+                // The table is read even for a row of padding, which may lie beyond it.
+                place[2] = place[2].at_most(&self.total - 1);
+                place = pages.place(scope, &place);
+            }
             scope.store(cache, &place, guards, scope.read(new, index));
         })?;
         past.into_iter().for_each(|past| node.pair_state(past, present));
         Ok(present)
     }
+
+    /// The cache at the node's input `past` and output `present`, after the step has added `new` to it.
+    fn cache(
+        &self,
+        node: &Node,
+        graph: &mut Builder,
+        [past, present]: [usize; 2],
+        new: Value,
+    ) -> Result<Rows> {
+        if node.cache_format() == CacheFormat::default() {
+            let elements = self.write(node, graph, node.optional(past), new)?;
+            return Ok(Rows::plain(graph, elements));
+        }
+        let (dtype, rows) = (graph.dtype(new), graph.shape(new));
+        let past = node.reformat_cache(graph, [past, present], &rows)?;
+        let (new, scales) = if past.scales.is_some() {
+            let (codes, scales) = quantise(graph, new)?;
+            let scales = self.write(node, graph, past.scales, scales)?;
+            node.output_scales(graph, present, scales);
+            (codes, Some(scales))
+        } else {
+            (graph.cast(new, graph.dtype(past.elements))?, None)
+        };
+        let elements = self.write(node, graph, Some(past.elements), new)?;
+        Ok(Rows { dtype, elements, scales, pages: self.pages.clone() })
+    }
+}
+
+/// Each row as `i8`s, and the scale that takes 127 to its largest magnitude.
+fn quantise(graph: &mut Builder, rows: Value) -> Result<(Value, Value)> {
+    let peaks = graph.reduce(rows, &[3], FoldKind::Max, |x| x.cast(DType::F32).abs())?;
+    let scales = graph.map(peaks, |peak| peak.cast(DType::F32) / 127.0)?;
+    let codes = graph.zip([rows, scales], |[x, scale]| {
+        (x.cast(DType::F32) / scale.max(f32::MIN_POSITIVE)).round_even().cast(DType::I8)
+    })?;
+    Ok((codes, scales))
 }
 
 /// The step's queries, keys and values, each with an axis of heads.
@@ -140,10 +214,10 @@ fn group_query_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>>
         let turned = &graph.shape(caches[0])[1] * 2;
         (q, k) = (rotation.apply(graph, q, &turned)?, rotation.apply(graph, k, &turned)?);
     }
-    let (k, v) =
-        (step.write(node, graph, node.optional(3), k)?, step.write(node, graph, node.optional(4), v)?);
+    let caches = [step.cache(node, graph, [3, 1], k)?, step.cache(node, graph, [4, 2], v)?];
+    let [k, v] = caches.each_ref().map(|cache| cache.elements);
 
-    let mut attention = Attention::new(graph, [q, k, v])?;
+    let mut attention = Attention::over(graph, q, caches)?;
     attention.scale = scale(node)?;
     attention.softcap = node.float_or("softcap", 0.0)?;
     attention.offset = Keys::Each(step.before);

@@ -3,6 +3,7 @@
 pub mod flex;
 pub mod linear;
 pub mod rotary;
+pub mod rows;
 pub mod scaled;
 
 use olc_ir::DType;

@@ -3,6 +3,7 @@
 use olc_ir::graph::{Builder, FoldKind, Scope, Term, Value};
 use olc_ir::{DType, Expr};
 
+use super::rows::Rows;
 use crate::onnx::ops::nn::operands::{dims, divide, require_shape, wide_type};
 use crate::onnx::{Error, Result};
 
@@ -34,7 +35,9 @@ pub enum Stage {
 /// Queries, keys and values are `[batch, heads, sequence, width]`. Neighbouring heads of queries
 /// share a head of keys and values.
 pub struct Attention {
-    tensors: [Value; 3],
+    queries: Value,
+    keys: Rows,
+    values: Rows,
     /// `[batch, heads, queries, keys]`.
     shape: [Expr; 4],
     /// How many heads of queries share a head of keys.
@@ -55,12 +58,25 @@ pub struct Attention {
 
 impl Attention {
     pub fn new(graph: &mut Builder, [q, k, v]: [Value; 3]) -> Result<Self> {
+        let v = graph.cast(v, graph.dtype(q))?;
+        Self::over(graph, q, [k, v].map(|x| Rows::plain(graph, x)))
+    }
+
+    /// Like [`Self::new`], for keys and values that are stored in any way.
+    pub fn over(graph: &mut Builder, q: Value, [k, v]: [Rows; 2]) -> Result<Self> {
         let [batch, heads, queries, width] = dims(graph, q, "queries")?;
-        let ([_, shared, keys, _], [.., columns]) = (dims(graph, k, "keys")?, dims::<4>(graph, v, "values")?);
-        require_shape(graph, k, &[batch.clone(), shared.clone(), keys.clone(), width], "keys")?;
-        require_shape(graph, v, &[batch.clone(), shared.clone(), keys.clone(), columns], "values")?;
+        let ([_, shared, keys, _], [.., columns]) = (k.shape(graph, "keys")?, v.shape(graph, "values")?);
+        for (rows, width, what) in [(&k, width, "keys"), (&v, columns, "values")] {
+            let mut shape = [batch.clone(), shared.clone(), keys.clone(), width];
+            if let Some(pages) = &rows.pages {
+                (shape[0], shape[2]) = (graph.shape(rows.elements).remove(0), pages.size.into());
+            }
+            require_shape(graph, rows.elements, &shape, what)?;
+        }
         Ok(Self {
-            tensors: [q, k, graph.cast(v, graph.dtype(q))?],
+            queries: q,
+            keys: k,
+            values: Rows { dtype: graph.dtype(q), ..v },
             group: divide(graph, &heads, &shared, "heads of queries", "heads of keys")?,
             shape: [batch, heads, queries, keys],
             masks: Vec::new(),
@@ -114,11 +130,11 @@ impl Attention {
 
     /// The score at `index`, whose head takes its keys from the head `shared`.
     fn score<'a>(&self, scope: Scope<'a>, index: &[Expr; 4], shared: &Expr, stage: Stage) -> Term<'a> {
-        let ([q, k, _], [batch, head, query, key]) = (self.tensors, index.clone());
+        let (q, [batch, head, query, key]) = (self.queries, index.clone());
         let width = &scope.shape(q)[3..];
         let along = scope.axes(width);
         let q = scope.read(q, &[batch.clone(), head, query, along[0].clone()]);
-        let k = scope.read(k, &[batch, shared.clone(), key, along[0].clone()]);
+        let k = self.keys.read(scope, &[batch, shared.clone(), key, along[0].clone()]);
         let product = scope.fold(FoldKind::Dot, &along, Vec::new(), &[q, k]);
         let mut score = match (self.scale, width[0].as_const()) {
             (Some(scale), _) => product * scale,
@@ -133,15 +149,15 @@ impl Attention {
 
     /// The result, `[batch, heads, queries, width]`. It is NaN for a query that sees no key.
     pub fn apply(&self, graph: &mut Builder) -> Result<Value> {
-        let (v, [batch, heads, queries, _]) = (self.tensors[2], self.shape.clone());
-        let [_, shared, _, columns] = dims(graph, v, "values")?;
+        let [batch, heads, queries, _] = self.shape.clone();
+        let [_, shared, _, columns] = self.values.shape(graph, "values")?;
         let shape = [batch.clone(), shared, self.group.clone(), queries.clone(), columns.clone()];
         let y = graph.compute(&shape, |scope, index| {
             let [batch, shared, member, query, column] = std::array::from_fn(|axis| index[axis].clone());
             let key = scope.axes(&self.shape[3..]);
             let at = [batch.clone(), &shared * &self.group + member, query, key[0].clone()];
             let score = self.score(scope, &at, &shared, Stage::Masked);
-            let value = scope.read(v, &[batch, shared, key[0].clone(), column]);
+            let value = self.values.read(scope, &[batch, shared, key[0].clone(), column]);
             scope.fold(
                 FoldKind::Attention { zero_if_nan: false },
                 &key,
