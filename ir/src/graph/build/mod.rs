@@ -24,6 +24,7 @@ use crate::{DType, Expr, Sym, Tensor};
 #[error("{0}")]
 pub struct BuildError(pub String);
 
+type Body<'f> = Box<dyn for<'a> FnOnce(Scope<'a>, &[Expr]) + 'f>;
 type Result<T> = std::result::Result<T, BuildError>;
 
 #[derive(Default)]
@@ -216,15 +217,19 @@ impl Builder {
         element: impl for<'a> FnOnce(Scope<'a>, &[Expr]) -> Term<'a>,
     ) -> Result<Value> {
         let target = self.placeholder(DType::F32, shape.to_vec())?;
-        let compute = self.draft(shape, None, |scope, index| {
-            let value = element(scope, index).scalar;
-            scope.draft.borrow_mut().writer.store(Store {
-                target,
-                index: index.to_vec(),
-                guards: Vec::new(),
-                value,
-            });
-        })?;
+        let compute = self.draft(
+            shape,
+            None,
+            Box::new(|scope, index| {
+                let value = element(scope, index).scalar;
+                scope.draft.borrow_mut().writer.store(Store {
+                    target,
+                    index: index.to_vec(),
+                    guards: Vec::new(),
+                    value,
+                });
+            }),
+        )?;
         self.graph.values[target].dtype = compute.dtype(compute.stores[0].value);
         self.add_compute(compute)
     }
@@ -241,16 +246,12 @@ impl Builder {
     ) -> Result<Value> {
         self.check_shape(shape)?;
         let target = self.graph.add_value(self.dtype(seed), self.shape(seed));
-        let compute = self.draft(shape, Some(seed), |scope, index| step(scope, target, index))?;
+        let compute = self.draft(shape, Some(seed), Box::new(|scope, index| step(scope, target, index)))?;
         self.add_compute(compute)
     }
 
-    fn draft(
-        &mut self,
-        shape: &[Expr],
-        seed: Option<Value>,
-        write: impl for<'a> FnOnce(Scope<'a>, &[Expr]),
-    ) -> Result<Compute> {
+    /// `write` is boxed so that this is compiled once, and not for each of the importer's many formulas.
+    fn draft(&mut self, shape: &[Expr], seed: Option<Value>, write: Body) -> Result<Compute> {
         let (writer, index) = Writer::over(shape.iter().cloned());
         let draft = RefCell::new(term::Draft { writer, error: None, checks: Vec::new() });
         write(Scope { graph: &self.graph, draft: &draft }, &index);
