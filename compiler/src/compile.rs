@@ -14,12 +14,23 @@ use crate::port::Interface;
 use crate::tune::Selection;
 use crate::{Error, Model, Port, Result};
 
+/// The precision in which f32 matrix products and convolutions multiply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// That of the model's own types
+    Exact,
+    /// Constant weights, and what they multiply, rounded to bf16; sums stay in f32
+    Bf16,
+}
+
 /// How to compile. The defaults suit the machine that compiles.
 #[derive(Clone, Debug)]
 pub struct CompileOptions {
     pub(crate) name: Option<String>,
     pub(crate) cpu: String,
     winograd: bool,
+    precision: Precision,
     pub(crate) tuning: Option<PathBuf>,
     pub(crate) threads: Option<usize>,
     /// See [`olc_passes::Options::profile`].
@@ -28,7 +39,15 @@ pub struct CompileOptions {
 
 impl Default for CompileOptions {
     fn default() -> Self {
-        Self { name: None, cpu: "native".into(), winograd: true, tuning: None, threads: None, profile: false }
+        Self {
+            name: None,
+            cpu: "native".into(),
+            winograd: true,
+            precision: Precision::Exact,
+            tuning: None,
+            threads: None,
+            profile: false,
+        }
     }
 }
 
@@ -53,6 +72,11 @@ impl CompileOptions {
     /// rounds differently and may spread a NaN or an infinity over a few neighbouring outputs.
     pub fn winograd(self, winograd: bool) -> Self {
         Self { winograd, ..self }
+    }
+
+    /// Lets products run in a lower precision than the model's, which is faster on a processor that has it.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// A file of schedules to use in place of the cost model's, which [`Model::tune`] writes. Entries
@@ -137,6 +161,7 @@ impl Model {
             features: target.features().iter().map(|&feature| feature.into()).collect(),
             description: self.interface.description.to_string(),
             winograd: options.winograd,
+            bfloat: options.precision == Precision::Bf16,
             profile: options.profile,
             schedules,
         };

@@ -40,7 +40,7 @@ mod session;
 mod tensor;
 mod tune;
 
-pub use compile::{CompileOptions, Compiled, Stage};
+pub use compile::{CompileOptions, Compiled, Precision, Stage};
 pub use error::{Error, Result};
 pub use inventory::{Inventory, KernelRow, KernelState};
 pub use measure::{MemoryLevel, Processor};

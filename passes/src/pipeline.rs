@@ -10,7 +10,7 @@ use olc_ir::{Expr, Machine, Tensor};
 
 use crate::plan::{self, Extended, Kernel, Memory, Step};
 use crate::rewrite::{
-    attention, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
+    attention, bfloat, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
     split_sums, winograd,
 };
 use crate::{Knob, generate, legalise};
@@ -25,6 +25,8 @@ pub struct Options {
     /// What `NAME_describe` returns.
     pub description: String,
     pub winograd: bool,
+    /// Whether contractions with constant weights round their operands to bf16.
+    pub bfloat: bool,
     /// Sends every kernel through the executor, serial ones as one task, with its position in
     /// [`Lowered::kernels`] as the closure's first `i64`. An executor can then time each.
     pub profile: bool,
@@ -41,6 +43,7 @@ impl Options {
             features: Vec::new(),
             description: String::new(),
             winograd: true,
+            bfloat: false,
             profile: false,
             schedules: BTreeMap::new(),
         }
@@ -179,6 +182,10 @@ impl Pipeline {
 
     /// The rewrites that depend on the machine. Returns the algorithms chosen.
     fn specialise(&mut self, options: &Options) -> Result<Vec<(Knob, Vec<Source>)>, Error> {
+        if options.bfloat {
+            self.run("bfloat", bfloat::run);
+            self.run("share", share::run);
+        }
         let algorithms = self.run("winograd", |graph| winograd::run(graph, options))?;
         self.run("split sums", |graph| split_sums::run(graph, &options.machine));
         self.run("dead code", dead_code::run);

@@ -119,6 +119,9 @@ pub struct CompileFlags {
     /// Keep convolutions direct, so that a NaN or infinity reaches only the outputs that read it
     #[arg(long)]
     no_winograd: bool,
+    /// With bf16, round constant weights and what they multiply to bf16; sums stay in f32
+    #[arg(long, default_value = "exact", value_parser = ["exact", "bf16"])]
+    precision: String,
     /// The file of tuned schedules, which `olc tune` writes
     #[arg(long, value_name = "FILE")]
     tuning: Option<PathBuf>,
@@ -131,7 +134,10 @@ impl CompileFlags {
     /// Checks the flags, so that bad usage is reported before any work is done. `threads` selects
     /// entries of the tuning file.
     pub fn options(&self, threads: Option<u16>) -> Result<CompileOptions> {
-        let mut options = CompileOptions::new().cpu(&self.cpu).winograd(!self.no_winograd);
+        let precision =
+            if self.precision == "bf16" { crate::Precision::Bf16 } else { crate::Precision::Exact };
+        let mut options =
+            CompileOptions::new().cpu(&self.cpu).winograd(!self.no_winograd).precision(precision);
         options.name = self.name.clone();
         (options.tuning, options.threads) = (self.tuning.clone(), threads.map(usize::from));
         options.resolve()?;

@@ -27,6 +27,7 @@ pub enum FoldKind {
     },
     /// A contraction: the sum of the products of two terms. If one is `U32` and the other `I32`,
     /// each holds four bytes of its own signedness, and the `I32` result sums the products of those.
+    /// If both are `U32` and the result is `F32`, each holds two bf16.
     Dot,
     /// The mean of the second term, weighted by the softmax of the first along the fold's one axis.
     /// Where the weights are NaN, as they are if every score is minus infinity, the result is NaN,
@@ -341,6 +342,11 @@ impl Compute {
             }
         }
         found
+    }
+
+    /// Whether a scalar is a contraction of words that hold two bf16 each.
+    pub fn sums_pairs(&self, scalar: Scalar) -> bool {
+        matches!(self.op(scalar), ScalarOp::Fold(fold) if self.dtype(scalar) == DType::F32 && self.dtype(fold.terms[0]) == DType::U32)
     }
 
     /// Marks `roots` and every scalar that they use.

@@ -41,7 +41,7 @@ impl Tile<'_, '_> {
         if fold.kind == FoldKind::Iterate {
             return self.iterate(points, scalar, fold);
         }
-        let dtype = self.compute.dtype(fold.terms[0]);
+        let dtype = self.compute.dtype(if self.compute.sums_pairs(scalar) { scalar } else { fold.terms[0] });
         let across = self.nest.schedule.vector.filter(|vector| fold.axes.contains(&vector.axis));
         let vector = self.varies(scalar) || across.is_some();
         let ty = self.ty(dtype, vector);
@@ -359,6 +359,7 @@ impl Tile<'_, '_> {
             }
             let b = &mut self.cx.code.b;
             let new = match terms[..] {
+                [x, y] if dtype.is_float() && b.ty(x).elem.is_int() => words::dot_pairs(b, old, x, y),
                 [x, y] if dtype.is_float() => b.fma(x, y, old),
                 _ if let Some([unsigned, signed]) = self.compute.byte_terms(fold) => {
                     words::dot(b, old, terms[unsigned], terms[signed])

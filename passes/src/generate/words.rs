@@ -1,8 +1,8 @@
-//! Emits words of four bytes, and their products.
+//! Emits words of four bytes or two bf16, and their products.
 
 use olc_ir::DType;
 use olc_ir::graph::{Scalar, ScalarOp};
-use olc_ir::kernel::{Access, Binary, Builder, Dot, Op, Type, Value};
+use olc_ir::kernel::{Access, Binary, Builder, Dot, Elem, Op, Type, Value};
 
 use super::tile::{Point, Tile};
 
@@ -49,5 +49,19 @@ pub fn dot(b: &mut Builder, sum: Value, unsigned: Value, signed: Value) -> Value
         });
         let product = b.mul(x, y);
         b.add(sum, product)
+    })
+}
+
+/// Adds the two products of the bf16 of two words to `sum`.
+pub fn dot_pairs(b: &mut Builder, sum: Value, x: Value, y: Value) -> Value {
+    if b.ty(sum).is_vector() {
+        return b.op(Op::Dot(Dot::BFloats, sum, x, y), b.ty(sum));
+    }
+    [(Binary::Shl, 16), (Binary::And, !0xffff)].into_iter().fold(sum, |sum, (op, operand)| {
+        let [x, y] = [x, y].map(|word| {
+            let bits = b.binary_imm(op, word, operand);
+            b.bitcast(bits, Elem::F32)
+        });
+        b.fma(x, y, sum)
     })
 }

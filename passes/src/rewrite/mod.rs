@@ -1,6 +1,7 @@
 //! Passes from graph to graph.
 
 pub mod attention;
+pub mod bfloat;
 pub mod dead_code;
 pub mod epilogues;
 pub mod fold_constants;
@@ -10,6 +11,7 @@ pub mod integer;
 pub mod share;
 pub mod simplify;
 pub mod split_sums;
+mod tables;
 mod uses;
 pub mod winograd;
 

@@ -147,7 +147,7 @@ impl<'a> Layer<'a> {
         };
         let plain = compute.stores.iter().all(|store| compute.is_plain(store));
         let fixed = !taps.iter().any(|tap| tap.any(&mut |atom| matches!(atom, olc_ir::Atom::Sym(_))));
-        if compute.dtype(sum) != DType::F32
+        if compute.dtype(*image) != DType::F32
             || !graph.is_constant(*weights)
             || fold.axes.len() != 3
             || !plain

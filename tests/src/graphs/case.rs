@@ -134,6 +134,7 @@ impl Case {
             features: target.features().iter().map(|&feature| feature.into()).collect(),
             description: String::new(),
             winograd: true,
+            bfloat: false,
             profile: false,
             schedules: Default::default(),
         }

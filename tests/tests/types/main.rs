@@ -1,5 +1,6 @@
 //! Tests of casts, quantised and random operators, strings and classical models, with known results.
 
+mod bfloat;
 mod casts;
 mod classical;
 mod integer;

@@ -342,6 +342,7 @@ impl Evaluator<'_> {
                 }
                 self.each(|point| if valid(point) { at(&index, point) } else { Number(0) })
             }
+            ScalarOp::Fold(fold) if compute.sums_pairs(scalar) => self.sum_pairs(fold),
             ScalarOp::Fold(fold) => self.fold(fold),
             ScalarOp::State(axis) => self.states[*axis].clone().expect("it lies inside its recurrence"),
         };
@@ -365,6 +366,15 @@ impl Evaluator<'_> {
             });
             this.forget(kept, |axes| axes.meets(own));
         });
+    }
+
+    fn sum_pairs(&mut self, fold: &Fold) -> Row {
+        let mut totals = vec![0.0; self.points];
+        let half = |word: Number, shift: u32| Number::decode(DType::BF16, word.0 >> shift).float();
+        self.for_each_term(fold, |point, a, b, _| {
+            totals[point] += half(a, 0) * half(b, 0) + half(a, 16) * half(b, 16)
+        });
+        totals.into_iter().map(|total| carried(DType::F32, total)).collect()
     }
 
     fn fold(&mut self, fold: &Fold) -> Row {

@@ -5,9 +5,9 @@
 
 mod operand;
 mod requantise;
-mod tables;
 mod words;
 
+use super::tables::Tables;
 use olc_ir::DType;
 use olc_ir::graph::{
     AxisSet, Binary, Compute, Copier, Fold, FoldKind, Graph, Node, Op, Scalar, ScalarOp, Writer, keep_reads,
@@ -15,7 +15,6 @@ use olc_ir::graph::{
 use operand::Operand;
 pub use operand::{dequantises, quantises};
 pub use requantise::shorten_epilogues;
-use tables::Tables;
 
 use super::inline::substituted;
 use super::{Uses, fold_constants, for_each_region, is_map, merge_sources, simplify};
