@@ -57,7 +57,7 @@ const SPECIAL: &[(&str, &str)] = &[
     ("Einsum", "T:64,64 T:64,64 .equation=ij,jk->ik"),
     ("GroupedMatMul", "T:8,16 T:4,16,16 int64:8,2"),
     ("Conv ConvTranspose ConvInteger ms.FusedConv", "T T:4,4,3,3"),
-    ("Conv ms.FusedConv", "T:1,64,34,34 T:64,64,3,3=1"),
+    ("Conv ms.FusedConv", "T:1,64,34,34 T:64,64,3,3=1,2"),
     ("CausalConvWithState", "T:2,4,8 T:4,1,3 >2"),
     ("DeformConv", "T T:4,4,3,3 T:2,18,6,6"),
     ("AveragePool LpPool MaxPool", "T .kernel_shape=[2,2]"),

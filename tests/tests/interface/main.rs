@@ -4,6 +4,7 @@ mod c_programs;
 mod commands;
 mod errors;
 mod folder;
+mod inventory;
 mod library;
 mod models;
 mod tuning;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use olc::onnx::{ModelSource, import};
 use olc::{CompileOptions, ElementType, SessionOptions, Stage, Tensor, TuneOptions};
-use olc_passes::Knob;
+use olc_ir::graph::{ConstantCache, Graph};
+use olc_passes::Lowered;
 use olc_targets::Target;
 use olc_tests::Onnx;
 use serde_json::{Value, json};
@@ -74,7 +75,7 @@ fn a_bad_file_is_refused_and_left_as_it_is() {
     let with = |schedule| file([entry(DENSE, "sse4.2", 1, schedule)]);
     for (contents, cause) in [
         (String::new(), "it is empty"),
-        (with(SLOW)[..60].into(), "line 4"),
+        (with(SLOW)[..60].into(), "at line 5"),
         ("[1, 2]".into(), "lacks \"format\""),
         (r#"{"format": "olc-tuning", "version": 2}"#.into(), "version 2"),
         (with(SLOW).replace("\"schedule\"", "\"shedule\""), "missing field `schedule`"),
@@ -150,12 +151,9 @@ fn a_search_that_is_stopped_leaves_a_file_that_compiles() {
     model.compile(&options).unwrap();
 }
 
-fn knobs(onnx: &Onnx, target: &Target, schedules: BTreeMap<String, String>) -> (Vec<Knob>, Vec<Knob>) {
-    let graph = import(&ModelSource::Bytes { bytes: onnx.bytes().into(), folder: None }, &Default::default());
+fn lower(graph: &Graph, target: &Target, schedules: BTreeMap<String, String>) -> Lowered {
     let options = olc_passes::Options { schedules, ..olc_passes::Options::new(target.machine()) };
-    let lowered = olc_passes::lower(graph.unwrap(), &options).unwrap();
-    let algorithms = lowered.algorithms.into_iter().map(|(knob, _)| knob).collect();
-    (algorithms, lowered.kernels.into_iter().flat_map(|kernel| kernel.schedules).collect())
+    olc_passes::lower(graph.clone(), &options).unwrap()
 }
 
 #[test]
@@ -164,11 +162,15 @@ fn every_algorithm_and_any_walk_of_moves_gives_the_right_result() {
     let ((onnx, inputs), folder) = (network(random), Folder::with(&[]));
     let (model, target) = (onnx.load(), Target::named(Target::named("native").unwrap().name()).unwrap());
     let expected = model.interpret(&inputs, 0).unwrap();
-    let layer = knobs(&onnx, &target, BTreeMap::new()).0.remove(0);
+    let source = ModelSource::Bytes { bytes: onnx.bytes().into(), folder: None };
+    let (graph, mut cache) = (import(&source, &Default::default()).unwrap(), ConstantCache::default());
+    let layer = lower(&graph, &target, BTreeMap::new()).algorithms.remove(0).0;
     let mut plans = std::collections::BTreeSet::new();
     for algorithm in layer.moves("", 2) {
         let mut values = BTreeMap::from([(layer.key.clone(), algorithm.value)]);
-        for knob in knobs(&onnx, &target, values.clone()).1 {
+        for knob in
+            lower(&graph, &target, values.clone()).kernels.into_iter().flat_map(|kernel| kernel.schedules)
+        {
             let step =
                 |value: String, _| random.choice(knob.moves(&value, 2)).map_or(value, |step| step.value);
             values.insert(knob.key.clone(), (0..6).fold(knob.naive_value(), step));
@@ -179,6 +181,18 @@ fn every_algorithm_and_any_walk_of_moves_gives_the_right_result() {
         let got = compiled.session(&SessionOptions::new().threads(2)).unwrap().run(&inputs).unwrap();
         let [got, expected] = [&got, &expected].map(|outputs| outputs[0].as_slice::<f32>().unwrap());
         assert!(got.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-4), "{values:#?}");
+        // Weights that are kept from other builds are the same bytes, and are not worked out again.
+        let mut kept = || {
+            let (weights, mut fresh, mut cached, mut tensors) =
+                (lower(&graph, &target, values.clone()).weights, Vec::new(), Vec::new(), Vec::new());
+            weights.write_to(&mut fresh).unwrap();
+            weights
+                .write_with(&mut cached, |constant| tensors.push_mut(cache.tensor(constant)).clone())
+                .unwrap();
+            assert!(cached == fresh);
+            tensors.into_iter().max_by_key(|tensor| tensor.bytes.len()).unwrap().bytes
+        };
+        assert_eq!(kept().as_ptr(), kept().as_ptr());
         plans.insert(compiled.emit(Stage::Graph).unwrap());
     }
     assert_eq!(plans.len(), 5);
