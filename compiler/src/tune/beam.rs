@@ -70,7 +70,8 @@ impl Beam {
         let candidate = (0..ATTEMPTS).find_map(|_| {
             let (from, seconds) =
                 &self.best[if random.f64() < GREED { 0 } else { random.usize(..self.best.len()) }];
-            let knob = pick(random, self.knobs.iter().map(Knob::work).zip(0..))?;
+            // Light stages take far longer for each operation than contractions do.
+            let knob = pick(random, self.knobs.iter().map(|knob| knob.work().sqrt()).zip(0..))?;
             let moves = self.knobs[knob].moves(&from[knob], threads).into_iter().map(|step| {
                 let mut setting = from.clone();
                 setting[knob] = step.value;
