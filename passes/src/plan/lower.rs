@@ -34,11 +34,12 @@ pub fn lower(
     let mut lowering = Lowering { graph, layouts, options, delivery, packer: Packer::default() };
     let (early, last) = nodes.split_at(nodes.len() - delivery.late.len());
     let kept: Vec<Value> = last.iter().flat_map(Node::inputs).chain(outputs).collect();
-    let mut steps = lowering.region(early, &kept)?;
-    steps.push(Step::Deliver);
-    steps.extend(lowering.region(last, &kept)?);
+    let regions = [early, last].map(|nodes| lowering.region(nodes, &kept));
+    // The graph is verified after a pass, even one that refuses a schedule.
+    lowering.graph.nodes = nodes;
+    let [early, last] = regions;
+    let mut steps: Vec<Step> = early?.into_iter().chain([Step::Deliver]).chain(last?).collect();
     super::tied::share_tables(lowering.graph, &lowering.packer.tables, &mut steps);
-    graph.nodes = nodes;
     Ok(steps)
 }
 
