@@ -130,9 +130,16 @@ impl Problem<'_> {
         });
         (jam.is_none() || tallest > 0).then_some(())?;
         let depth = roles.fold.axes.last().and_then(|&axis| self.compute.extents[axis].as_const());
-        let unroll = depth
-            .filter(|&depth| depth <= 7)
-            .map_or(if count == 1 { 4 } else { 2 }, |depth| depth.max(1) as u8);
+        // A small tile needs more steps in each iteration to hide the loop's own instructions.
+        let long = depth.is_some_and(|depth| depth >= 256);
+        let steps = if registers < 32 && long {
+            8
+        } else if registers < 32 || count == 1 {
+            4
+        } else {
+            2
+        };
+        let unroll = depth.filter(|&depth| depth <= 7).map_or(steps, |depth| depth.max(1) as u8);
         let schedule = Schedule { vector: Some(vector), jam, unroll, ..Schedule::default() };
         let heights = jam.map_or([(1.0, 1.0), (0.0, 0.0)], |jam| {
             let rows = self.size([jam.axis]).max(1.0);
