@@ -28,12 +28,13 @@ pub struct Stream {
 impl Tile<'_, '_> {
     /// Sets what one register tile fetches as it goes, and fetches the rest now.
     pub fn plan_prefetches(&mut self, points: &mut [Point], places: &SecondaryMap<Axis, Place>) {
+        self.follow_rows(points);
         let Some(roles) =
             self.nest.schedule.vector.and_then(|vector| Contraction::along(self.compute, vector.axis))
         else {
             return;
         };
-        self.ahead = self.next_panel(&roles, &mut points[0], places);
+        self.ahead = self.ahead.take().or_else(|| self.next_panel(&roles, &mut points[0], places));
         self.next_rows(&roles, &mut points[0], places);
         self.fetch_epilogue(points);
     }
@@ -87,6 +88,30 @@ impl Tile<'_, '_> {
         let position = (start + steps * panels.width) * bytes
             + (number.at_most(among - 1) * steps + step) * bytes_per_step;
         Some(Stream { buffer: panels.buffer, position, bytes_per_step })
+    }
+
+    /// Looks a fixed way ahead in any number of rows that a few queries pass over once, as in a cache of keys.
+    fn follow_rows(&mut self, points: &mut [Point]) -> Option<()> {
+        let (compute, along) = (self.compute, self.nest.schedule.vector?.axis);
+        let (queries, width) = (self.nest.schedule.jam?.axis, compute.extents[along].as_const()?);
+        compute.extents[queries].as_const().filter(|_| !self.cx.scratch.is_empty())?;
+        let (rows, buffer, address) = compute.reads().find_map(|(_, buffer, index)| {
+            let steps = |axis: Axis, by: i64| index[0].stride(axis).is_some_and(|stride| stride == by);
+            let mut open = compute.extents.keys().filter(|&axis| compute.extents[axis].as_const().is_none());
+            let streamed = steps(along, 1) && steps(queries, 0) && !self.cx.scratch.contains(&buffer);
+            Some((open.find(|&axis| streamed && steps(axis, width))?, buffer, &index[0]))
+        })?;
+        let position = address.at(along, &Expr::ZERO) * self.bytes(buffer) + STREAM_DISTANCE;
+        let bytes_per_step = width * self.bytes(buffer);
+        if compute.axes.contains(&rows) {
+            let position = self.place(&mut points[0], &position);
+            for line in (0..bytes_per_step).step_by(Machine::CACHE_LINE) {
+                self.fetch_line(buffer, &(&position + line));
+            }
+        } else {
+            self.ahead = Some(Stream { buffer, position, bytes_per_step });
+        }
+        Some(())
     }
 
     /// The lines of the image that the tile below will read and this one does not. A small window

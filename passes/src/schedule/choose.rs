@@ -1,7 +1,7 @@
 //! The cost model's choice of schedule. It depends only on the compute and the machine.
 
 use olc_ir::Axis;
-use olc_ir::graph::FoldKind;
+use olc_ir::graph::{Fold, FoldKind};
 
 use super::{Jam, Problem, Schedule, Setting, Vectors, worth_sharing};
 use crate::estimate;
@@ -51,6 +51,16 @@ impl Problem<'_> {
         self.compute.axes.iter().rev().copied().find(usable)
     }
 
+    /// The few rows, if there are such, that a stage multiplies along `axis` by each of any number of
+    /// others. Taken together, they load each of the others once.
+    fn few_against_many(&self, fold: &Fold, axis: Axis) -> Option<Jam> {
+        let (compute, [few, many]) = (self.compute, <[Axis; 2]>::try_from(&self.compute.axes[..]).ok()?);
+        let count = compute.extents[few].as_const().filter(|count| (2..=4).contains(count))?;
+        let summed = fold.kind == FoldKind::Dot && fold.axes == [axis];
+        let open = self.setting == Setting::Stage && compute.extents[many].as_const().is_none();
+        (summed && open).then_some(Jam { axis: few, count: count as u8 })
+    }
+
     fn register_tile(&self, schedule: &mut Schedule, axis: Axis, lanes: u8) {
         let compute = self.compute;
         let vectors = compute.extents[axis]
@@ -72,6 +82,10 @@ impl Problem<'_> {
                 },
                 None,
             ),
+            Some(fold) if let Some(few) = self.few_against_many(fold, axis) => {
+                schedule.order.sort_by_key(|&axis| axis == few.axis);
+                (2, Some(few))
+            }
             Some(_) if !compute.axes.contains(&axis) => match other.filter(|_| work <= 12.0) {
                 Some(other) => (2, Some(Jam { axis: other, count: 4 })),
                 None => (4, None),
