@@ -67,6 +67,7 @@ impl LoadOptions {
 pub struct Model {
     /// For messages, and for the default name.
     pub(crate) path: PathBuf,
+    files: Vec<PathBuf>,
     pub(crate) graph: Graph,
     pub(crate) interface: Interface,
     pub(crate) import_time: Duration,
@@ -93,17 +94,19 @@ impl Model {
     fn import(path: &Path, source: ModelSource, options: &LoadOptions) -> Result<Self> {
         let start = Instant::now();
         guarded(|| {
-            let graph = onnx::import(&source, &options.0).map_err(|error| match error.kind {
-                ErrorKind::Invalid => Error::InvalidModel(error.to_string()),
-                ErrorKind::Unsupported => Error::Unsupported(error.to_string()),
-                ErrorKind::Usage => Error::InvalidOption(error.to_string()),
-            })?;
+            let (graph, files) =
+                onnx::import_with_files(&source, &options.0).map_err(|error| match error.kind {
+                    ErrorKind::Invalid => Error::InvalidModel(error.to_string()),
+                    ErrorKind::Unsupported => Error::Unsupported(error.to_string()),
+                    ErrorKind::Usage => Error::InvalidOption(error.to_string()),
+                })?;
             if cfg!(debug_assertions) {
                 olc_ir::graph::verify(&graph)
                     .map_err(|why| Error::Internal(format!("after import: {why}")))?;
             }
             Ok(Self {
                 path: path.into(),
+                files,
                 interface: Interface::of(&graph),
                 graph,
                 import_time: start.elapsed(),
@@ -114,10 +117,19 @@ impl Model {
     pub(crate) fn with_graph(&self, graph: Graph) -> Self {
         Self {
             path: self.path.clone(),
+            files: self.files.clone(),
             interface: Interface::of(&graph),
             graph,
             import_time: self.import_time,
         }
+    }
+
+    /// The files that loading read: the model's own, and then each one of external data. A build
+    /// must compile the model again when one of them changes.
+    ///
+    /// They are relative if the model's path was. A model [from bytes](Self::from_bytes) has none.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// What a run takes, in order. An input that has an initializer is a constant, and is not listed.

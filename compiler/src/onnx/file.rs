@@ -1,13 +1,13 @@
 //! Maps model files and their external data, and says what a file is when it is not ONNX.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 use prost::Message;
-use rustc_hash::FxHashMap;
 
 use super::proto::{ModelProto, TensorProto};
 use super::{Error, Result};
@@ -78,12 +78,17 @@ pub(super) fn decode_model(bytes: Bytes) -> Result<ModelProto> {
 #[derive(Default)]
 pub(super) struct ExternalFiles {
     folder: Option<PathBuf>,
-    mapped: RefCell<FxHashMap<String, Bytes>>,
+    mapped: RefCell<BTreeMap<PathBuf, Bytes>>,
 }
 
 impl ExternalFiles {
     pub fn new(folder: Option<&Path>) -> Self {
         Self { folder: folder.map(Path::to_owned), ..Self::default() }
+    }
+
+    /// Those that have been read, in the order of their names.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.mapped.borrow().keys().cloned().collect()
     }
 
     /// The `size` bytes that `tensor` points to.
@@ -121,9 +126,6 @@ impl ExternalFiles {
     }
 
     fn open(&self, location: &str) -> Result<Bytes> {
-        if let Some(file) = self.mapped.borrow().get(location) {
-            return Ok(file.clone());
-        }
         // The path is judged as written: a symbolic link may lead anywhere, as those of download caches do.
         if !Path::new(location)
             .components()
@@ -135,11 +137,15 @@ impl ExternalFiles {
         let folder = self.folder.as_ref().ok_or_else(|| {
             Error::usage(format!("has its data in {location:?}, and the model was given with no folder"))
         })?;
-        let file = map(&folder.join(location)).map_err(|error| {
+        let path = folder.join(location);
+        if let Some(file) = self.mapped.borrow().get(&path) {
+            return Ok(file.clone());
+        }
+        let file = map(&path).map_err(|error| {
             Error::invalid(format!("has its data in {location:?}, which cannot be read: {error}"))
                 .help("keep that file beside the model")
         })?;
-        self.mapped.borrow_mut().insert(location.to_owned(), file.clone());
+        self.mapped.borrow_mut().insert(path, file.clone());
         Ok(file)
     }
 }

@@ -62,15 +62,25 @@ fn read(path: &Path) -> Result<Bytes> {
 
 /// Imports a model. An error's message starts with the model's path, if it has one.
 pub fn import(model: &ModelSource, options: &ImportOptions) -> std::result::Result<Graph, ImportError> {
+    import_with_files(model, options).map(|(graph, _)| graph)
+}
+
+/// Like [`import`], and also lists the files that were read, the model's own first.
+pub(crate) fn import_with_files(
+    model: &ModelSource,
+    options: &ImportOptions,
+) -> Result<(Graph, Vec<PathBuf>)> {
     match model {
         ModelSource::Path(path) => read(path)
             .and_then(|bytes| build(bytes, path.parent(), options))
+            .map(|(graph, external)| (graph, [path.clone()].into_iter().chain(external).collect()))
             .map_err(|error| error.in_file(path)),
         ModelSource::Bytes { bytes, folder } => build(bytes.clone(), folder.as_deref(), options),
     }
 }
 
-fn build(bytes: Bytes, folder: Option<&Path>, options: &ImportOptions) -> Result<Graph> {
+/// The graph, and the files of external data that it was read from.
+fn build(bytes: Bytes, folder: Option<&Path>, options: &ImportOptions) -> Result<(Graph, Vec<PathBuf>)> {
     let proto = file::decode_model(bytes)?;
     model::check_opsets(&proto.opset_import)?;
     let graph = proto.graph.as_ref().filter(|graph| !graph.output.is_empty());
@@ -89,7 +99,7 @@ fn build(bytes: Bytes, folder: Option<&Path>, options: &ImportOptions) -> Result
         .for_each(|port| port.labels = model.labels.borrow().get(&port.value).cloned());
     model.cache.take().finish(&mut builder.graph)?;
     ports::pair_state(&mut builder.graph, &options.state, &model.state.borrow())?;
-    Ok(builder.finish())
+    Ok((builder.finish(), model.files.paths()))
 }
 
 /// Reads a `.pb` file that holds one `TensorProto`.
