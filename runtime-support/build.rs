@@ -1,34 +1,52 @@
-//! Compiles the thread pool to one small object, and an archive of it, for C programs to link.
+//! Picks the pool's system layer. For olc itself, it also compiles the pool to one small object, and an
+//! archive of it, for C programs to link.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 const EXPORTS: [&str; 3] = ["olc_pool_create", "olc_pool_create_with", "olc_pool_destroy"];
 
 fn main() {
-    for source in ["build.rs", "c-library", "src/abi.rs", "src/pool"] {
+    for source in ["build.rs", "c-library", "src/abi.rs", "src/c_exports.rs", "src/pool"] {
         println!("cargo::rerun-if-changed={source}");
     }
-    if env::var_os("CARGO_FEATURE_C_LIBRARY").is_none() {
-        return;
+    let is_linux = variable("CARGO_CFG_TARGET_OS") == "linux"
+        && variable("CARGO_CFG_TARGET_POINTER_WIDTH") == "64"
+        && matches!(variable("CARGO_CFG_TARGET_ARCH").to_str(), Some("x86_64" | "aarch64"));
+    println!("cargo::rustc-check-cfg=cfg(olc_linux_pool)");
+    if is_linux && env::var_os("CARGO_FEATURE_PORTABLE_POOL").is_none() {
+        println!("cargo::rustc-cfg=olc_linux_pool");
     }
-    let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
-    let out = PathBuf::from(variable("OUT_DIR"));
+    if env::var_os("CARGO_FEATURE_C_LIBRARY").is_some() {
+        let out = PathBuf::from(variable("OUT_DIR"));
+        let object = if is_linux { object(&out) } else { Vec::new() };
+        let archive = if is_linux { archive(&object) } else { Vec::new() };
+        for (name, contents) in [("olc_pool.o", object), ("libolc_runtime.a", archive)] {
+            fs::write(out.join(name), contents).expect("the output folder is writable");
+        }
+    }
+}
+
+fn variable(name: &str) -> OsString {
+    env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"))
+}
+
+fn object(out: &Path) -> Vec<u8> {
     // Only a link runs the whole-program optimisation that leaves the object with no need of `core`.
     let status = Command::new(variable("RUSTC"))
         .args(["c-library/lib.rs", "--edition=2024", "--crate-name=olc_pool", "--crate-type=staticlib"])
         .args(["--emit=link,obj", "-Clto=fat", "-Cpanic=abort", "-Ccodegen-units=1", "-Copt-level=2"])
-        .args(["-Crelocation-model=pic", "--target"])
+        .args(["-Crelocation-model=pic", "--cfg=olc_linux_pool", "--target"])
         .arg(variable("TARGET"))
         .arg("--out-dir")
-        .arg(&out)
+        .arg(out)
         .status()
         .expect("rustc starts");
     assert!(status.success(), "the thread pool's C library does not compile");
     fs::remove_file(out.join("libolc_pool.a")).expect("rustc wrote an archive");
-    let object = fs::read(out.join("olc_pool.o")).expect("rustc wrote an object");
-    fs::write(out.join("libolc_runtime.a"), archive(&object)).expect("the output folder is writable");
+    fs::read(out.join("olc_pool.o")).expect("rustc wrote an object")
 }
 
 /// A System V archive of one object, with an index.

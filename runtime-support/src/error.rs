@@ -38,6 +38,22 @@ pub enum Error {
         /// Its position.
         input: usize,
     },
+    /// An input of a generated module has more or fewer elements than its shape.
+    #[non_exhaustive]
+    InputLength {
+        /// Its name in the model.
+        name: &'static str,
+        /// Its shape.
+        shape: Vec<usize>,
+        /// The length of its data.
+        found: usize,
+    },
+    /// A string in an input of a generated module holds a NUL character.
+    #[non_exhaustive]
+    NulInString {
+        /// The input's name in the model.
+        name: &'static str,
+    },
     /// The session cannot keep the model's state.
     #[non_exhaustive]
     State {
@@ -68,6 +84,10 @@ impl fmt::Display for Error {
             Self::StringBytes { input } => {
                 write!(f, "input {input} holds strings: make it with `Input::strings`")
             }
+            Self::InputLength { name, shape, found } => {
+                write!(f, "input {name:?} has data of length {found}, which does not fit its shape {shape:?}")
+            }
+            Self::NulInString { name } => write!(f, "input {name:?} has a string with a NUL character"),
             Self::State { reason } => write!(f, "the state cannot be kept: {reason}"),
             Self::OutOfMemory { bytes } => {
                 write!(f, "the model needs {bytes} bytes, which cannot be allocated")

@@ -1,5 +1,8 @@
 //! Runs models that olc compiled: the types of their C interface, a thread pool and a safe wrapper.
 //!
+//! A program whose build script calls `olc::Build` needs only [`include_model!`], [`View`] for open
+//! shapes, and a [`Pool`] for threads. A model that is linked in another way runs in a [`Session`]:
+//!
 //! ```no_run
 //! use olc_runtime::{Input, Model, Pool, Session, abi};
 //!
@@ -13,25 +16,47 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! It has no dependencies but those of its features, which are off by default:
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `half` | `half::f16` and `half::bf16` as [elements](Element), for models that take or give them |
+//! | `rayon` | `Rayon`, which runs models on rayon's threads |
+//! | `c-exports` | `olc_pool_create` and its kin, for building this crate as a C library |
 
 #![warn(missing_docs)]
 
 pub mod abi;
+#[cfg(feature = "c-exports")]
+mod c_exports;
 mod error;
 mod executor;
+mod json;
 mod memory;
 mod pool;
+#[cfg(feature = "rayon")]
+mod rayon;
 mod session;
 mod state;
 mod tensor;
+#[doc(hidden)]
+pub mod typed;
 
 pub use error::Error;
 pub use executor::{Executor, Pool};
+#[cfg(feature = "half")]
+pub use half;
 pub use pool::PoolOptions;
+#[cfg(feature = "rayon")]
+pub use rayon::Rayon;
 pub use session::{Model, Session};
 pub use tensor::{Element, Input, Output};
+pub use typed::View;
 
 /// The thread pool for C programs on the target that this crate is built for. Internal to olc.
+///
+/// Both files are empty unless that is Linux.
 #[cfg(feature = "c-library")]
 #[doc(hidden)]
 pub mod c_library {

@@ -1,18 +1,12 @@
 //! Aligned, uninitialised memory that a session lends to its model.
 
 use std::alloc::{self, Layout};
-use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
 
 use crate::{Error, abi};
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
-const MADV_HUGEPAGE: c_int = 14;
-
-unsafe extern "C" {
-    fn madvise(address: *mut c_void, bytes: usize, advice: c_int) -> c_int;
-}
 
 #[derive(Debug)]
 pub(crate) struct Memory {
@@ -76,7 +70,13 @@ impl Memory {
         let layout = layout.pad_to_align();
         // SAFETY: `after` asks for more than was there, so the size is not zero.
         let data = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        #[cfg(target_os = "linux")]
         if huge {
+            use std::ffi::{c_int, c_void};
+            const MADV_HUGEPAGE: c_int = 14;
+            unsafe extern "C" {
+                fn madvise(address: *mut c_void, bytes: usize, advice: c_int) -> c_int;
+            }
             // SAFETY: the range is whole pages of this allocation, and the advice changes no contents.
             unsafe { madvise(data.as_ptr().cast(), layout.size(), MADV_HUGEPAGE) };
         }

@@ -105,6 +105,11 @@ impl Session {
         }
     }
 
+    /// The model that it runs.
+    pub fn model(&self) -> Model {
+        self.model
+    }
+
     /// Sets what random operators give in later runs. It starts at 0, and never changes by itself.
     pub fn set_seed(&mut self, seed: u64) {
         self.seed = seed;

@@ -1,7 +1,6 @@
 //! The state that a session keeps for its model: one buffer for each pair, and the table of a paged cache.
 
-use serde_json::Value;
-
+use crate::json::Value;
 use crate::tensor::STRING;
 use crate::{Error, Input, Output, abi};
 
@@ -41,14 +40,6 @@ pub(crate) struct State {
     paging: Option<Paging>,
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn number(value: &Value) -> Option<usize> {
-    value.as_u64()?.try_into().ok()
-}
-
 fn refusal(reason: String) -> Error {
     Error::State { reason }
 }
@@ -60,9 +51,9 @@ fn position(ports: &[Value], name: &Value) -> Result<usize, Error> {
 
 impl Size {
     fn find(inputs: &[Value], size: &Value, is_given: impl Fn(usize) -> bool) -> Result<Self, Error> {
-        let axis = |input: usize| list(&inputs[input]["shape"]).iter().position(|own| own == size);
+        let axis = |input: usize| inputs[input]["shape"].list().iter().position(|own| own == size);
         let mut axes = (0..inputs.len()).filter(|&input| is_given(input));
-        number(size)
+        size.number()
             .map(Self::Fixed)
             .or_else(|| axes.find_map(|input| Some(Self::Axis { input, axis: axis(input)? })))
             .ok_or_else(|| refusal(format!("no input gives the size {size}")))
@@ -82,25 +73,25 @@ impl Size {
 impl State {
     /// The state that `description` lists, at its start. `dims` gives the sizes that are open.
     pub(crate) fn new(description: &[u8], dims: &[(&str, usize)]) -> Result<Self, Error> {
-        let model: Value = serde_json::from_slice(description).map_err(|error| refusal(error.to_string()))?;
-        let (inputs, pages, mut state) = (list(&model["inputs"]), &model["pages"], Self::default());
-        for pair in list(&model["state"]) {
-            let (name, output) = (&pair["input"], position(list(&model["outputs"]), &pair["output"])?);
+        let model = Value::parse(description).ok_or_else(|| refusal("the description is not JSON".into()))?;
+        let (inputs, pages, mut state) = (model["inputs"].list(), &model["pages"], Self::default());
+        for pair in model["state"].list() {
+            let (name, output) = (&pair["input"], position(model["outputs"].list(), &pair["output"])?);
             let input = position(inputs, name)?;
             let dtype =
-                number(&inputs[input]["dtype"]).map(|dtype| dtype as i32).filter(|&dtype| dtype != STRING);
+                inputs[input]["dtype"].number().map(|dtype| dtype as i32).filter(|&dtype| dtype != STRING);
             let dtype = dtype.ok_or_else(|| refusal(format!("{name} holds strings")))?;
             let size = |size: &Value| {
-                let named = || dims.iter().find(|(name, _)| size == name).map(|&(_, size)| size);
-                let known = (*size == pages["count"]).then_some(0).or(number(size)).or_else(named);
+                let named = || dims.iter().find(|(name, _)| size.text() == Some(name)).map(|&(_, size)| size);
+                let known = (*size == pages["count"]).then_some(0).or(size.number()).or_else(named);
                 known.ok_or_else(|| refusal(format!("{name} needs a size for its dimension {size}")))
             };
-            let sizes = list(&inputs[input]["shape"]);
+            let sizes = inputs[input]["shape"].list();
             let shape = sizes.iter().map(size).collect::<Result<_, _>>()?;
             let paged = sizes.first() == Some(&pages["count"]);
             state.pairs.push(Pair { input, output, shape, paged, tensor: Output::empty(dtype) });
         }
-        if let Some(page_size) = number(&pages["size"]) {
+        if let Some(page_size) = pages["size"].number() {
             let input = position(inputs, &pages["table"])?;
             let size = |size| Size::find(inputs, size, |other| other != input && !state.has_input(other));
             let (batch, length) = (size(&inputs[input]["shape"][0])?, size(&pages["length"])?);

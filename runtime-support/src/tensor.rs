@@ -25,6 +25,8 @@ mod sealed {
 }
 
 /// A Rust type that is an ONNX element type. Tensors of other types travel as bytes.
+///
+/// The `half` feature adds `half::f16` and `half::bf16`.
 pub trait Element: Copy + sealed::Sealed {
     /// Its `TensorProto.DataType`.
     const DTYPE: i32;
@@ -52,6 +54,8 @@ elements!(
     u32 = 12,
     u64 = 13
 );
+#[cfg(feature = "half")]
+elements!(half::f16 = 10, half::bf16 = 16);
 
 /// A borrowed, dense, row-major tensor. The model checks its type, shape and length when it runs.
 #[derive(Clone, Copy, Debug)]

@@ -1,14 +1,13 @@
-//! The thread pool. It uses only `core` and the C library, because it is also built for C programs.
+//! The thread pool. On Linux it needs no `std`, because it is also built as a small object for C programs.
 //!
 //! A call cuts its indices into one contiguous share for each worker, and the caller is worker 0.
 //! A worker takes its own share in increasing order, then steals from the far end of others. The
 //! caller waits for tasks, never for workers, so one that is asleep or descheduled delays nothing.
 
-mod cgroup;
 mod os;
 mod share;
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -37,6 +36,7 @@ pub struct PoolOptions {
     /// How long an idle thread polls for work before it sleeps. The default is 2 ms.
     pub spin: Duration,
     /// Binds worker `w` to the `w`-th CPU that is allowed. The caller, worker 0, is never bound.
+    /// It has an effect only on Linux.
     pub pin: bool,
 }
 
@@ -65,10 +65,11 @@ struct State {
 #[repr(C)]
 struct Pool {
     executor: Executor,
-    /// As many as were asked for, of which the first `executor.workers` have a thread.
+    /// As many as were `wanted`, of which the first `executor.workers` have a thread.
     workers: NonNull<Worker>,
+    wanted: usize,
     /// The process that has the threads, which a forked child does not.
-    process: c_int,
+    process: u32,
     state: State,
 }
 
@@ -90,14 +91,14 @@ struct Seat {
 pub(crate) fn create(options: &PoolOptions) -> Option<NonNull<Executor>> {
     let allowed = os::CpuSet::allowed();
     let wanted = match options.workers {
-        0 => allowed.iter().count().min(cgroup::cpu_limit(&os::read_file).unwrap_or(usize::MAX)),
+        0 => allowed.usable(),
         workers => workers,
     };
     let wanted = wanted.clamp(1, MAX_WORKERS);
     let pool = os::allocate::<Pool>(1)?;
     let Some(workers) = os::allocate::<Worker>(wanted) else {
         // SAFETY: the memory was just allocated.
-        unsafe { os::free(pool.as_ptr().cast()) };
+        unsafe { os::free(pool, 1) };
         return None;
     };
     let (bell, stopping, caller) = Default::default();
@@ -106,14 +107,13 @@ pub(crate) fn create(options: &PoolOptions) -> Option<NonNull<Executor>> {
     // SAFETY: each write is within its allocation. Until work is published, a thread refers only to
     // `Pool::workers`, `Pool::state` and its own seat and share, none of which is written after it starts.
     unsafe {
-        pool.write(Pool { executor: Executor { workers: 0, run }, workers, process: os::getpid(), state });
+        let executor = Executor { workers: 0, run };
+        pool.write(Pool { executor, workers, wanted, process: os::process(), state });
         for number in 0..wanted {
             let seat = Seat { pool, number, cpu: cpus.next().filter(|_| options.pin) };
             let worker = workers.add(number).as_ptr();
-            worker.write(Worker { share: Share::default(), seat, thread: 0 });
-            if number > 0
-                && os::pthread_create(&raw mut (*worker).thread, ptr::null(), work, worker.cast()) != 0
-            {
+            worker.write(Worker { share: Share::default(), seat, thread: Default::default() });
+            if number > 0 && !os::spawn(&raw mut (*worker).thread, work, worker.cast()) {
                 break;
             }
             (*pool.as_ptr()).executor.workers += 1;
@@ -129,15 +129,15 @@ pub(crate) unsafe fn destroy(executor: NonNull<Executor>) {
     // SAFETY: the executor is the first field of a pool, and the threads end before it is freed.
     unsafe {
         let pool = executor.cast::<Pool>().as_ref();
-        if pool.process == os::getpid() {
+        if pool.process == os::process() {
             pool.state.stopping.store(true, Relaxed);
             pool.state.wake_sleepers();
             for worker in pool.workers(pool.executor.workers).iter().skip(1) {
-                os::pthread_join(worker.thread, ptr::null_mut());
+                os::join(&worker.thread);
             }
         }
-        os::free(pool.workers.as_ptr().cast());
-        os::free(executor.as_ptr().cast());
+        os::free(pool.workers, pool.wanted);
+        os::free(executor.cast::<Pool>(), 1);
     }
 }
 
@@ -167,10 +167,7 @@ unsafe extern "C" fn work(worker: *mut c_void) -> *mut c_void {
     let (Seat { pool, number, cpu }, share) = unsafe { ((*worker).seat, &(*worker).share) };
     // SAFETY: as above.
     let state = unsafe { &(*pool.as_ptr()).state };
-    os::name_this_thread(c"olc-worker");
-    if let Some(cpu) = cpu {
-        os::pin_this_thread(cpu);
-    }
+    os::settle(cpu);
     let mut round = Round::default();
     loop {
         state.idle_until(|| share.round() != round || state.stopping.load(Relaxed));
@@ -244,7 +241,7 @@ impl State {
                 return false;
             }
             if waited >= YIELD_AFTER {
-                os::sched_yield();
+                os::yield_now();
             }
         }
     }

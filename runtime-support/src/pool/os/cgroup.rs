@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 
-/// Reads a file into a buffer, as [`read_file`](super::os::read_file) does.
+/// Reads as much of a file as fits in a buffer.
 pub(super) trait Read: for<'a> Fn(&CStr, &'a mut [u8]) -> Option<&'a [u8]> {}
 impl<F: for<'a> Fn(&CStr, &'a mut [u8]) -> Option<&'a [u8]>> Read for F {}
 
