@@ -86,7 +86,7 @@ impl Compiled {
         weights: &dyn olc_targets::Weights,
         options: &SessionOptions,
     ) -> Result<Runner> {
-        let code = Jit::new(&self.lowered.program, &self.target, weights).map_err(Error::from_target)?;
+        let code = Jit::load(self.image()?, weights).map_err(Error::from_target)?;
         if options.perf_map {
             code.write_perf_map().map_err(Error::at("/tmp/perf-PID.map".as_ref()))?;
         }

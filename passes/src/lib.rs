@@ -11,4 +11,4 @@ mod schedule;
 
 pub use knob::{Knob, Move};
 pub use legalise::legalise;
-pub use pipeline::{Error, KernelReport, Lowered, Options, Outline, Weights, lower, outline};
+pub use pipeline::{Error, KernelReport, Lowered, Options, Outline, Weights, lower, lower_with, outline};

@@ -131,13 +131,15 @@ pub struct Lowered {
 }
 
 /// Times each pass, and in debug builds verifies the graph after it.
-struct Pipeline {
+struct Pipeline<'a> {
     graph: Graph,
+    starts: &'a dyn Fn(&'static str),
     timings: Vec<(&'static str, Duration)>,
 }
 
-impl Pipeline {
+impl Pipeline<'_> {
     fn run<T>(&mut self, name: &'static str, pass: impl FnOnce(&mut Graph) -> T) -> T {
+        (self.starts)(name);
         let start = Instant::now();
         let result = pass(&mut self.graph);
         match self.timings.iter_mut().find(|(other, _)| *other == name) {
@@ -213,7 +215,7 @@ pub struct Outline {
 
 /// What [`lower`] would make by default for each of `machines`. It stops before any code is generated.
 pub fn outline(graph: Graph, machines: &[&Machine]) -> Result<Vec<Vec<Outline>>, Error> {
-    let mut shared = Pipeline { graph, timings: Vec::new() };
+    let mut shared = Pipeline { graph, starts: &|_| (), timings: Vec::new() };
     shared.rewrite();
     let algorithm = |(knob, _): (Knob, _)| Outline { kind: knob.value, scheduled: true, parallel: false };
     let kernel = |kernel: &Kernel| Outline {
@@ -222,7 +224,8 @@ pub fn outline(graph: Graph, machines: &[&Machine]) -> Result<Vec<Vec<Outline>>,
         parallel: kernel.parallel,
     };
     let each = |machine: &&Machine| {
-        let mut pipeline = Pipeline { graph: shared.graph.clone(), timings: Vec::new() };
+        let mut pipeline =
+            Pipeline { graph: shared.graph.clone(), starts: shared.starts, timings: Vec::new() };
         let options = Options::new(machine);
         let (algorithms, (steps, _)) = (pipeline.specialise(&options)?, pipeline.plan(&options)?);
         Ok(algorithms
@@ -235,7 +238,12 @@ pub fn outline(graph: Graph, machines: &[&Machine]) -> Result<Vec<Vec<Outline>>,
 }
 
 pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
-    let mut pipeline = Pipeline { graph, timings: Vec::new() };
+    lower_with(graph, options, &|_| ())
+}
+
+/// Like [`lower`], and tells `starts` the name of each pass as it starts.
+pub fn lower_with(graph: Graph, options: &Options, starts: &dyn Fn(&'static str)) -> Result<Lowered, Error> {
+    let mut pipeline = Pipeline { graph, starts, timings: Vec::new() };
     pipeline.rewrite();
     let algorithms = pipeline.specialise(options)?;
     let fused = pipeline.graph.clone();

@@ -2,27 +2,19 @@
 
 use std::io;
 
-use olc_ir::kernel::Program;
-
 use crate::image::Image;
 use crate::object_file::write_image;
-use crate::{Error, Target, Weights};
+use crate::{Error, Weights};
 
 const MAGIC: &[u8] = b"!<arch>\n";
 const HEADER_SIZE: usize = 60;
 
 /// Writes the object of [`write_object`](crate::write_object) in an archive with a symbol index.
-pub fn write_archive(
-    program: &Program,
-    target: &Target,
-    weights: &dyn Weights,
-    out: &mut dyn io::Write,
-) -> Result<(), Error> {
-    let image = Image::new(program, target)?;
-    let index = symbol_index(&image);
+pub fn write_archive(image: &Image, weights: &dyn Weights, out: &mut dyn io::Write) -> Result<(), Error> {
+    let index = symbol_index(image);
     let preamble =
         |size| Ok([MAGIC, &header("/", index.len())?, &index, &header("model.o/", size)?].concat());
-    if write_image(&image, weights, &preamble, out)? % 2 == 1 {
+    if write_image(image, weights, &preamble, out)? % 2 == 1 {
         out.write_all(b"\n")?;
     }
     Ok(())

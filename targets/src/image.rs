@@ -74,23 +74,25 @@ pub struct Placed {
     pub range: Range<usize>,
 }
 
-#[derive(Default)]
 pub struct Image {
-    pub text: Vec<u8>,
-    pub tables: Vec<u8>,
-    pub functions: Vec<Placed>,
-    pub relocations: Vec<Relocation<External>>,
+    pub(crate) target: Target,
+    pub(crate) text: Vec<u8>,
+    pub(crate) tables: Vec<u8>,
+    pub(crate) functions: Vec<Placed>,
+    pub(crate) relocations: Vec<Relocation<External>>,
 }
 
 pub const FEATURE_CHECK_NAME: &str = "olc_missing_feature";
 
 impl Image {
-    pub fn new(program: &Program, target: &Target) -> Result<Self> {
-        let mut image = Self::default();
+    /// Tells `compiled` how many of the functions are done, after each.
+    pub fn new(program: &Program, target: &Target, compiled: &(dyn Fn(usize) + Sync)) -> Result<Self> {
+        let (text, tables, functions, relocations) = Default::default();
+        let mut image = Self { target: target.clone(), text, tables, functions, relocations };
         let tables: PrimaryMap<DataId, usize> =
             program.data.values().map(|data| append(&mut image.tables, data, 0).start).collect();
 
-        let mut codes = compile_all(program, target)?;
+        let mut codes = compile_all(program, target, compiled)?;
         codes.push(feature_check::assemble(target.required())?);
         let names = program.functions.values().map(|function| (function.name.as_str(), function.exported));
         for ((name, exported), code) in names.chain([(FEATURE_CHECK_NAME, false)]).zip(&codes) {
@@ -132,10 +134,14 @@ pub fn is_wide(function: &Function) -> bool {
 }
 
 /// The code of each function, in order. Threads share the work, which does not affect the result.
-pub fn compile_all(program: &Program, target: &Target) -> Result<Vec<Code>> {
+pub fn compile_all(
+    program: &Program,
+    target: &Target,
+    compiled: &(dyn Fn(usize) + Sync),
+) -> Result<Vec<Code>> {
     const FUNCTIONS_PER_THREAD: usize = 4;
     let cranelift = Cranelift::new()?;
-    let next = AtomicUsize::new(0);
+    let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
         let mut done = Vec::new();
         loop {
@@ -146,6 +152,7 @@ pub fn compile_all(program: &Program, target: &Target) -> Result<Vec<Code>> {
                 false => cranelift.compile(program, function),
             };
             done.push((id, code.map_err(|error| error.within(&function.name))));
+            compiled(finished.fetch_add(1, Ordering::Relaxed) + 1);
         }
     };
     let cores = thread::available_parallelism().map_or(1, usize::from);

@@ -19,10 +19,14 @@ pub struct Jit {
 
 impl Jit {
     pub fn new(program: &Program, target: &Target, weights: &dyn Weights) -> Result<Self, Error> {
+        Self::load(Image::new(program, target, &|_| ())?, weights)
+    }
+
+    pub fn load(image: Image, weights: &dyn Weights) -> Result<Self, Error> {
         if !cfg!(all(target_arch = "x86_64", unix)) {
             return Err(Error::Unsupported("running a model needs an x86-64 Unix host".into()));
         }
-        let Image { mut text, tables, functions, relocations } = Image::new(program, target)?;
+        let Image { mut text, tables, functions, relocations, target } = image;
 
         let mut mapped = MmapMut::map_anon(weights.size())?;
         weights::stream(weights, &mut &mut mapped[..])?;

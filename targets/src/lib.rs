@@ -17,6 +17,7 @@ mod x86;
 
 pub use archive::write_archive;
 pub use error::Error;
+pub use image::Image;
 pub use jit::Jit;
 pub use listing::{assembly, clif, machine_code};
 pub use object_file::write_object;

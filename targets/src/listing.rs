@@ -29,7 +29,7 @@ pub fn assembly(program: &Program, target: &Target) -> Result<String, Error> {
         Symbol::External(External::Libm(function)) => function.symbol(),
         Symbol::External(other) => format!("{other:?}"),
     };
-    let codes = image::compile_all(program, target)?;
+    let codes = image::compile_all(program, target, &|_| ())?;
     let listings = program.functions.values().zip(&codes);
     let listings =
         listings.map(|(function, code)| format!("{}:\n{}", function.name, disassemble(code, name)));

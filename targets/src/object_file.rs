@@ -8,12 +8,11 @@ use object::{
     Architecture, BinaryFormat, Endianness, RelocationFlags, SectionFlags, SectionKind, SymbolFlags,
     SymbolKind, SymbolScope, elf,
 };
-use olc_ir::kernel::Program;
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::image::{ALIGNMENT, External, Image};
-use crate::{Error, Target, Weights, weights};
+use crate::{Error, Weights, weights};
 
 const PAGE: usize = 4096;
 /// From this size, weights start on a page.
@@ -23,13 +22,8 @@ const LARGE_WEIGHTS: usize = 256 << 20;
 const SHF_X86_64_LARGE: u32 = 0x1000_0000;
 
 /// Writes an object that links into any executable or shared library, with `-lm`.
-pub fn write_object(
-    program: &Program,
-    target: &Target,
-    weights: &dyn Weights,
-    out: &mut dyn io::Write,
-) -> Result<()> {
-    write_image(&Image::new(program, target)?, weights, &|_| Ok(Vec::new()), out).map(drop)
+pub fn write_object(image: &Image, weights: &dyn Weights, out: &mut dyn io::Write) -> Result<()> {
+    write_image(image, weights, &|_| Ok(Vec::new()), out).map(drop)
 }
 
 /// Writes what `preamble` makes of the object's size, then the object. Returns that size.

@@ -60,7 +60,7 @@ impl Compiled {
         let write =
             if format == Format::Archive { olc_targets::write_archive } else { olc_targets::write_object };
         let mut out = BufWriter::with_capacity(1 << 16, file);
-        match write(&self.lowered.program, &self.target, &self.weights(), &mut out) {
+        match write(&self.image()?, &self.weights(), &mut out) {
             Ok(()) => out.flush().map_err(Error::at(blamed)),
             Err(olc_targets::Error::Io(error)) => Err(Error::at(blamed)(error)),
             Err(error) => Err(Error::from_target(error)),

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use olc_ir::DType;
 use olc_ir::kernel::{Access, Binary, Builder, Cond, Elem, Function, Libm, Op, Program, Stmt, Type, verify};
-use olc_targets::{Error, Jit, Target, Weights, assembly, clif, write_archive, write_object};
+use olc_targets::{Error, Image, Jit, Target, Weights, assembly, clif, write_archive, write_object};
 
 use crate::runnable_targets;
 
@@ -78,6 +78,10 @@ fn program(target: &Target) -> Program {
     program
 }
 
+fn image(target: &Target) -> Image {
+    Image::new(&program(target), target, &|_| ()).unwrap()
+}
+
 const ANSWER: i32 = 38 + 81 + 5 + 7;
 
 #[test]
@@ -131,8 +135,8 @@ fn objects_link_and_check_the_processor() {
     std::fs::write(folder.join("main.c"), MAIN).unwrap();
     for name in ["sse4.2", "avx2-vnni", "avx512-bf16"] {
         let target = Target::named(name).unwrap();
-        write_object(&program(&target), &target, &WEIGHTS, &mut file("model.o")).unwrap();
-        write_archive(&program(&target), &target, &WEIGHTS, &mut file("model.a")).unwrap();
+        write_object(&image(&target), &WEIGHTS, &mut file("model.o")).unwrap();
+        write_archive(&image(&target), &WEIGHTS, &mut file("model.a")).unwrap();
         cc(folder, "-shared model.o -o model.so");
         for inputs in ["-no-pie model.o", "-fPIE -pie model.o", "model.a", "./model.so"] {
             cc(folder, &format!("main.c -o main {inputs}"));
@@ -150,7 +154,7 @@ fn objects_are_reproducible() {
     let target = Target::named("avx512").unwrap();
     let [first, second] = [(); 2].map(|()| {
         let mut bytes = Vec::new();
-        write_object(&program(&target), &target, &WEIGHTS, &mut bytes).unwrap();
+        write_object(&image(&target), &WEIGHTS, &mut bytes).unwrap();
         bytes
     });
     assert!(first == second);
@@ -159,7 +163,7 @@ fn objects_are_reproducible() {
 #[test]
 fn weights_of_the_wrong_length_are_an_error() {
     let (target, short) = (Target::named("sse4.2").unwrap(), Counting { shortfall: 1, ..WEIGHTS });
-    let error = write_object(&program(&target), &target, &short, &mut io::sink()).unwrap_err();
+    let error = write_object(&image(&target), &short, &mut io::sink()).unwrap_err();
     assert_eq!(error.to_string(), "the weights gave 70000 bytes instead of 70001");
 }
 

@@ -1,12 +1,15 @@
 //! From a loaded model to a program for one processor.
 
+mod progress;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use olc_passes::Lowered;
-use olc_targets::Target;
+use olc_targets::{Image, Target};
+pub(crate) use progress::{Observer, Progress};
 
 use crate::guard::guarded;
 use crate::output::{header, identifier};
@@ -29,12 +32,15 @@ pub enum Precision {
 pub struct CompileOptions {
     pub(crate) name: Option<String>,
     pub(crate) cpu: String,
+    triple: Option<String>,
+    weights: Option<PathBuf>,
     winograd: bool,
     precision: Precision,
     pub(crate) tuning: Option<PathBuf>,
     pub(crate) threads: Option<usize>,
     /// See [`olc_passes::Options::profile`].
     pub(crate) profile: bool,
+    pub(crate) observer: Observer,
 }
 
 impl Default for CompileOptions {
@@ -42,11 +48,14 @@ impl Default for CompileOptions {
         Self {
             name: None,
             cpu: "native".into(),
+            triple: None,
+            weights: None,
             winograd: true,
             precision: Precision::Exact,
             tuning: None,
             threads: None,
             profile: false,
+            observer: Observer::default(),
         }
     }
 }
@@ -66,6 +75,18 @@ impl CompileOptions {
     /// or `avx512`. With a fixed one, the output does not depend on the machine that compiles.
     pub fn cpu(self, cpu: impl Into<String>) -> Self {
         Self { cpu: cpu.into(), ..self }
+    }
+
+    /// The system to compile for, as a target triple such as `aarch64-unknown-linux-gnu`. The default
+    /// is the one that compiles. Code for another can be written as an object or an archive.
+    pub fn target(self, triple: impl Into<String>) -> Self {
+        Self { triple: Some(triple.into()), ..self }
+    }
+
+    /// Makes [`Compiled::write`] put the weights in this file rather than in the code. The program
+    /// maps the file, and passes it to each run. A [`Session`](crate::Session) needs no file.
+    pub fn weights(self, file: impl Into<PathBuf>) -> Self {
+        Self { weights: Some(file.into()), ..self }
     }
 
     /// Whether convolutions may use Winograd's algorithm, as they do by default. It is faster, but
@@ -104,6 +125,14 @@ impl CompileOptions {
                 "the name \"{name}\" is not a C identifier\n  help: try \"{like}\""
             )));
         }
+        if let Some(triple) =
+            self.triple.as_deref().filter(|triple| !triple.starts_with("x86_64-unknown-linux"))
+        {
+            return Err(Error::Unsupported(format!("olc cannot compile for {triple}")));
+        }
+        if let Some(file) = &self.weights {
+            return Err(Error::Unsupported(format!("{}: olc cannot write weights apart", file.display())));
+        }
         Target::named(&self.cpu).map_err(Error::from_target)
     }
 }
@@ -134,6 +163,7 @@ pub struct Compiled {
     pub(crate) timings: Vec<(&'static str, Duration)>,
     /// What became of the tuning file's entries.
     pub(crate) tuning_note: Option<String>,
+    observer: Observer,
 }
 
 impl Model {
@@ -171,11 +201,13 @@ impl Model {
                 let file = options.tuning.as_ref().unwrap_or(&self.path).display();
                 Error::InvalidTuning(format!("{file}: {why}\n  help: correct that entry, or delete it"))
             };
-            olc_passes::lower(self.graph.clone(), &passes).map_err(refuse)
+            let starts = |pass| options.observer.report(Progress::Pass(pass));
+            olc_passes::lower_with(self.graph.clone(), &passes, &starts).map_err(refuse)
         })?;
         let rest = start.elapsed().saturating_sub(lowered.timings.iter().map(|(_, time)| *time).sum());
         let timings = [&[("import", self.import_time)], &lowered.timings[..], &[("other", rest)]].concat();
-        Ok(Compiled { name, target, lowered, interface: self.interface.clone(), timings, tuning_note: None })
+        let (interface, observer) = (self.interface.clone(), options.observer.clone());
+        Ok(Compiled { name, target, lowered, interface, timings, tuning_note: None, observer })
     }
 }
 
@@ -219,7 +251,14 @@ impl Compiled {
     }
 
     pub(crate) fn weights(&self) -> impl olc_targets::Weights {
-        Weights(&self.lowered.weights)
+        self.observer.watch(Weights(&self.lowered.weights))
+    }
+
+    /// Generates the machine code.
+    pub(crate) fn image(&self) -> Result<Image> {
+        let (program, total) = (&self.lowered.program, self.lowered.program.functions.len());
+        let compiled = |done| self.observer.report(Progress::Functions { done, total });
+        Image::new(program, &self.target, &compiled).map_err(Error::from_target)
     }
 }
 
