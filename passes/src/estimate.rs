@@ -129,3 +129,13 @@ pub fn operations(compute: &Compute) -> Expr {
     };
     compute.ops().map(each).sum()
 }
+
+/// Those of [`operations`] that are in products of bytes.
+pub fn byte_operations(compute: &Compute) -> Expr {
+    let counts = evaluations(compute);
+    compute
+        .folds()
+        .filter(|(_, fold)| compute.byte_terms(fold).is_some())
+        .map(|(sum, _)| &counts[sum] * 8)
+        .sum()
+}

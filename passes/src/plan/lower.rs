@@ -214,6 +214,7 @@ impl Lowering<'_> {
             .map(|placement| (placement.buffer, placement.room))
             .collect();
         kernel.operations = computes.iter().map(|compute| estimate::operations(compute)).sum();
+        kernel.byte_operations = computes.iter().map(|compute| estimate::byte_operations(compute)).sum();
         kernel.kind = computes.iter().map(|compute| kind(compute)).collect::<Vec<_>>().join("+");
         kernel
     }

@@ -19,7 +19,7 @@ use olc_ir::graph::{Compute, Counter, Failure, Source, Value};
 use olc_ir::{Expr, Sym};
 
 pub use isolate::{follows_from_inputs, isolate};
-pub use layout::lay_out;
+pub use layout::{Layouts, lay_out};
 pub use lower::{kind, lower};
 pub use memory::{Home, Memory};
 pub use print::print;
@@ -96,6 +96,8 @@ pub struct Kernel {
     pub kind: String,
     pub sources: Vec<Source>,
     pub operations: Expr,
+    /// Those of `operations` that are in products of bytes.
+    pub byte_operations: Expr,
     pub bytes: Expr,
 }
 

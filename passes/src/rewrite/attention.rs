@@ -4,21 +4,46 @@
 //! compared with a pattern, so any reshapes and transposes between the steps are seen through.
 
 use olc_ir::graph::{
-    Binary, Compute, Copier, Fold, FoldKind, Graph, Node, Op, Scalar, ScalarOp, Store, Unary, Value, Writer,
-    keep_reads,
+    Binary, Compute, Copier, Fold, FoldKind, Graph, Node, Op, Scalar, ScalarOp, Source, Store, Unary, Value,
+    Writer, keep_reads,
 };
 use olc_ir::{Axis, Expr, Number};
 
 use super::{Uses, for_each_region, is_map, is_simple, merge_sources};
 
-pub fn run(graph: &mut Graph) {
+/// Attention that stays in pieces, because something else reads its scores or probabilities.
+#[derive(Clone)]
+pub struct NearMiss {
+    pub probabilities: Value,
+    /// The sources of what makes the probabilities, and of the product that reads them.
+    pub softmax: Vec<Source>,
+    pub product: Vec<Source>,
+}
+
+pub fn run(graph: &mut Graph) -> Vec<NearMiss> {
+    let mut misses = Vec::new();
     for_each_region(graph, &mut |graph, nodes, kept| {
         let uses = Uses::new(nodes, kept);
         for position in 0..nodes.len() {
-            let mut matcher =
-                Matcher { graph, nodes, uses: &uses, writer: Writer::default(), absorbed: Vec::new() };
+            let mut matcher = Matcher {
+                graph,
+                nodes,
+                uses: &uses,
+                writer: Writer::default(),
+                absorbed: Vec::new(),
+                shared: false,
+            };
             if let Some(attention) = nodes[position].compute().and_then(|product| matcher.attention(product))
             {
+                if matcher.shared {
+                    let softmax = &nodes[matcher.absorbed[0]];
+                    misses.push(NearMiss {
+                        probabilities: softmax.outputs()[0],
+                        softmax: softmax.sources.clone(),
+                        product: nodes[position].sources.clone(),
+                    });
+                    continue;
+                }
                 let sources: Vec<_> =
                     matcher.absorbed.iter().flat_map(|&node| nodes[node].sources.clone()).collect();
                 nodes[position].op = Op::Compute(attention);
@@ -26,6 +51,7 @@ pub fn run(graph: &mut Graph) {
             }
         }
     });
+    misses
 }
 
 /// Unfolds the producers of a product's operand, one at a time, into the product's index space.
@@ -35,6 +61,8 @@ struct Matcher<'a> {
     uses: &'a Uses,
     writer: Writer,
     absorbed: Vec<usize>,
+    /// Whether a tensor on the way has a reader outside the pattern.
+    shared: bool,
 }
 
 impl Matcher<'_> {
@@ -42,13 +70,11 @@ impl Matcher<'_> {
         self.writer.compute().op(scalar).clone()
     }
 
-    /// What a read stands for, if its tensor has at most `readers` readers. Anything else stands for itself.
+    /// What a read stands for, whose tensor has `readers` readers in the pattern. Anything else stands for itself.
     fn unfold(&mut self, scalar: Scalar, readers: usize) -> Option<Scalar> {
         let ScalarOp::Read(value, index) = self.op(scalar) else { return Some(scalar) };
-        let producer = self
-            .uses
-            .compute(self.nodes, value)
-            .filter(|p| is_simple(p) && self.uses.readers(value) <= readers)?;
+        let producer = self.uses.compute(self.nodes, value).filter(|p| is_simple(p))?;
+        self.shared |= self.uses.readers(value) > readers;
         self.absorbed.extend(self.uses.producer(value));
         Some(Copier::at(producer, &index).scalar(&mut self.writer, producer.stores[0].value, &mut keep_reads))
     }
@@ -106,14 +132,14 @@ impl Matcher<'_> {
             uses.compute(nodes, value)
                 .filter(|p| is_simple(p) && p.folds().map(|(_, fold)| fold.kind).eq([FoldKind::Dot]))
         };
-        let map = uses.compute(nodes, value).filter(|map| is_map(map) && uses.readers(value) <= 2);
+        let map = uses.compute(nodes, value).filter(|map| is_map(map));
         let Some(map) = map else { return is_product(value).and_then(|_| self.unfold(read, 2)) };
         let full = self.graph.values[value].count();
-        let product = map.inputs().find(|&input| {
-            uses.readers(input) == 1
-                && self.graph.values[input].count() == full
-                && is_product(input).is_some()
-        })?;
+        let products = map
+            .inputs()
+            .filter(|&input| self.graph.values[input].count() == full && is_product(input).is_some());
+        let product = products.min_by_key(|&input| uses.readers(input))?;
+        self.shared |= uses.readers(value) > 2 || uses.readers(product) > 1;
         self.absorbed.extend([value, product].into_iter().filter_map(|value| uses.producer(value)));
         let inner = is_product(product)?;
         let map = &without_division(map);

@@ -8,8 +8,8 @@ use olc_ir::expr::flatten;
 use olc_ir::graph::{Compute, Copier, Graph, Node, Op, Store, Value, Writer, keep_reads};
 use rustc_hash::FxHashSet;
 
-use super::inline::{MAX_SCALARS, fits_lanes, fold_lane};
-use super::{Uses, as_view, for_each_region, is_map, merge_sources};
+use super::inline::{MAX_SCALARS, check_lanes, fold_lane};
+use super::{Obstacle, Uses, as_view, for_each_region, is_map, merge_sources};
 
 /// Returns whether anything moved.
 pub fn run(graph: &mut Graph) -> bool {
@@ -18,7 +18,6 @@ pub fn run(graph: &mut Graph) -> bool {
         let mut uses = Uses::new(nodes, kept);
         let mut placed: Vec<Option<Node>> = Vec::new();
         let mut made = Uses::default();
-        // A producer moves down to its epilogue, which it cannot once something else has read it.
         let mut read: FxHashSet<Value> = FxHashSet::default();
         for node in std::mem::take(nodes) {
             let fused = node.compute().filter(|map| is_map(map) && as_view(map).is_none()).and_then(|map| {
@@ -26,11 +25,9 @@ pub fn run(graph: &mut Graph) -> bool {
                     map.inputs().filter_map(|input| Some((made.producer(input)?, input))).collect();
                 producers.sort_unstable_by(|a, b| b.cmp(a));
                 producers.into_iter().find_map(|(from, value)| {
-                    let producer = placed[from]
-                        .as_ref()?
-                        .compute()
-                        .filter(|p| p.outputs().all(|output| !read.contains(&output)))?;
-                    Some((from, fuse(graph, producer, map, value, uses.readers(value) > 1)?))
+                    let producer = placed[from].as_ref()?.compute()?;
+                    let fit = check(producer, map, &read).ok()?;
+                    Some((from, fuse(graph, producer, map, fit, uses.readers(value) > 1)))
                 })
             });
             let replacements = match fused.and_then(|(from, computes)| Some((placed[from].take()?, computes)))
@@ -59,24 +56,45 @@ pub fn run(graph: &mut Graph) -> bool {
     changed
 }
 
+/// How a map reads the producer that it can be the epilogue of.
+pub struct Fit<'a> {
+    value: Value,
+    index: &'a [Expr],
+    /// An empty compute over the producer's index space, with its point.
+    writer: Writer,
+    point: Vec<Expr>,
+    /// The point of the map that reads `point`.
+    inverse: Vec<Expr>,
+}
+
+/// Whether `map` can be the epilogue of `producer`. `read` is what the nodes before the map read.
+pub fn check<'a>(producer: &Compute, map: &'a Compute, read: &FxHashSet<Value>) -> Result<Fit<'a>, Obstacle> {
+    let is_plain = producer.stores.iter().all(|store| producer.is_plain(store));
+    let lane = fold_lane(producer).filter(|_| is_plain).ok_or(Obstacle::WrittenInPieces)?;
+    let mut reads = map.reads().filter(|(_, read, _)| producer.outputs().any(|output| output == *read));
+    let (Some((_, value, index)), None) = (reads.next(), reads.next()) else {
+        return Err(Obstacle::ReadTwice);
+    };
+    let shape = producer.shape();
+    let (writer, point) = Writer::over(shape.clone());
+    let inverse = invert(map, index, &shape, &point, &writer).ok_or(Obstacle::NotOneToOne)?;
+    // The producer moves down to its epilogue, which it cannot once something else has read it.
+    Obstacle::ReadEarlier.unless(producer.outputs().all(|output| !read.contains(&output)))?;
+    Obstacle::TooLarge.unless(producer.scalars.len() + map.scalars.len() <= MAX_SCALARS)?;
+    check_lanes(map, lane)?;
+    Ok(Fit { value, index, writer, point, inverse })
+}
+
 /// The producer with the map as its epilogue, and the view that then gives the map's target.
 fn fuse(
     graph: &mut Graph,
     producer: &Compute,
     map: &Compute,
-    value: Value,
+    fit: Fit,
     keep: bool,
-) -> Option<(Compute, Option<Compute>)> {
-    let plain = producer.stores.iter().all(|store| producer.is_plain(store));
-    let small = producer.scalars.len() + map.scalars.len() <= MAX_SCALARS;
-    let mut reads = map.reads().filter(|(_, read, _)| producer.outputs().any(|output| output == *read));
-    let (_, _, index) = reads.next()?;
-    if !plain || !small || reads.next().is_some() || !fits_lanes(map, fold_lane(producer)?) {
-        return None;
-    }
+) -> (Compute, Option<Compute>) {
+    let Fit { value, index, mut writer, point, inverse } = fit;
     let (shape, target) = (producer.shape(), map.stores[0].target);
-    let (mut writer, point) = Writer::over(shape.clone());
-    let inverse = invert(map, index, &shape, &point, &writer)?;
     let mut original = Copier::at(producer, &point);
     let mut result = None;
     for store in &producer.stores {
@@ -100,7 +118,7 @@ fn fuse(
         view.store(Store { target, index: at, guards: Vec::new(), value });
         view.finish(None)
     });
-    Some((writer.finish(None), view))
+    (writer.finish(None), view)
 }
 
 /// The point of `map` that reads `point` of a tensor of `shape`, if `index` reads each element once.

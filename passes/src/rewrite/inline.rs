@@ -4,7 +4,7 @@
 use olc_ir::graph::{AxisSet, Compute, Copier, FoldKind, Graph, Node, Op, ScalarOp, Value, keep_reads};
 use olc_ir::{DType, Expr};
 
-use super::{Uses, for_each_region, integer, is_map, merge_sources};
+use super::{Obstacle, Uses, for_each_region, integer, is_map, merge_sources};
 use crate::estimate;
 
 /// Limits on a fused compute, which keep code size and compile time linear in the graph's size.
@@ -39,8 +39,8 @@ fn inline(graph: &Graph, nodes: &mut Vec<Node>, kept: &[Value], kind: Kind) {
             inputs.sort_unstable_by(|a, b| b.cmp(a));
             let found = inputs.into_iter().find_map(|(from, value)| {
                 let map = nodes[from].compute().filter(|map| is_map(map) && reader.seed != Some(value))?;
-                let wanted =
-                    is_free(map) || (kind == Kind::Maps && pays(graph, map, reader, uses.readers(value)));
+                let wanted = is_free(map)
+                    || (kind == Kind::Maps && pays(graph, map, reader, uses.readers(value)).is_ok());
                 Some((from, value, wanted.then(|| substituted(reader, map))??))
             });
             let Some((from, value, fused)) = found else { break };
@@ -61,6 +61,17 @@ fn inline(graph: &Graph, nodes: &mut Vec<Node>, kept: &[Value], kind: Kind) {
     }
     let mut absorbed = absorbed.into_iter();
     nodes.retain(|_| absorbed.next() == Some(false));
+}
+
+/// Why [`maps`] would not move `map`, whose target has so many readers, into `reader`.
+pub fn check(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> Result<(), Obstacle> {
+    if reader.seed == Some(map.stores[0].target) {
+        return Err(Obstacle::Updated);
+    }
+    if !is_free(map) {
+        pays(graph, map, reader, readers)?;
+    }
+    substituted(reader, map).map(drop).ok_or(Obstacle::TooLarge)
 }
 
 fn is_free(map: &Compute) -> bool {
@@ -86,11 +97,17 @@ fn is_widening(map: &Compute) -> bool {
 
 /// Whether vectors of `lane` bytes can hold all that it works out.
 pub fn fits_lanes(map: &Compute, lane: usize) -> bool {
+    check_lanes(map, lane).is_ok()
+}
+
+/// Why they cannot.
+pub fn check_lanes(map: &Compute, lane: usize) -> Result<(), Obstacle> {
     let dependence = map.dependence();
     let last = map.axes.iter().rev().find(|&&axis| map.extents[axis] != 1);
-    map.scalars.keys().all(|scalar| {
+    map.scalars.keys().try_for_each(|scalar| {
         let varies = last.is_some_and(|&axis| dependence.of(scalar).contains(axis));
-        !estimate::calls_libm(map, scalar) && (!varies || map.dtype(scalar).bytes().max(4) == lane)
+        Obstacle::CallsLibm.unless(!estimate::calls_libm(map, scalar))?;
+        Obstacle::LaneWidth.unless(!varies || map.dtype(scalar).bytes().max(4) == lane)
     })
 }
 
@@ -99,7 +116,7 @@ pub fn fold_lane(compute: &Compute) -> Option<usize> {
     compute.folds().map(|(_, fold)| compute.dtype(fold.terms[0]).bytes().max(4)).max()
 }
 
-fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> bool {
+fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> Result<(), Obstacle> {
     let value = map.stores[0].target;
     let (counts, enclosing) = (estimate::evaluations(reader), estimate::enclosing_axes(reader));
     let reads: Vec<_> =
@@ -108,35 +125,38 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> bool 
         reader.folds().filter(|(_, fold)| fold.kind == FoldKind::Dot).flat_map(|(_, fold)| fold.axes.clone()),
     );
     if is_widening(map) {
-        return true;
+        return Ok(());
     }
     if reads.iter().any(|&read| enclosing[read].meets(summed)) {
         // A contraction's operands are kept plain, so that it can be tiled and its weights packed.
-        return is_padding(map)
-            && reader.folds().any(|(_, fold)| fold.kind == FoldKind::Dot && reads == [fold.terms[0]]);
+        return Obstacle::Operand.unless(
+            is_padding(map)
+                && reader.folds().any(|(_, fold)| fold.kind == FoldKind::Dot && reads == [fold.terms[0]]),
+        );
     }
     if integer::dequantises(map) && fits_lanes(reader, 4) {
-        return true;
+        return Ok(());
     }
     // Bytes are the smallest form in which the value can wait for the reader's other operands.
     let waits = reader.folds().next().is_some()
         || reader.inputs().filter(|&input| !graph.is_constant(input)).count() > 1;
     if waits && integer::quantises(map) {
-        return false;
+        return Err(Obstacle::Quantised);
     }
     // Code that must run one element at a time should not slow down code that need not.
     let lane = fold_lane(reader).unwrap_or(4);
     let heavy =
         |compute: &Compute| compute.folds().next().is_some() || estimate::body_instructions(compute) >= 16.0;
     let large = estimate::size(&graph.values[value].count()) > 64.0;
-    if large && heavy(reader) && fits_lanes(reader, lane) && !fits_lanes(map, lane) {
-        return false;
+    if large && heavy(reader) && fits_lanes(reader, lane) {
+        check_lanes(map, lane)?;
     }
     let repeats = estimate::size(&reads.iter().map(|&read| &counts[read]).sum::<Expr>())
         / estimate::size(&graph.values[value].count()).max(1.0);
     let generated =
         map.reads().next().is_none() && estimate::body_instructions(map) <= 4.0 && fits_lanes(map, lane);
-    (readers == 1 && repeats <= 1.0) || generated
+    Obstacle::Shared.unless(readers == 1 || generated)?;
+    Obstacle::Repeated.unless(repeats <= 1.0 || generated)
 }
 
 /// `reader` with `map` in the place of its reads of the map's target, unless that is too large.

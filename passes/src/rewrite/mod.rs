@@ -8,6 +8,7 @@ pub mod fold_constants;
 pub mod fold_scales;
 pub mod inline;
 pub mod integer;
+mod obstacle;
 pub mod share;
 pub mod simplify;
 pub mod split_sums;
@@ -15,6 +16,7 @@ mod tables;
 mod uses;
 pub mod winograd;
 
+pub use obstacle::Obstacle;
 use olc_ir::Expr;
 use olc_ir::graph::{Compute, Graph, Node, ScalarOp, Source, Value};
 pub(crate) use uses::Uses;
