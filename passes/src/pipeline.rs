@@ -198,7 +198,9 @@ impl Pipeline<'_> {
         let delivery = self.run("isolate", plan::isolate);
         let layouts = self.run("lay out", |graph| plan::lay_out(graph, &delivery, &options.machine));
         Ok((
-            self.run("schedule", |graph| plan::lower(graph, &layouts, &delivery, options))?,
+            self.run("schedule", |graph| {
+                plan::lower(graph, &layouts, &delivery, options, &mut plan::Packer::default())
+            })?,
             delivery.extended,
         ))
     }

@@ -113,6 +113,10 @@ impl CompileOptions {
         Self { threads: Some(threads), ..self }
     }
 
+    pub(crate) fn is_native(&self) -> bool {
+        self.cpu == "native"
+    }
+
     /// Checks the options, and finds the target that they name.
     pub(crate) fn resolve(&self) -> Result<Target> {
         let is_identifier = |name: &str| {

@@ -120,7 +120,7 @@ pub(crate) struct Selection {
 /// A fixed name stands for itself, so that output does not depend on the machine that compiles.
 fn cpu_of(options: &CompileOptions) -> Result<String> {
     let name = options.resolve()?.name();
-    Ok(if options.cpu == "native" { format!("{} ({name})", Target::host_brand()) } else { name.into() })
+    Ok(if options.is_native() { format!("{} ({name})", Target::host_brand()) } else { name.into() })
 }
 
 impl Selection {

@@ -190,8 +190,8 @@ impl<'a> Math<'a> {
         let ty = b.ty(like);
         assert_eq!(ty.elem, Elem::F32);
         // Narrower values may lie in a function that is legalised for the baseline.
-        let wide = usize::from(ty.lanes) > Machine::BASELINE.lanes(4);
-        Self { b, ty, fused: wide && machine.fma, scale: wide && machine.scale }
+        let own = usize::from(ty.lanes) > Machine::BASELINE.lanes(4) || machine.vector_bits == 128;
+        Self { b, ty, fused: own && machine.fma, scale: own && machine.scale }
     }
 
     fn binary(&mut self, op: Binary, a: impl Operand, b: impl Operand) -> Value {

@@ -20,7 +20,7 @@ struct Lowering<'a> {
     layouts: &'a Layouts,
     options: &'a Options,
     delivery: &'a Delivery,
-    packer: Packer,
+    packer: &'a mut Packer,
 }
 
 pub fn lower(
@@ -28,10 +28,11 @@ pub fn lower(
     layouts: &Layouts,
     delivery: &Delivery,
     options: &Options,
+    packer: &mut Packer,
 ) -> Result<Vec<Step>, Error> {
     let nodes = std::mem::take(&mut graph.nodes);
     let outputs: Vec<Value> = graph.outputs.iter().map(|port| port.value).collect();
-    let mut lowering = Lowering { graph, layouts, options, delivery, packer: Packer::default() };
+    let mut lowering = Lowering { graph, layouts, options, delivery, packer };
     let (early, last) = nodes.split_at(nodes.len() - delivery.late.len());
     let kept: Vec<Value> = last.iter().flat_map(Node::inputs).chain(outputs).collect();
     let regions = [early, last].map(|nodes| lowering.region(nodes, &kept));

@@ -22,6 +22,7 @@ pub use isolate::{follows_from_inputs, isolate};
 pub use layout::{Layouts, lay_out};
 pub use lower::{kind, lower};
 pub use memory::{Home, Memory};
+pub use pack::Packer;
 pub use print::print;
 pub use state::Extended;
 
