@@ -53,7 +53,9 @@ impl Error {
 
     pub(crate) fn from_target(error: olc_targets::Error) -> Self {
         match error {
-            olc_targets::Error::UnknownCpu(_) => Self::InvalidOption(error.to_string()),
+            olc_targets::Error::UnknownCpu(_) | olc_targets::Error::UnknownTriple(_) => {
+                Self::InvalidOption(error.to_string())
+            }
             olc_targets::Error::Unsupported(why) => Self::Unsupported(why),
             olc_targets::Error::Io(source) => Self::Io { path: "memory for generated code".into(), source },
             olc_targets::Error::Internal(why) => Self::Internal(why),

@@ -1,9 +1,11 @@
 //! Runs compiled code in this process.
 
+use std::io;
 use std::time::Duration;
 
+use olc_ir::kernel::WeightsHeader;
 use olc_runtime::{Executor, Input, Output, Pool, PoolOptions, abi};
-use olc_targets::Jit;
+use olc_targets::{Jit, Platform, Weights};
 
 use crate::guard::guarded;
 use crate::port::Interface;
@@ -70,8 +72,36 @@ pub struct Session {
 
 /// Keeps code loaded for as long as it can be called.
 pub(crate) struct Runner {
-    calls: olc_runtime::Session,
+    pub(crate) calls: olc_runtime::Session,
     _code: Jit,
+}
+
+/// Weights as a file would hold them. The code has not been told their hash, and expects zero.
+struct AsFile<'a>(&'a dyn Weights);
+
+impl AsFile<'_> {
+    fn header(&self) -> WeightsHeader {
+        WeightsHeader { size: self.0.size(), hash: 0 }
+    }
+}
+
+impl Weights for AsFile<'_> {
+    fn size(&self) -> usize {
+        self.header().file_size()
+    }
+
+    fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
+        let mut start = self.header().to_bytes();
+        start.resize(WeightsHeader::WEIGHTS_AT, 0);
+        out.write_all(&start).and_then(|()| self.0.write_to(out))
+    }
+}
+
+pub(crate) fn check_runs_here(platform: Platform) -> Result<()> {
+    let help = "help: leave the target out to run the model here, or write an object and link it there";
+    let foreign =
+        || Error::InvalidOption(format!("code for {} cannot run on this machine\n  {help}", platform.triple));
+    platform.is_host().then_some(()).ok_or_else(foreign)
 }
 
 impl Compiled {
@@ -81,12 +111,11 @@ impl Compiled {
         Ok(Session { runner, pool: Pool::with(options.pool.clone()), interface: self.interface.clone() })
     }
 
-    pub(crate) fn runner(
-        &self,
-        weights: &dyn olc_targets::Weights,
-        options: &SessionOptions,
-    ) -> Result<Runner> {
-        let code = Jit::load(self.image()?, weights).map_err(Error::from_target)?;
+    pub(crate) fn runner(&self, weights: &dyn Weights, options: &SessionOptions) -> Result<Runner> {
+        check_runs_here(self.target.platform())?;
+        let (apart, as_file) = (self.weights_file.is_some(), AsFile(weights));
+        let code =
+            Jit::load(self.image()?, if apart { &as_file } else { weights }).map_err(Error::from_target)?;
         if options.perf_map {
             code.write_perf_map().map_err(Error::at("/tmp/perf-PID.map".as_ref()))?;
         }
@@ -102,6 +131,8 @@ impl Compiled {
             olc_runtime::Model::from_raw(run, message, self.inputs().len(), self.outputs().len())
                 .with_description(describe)
         };
+        // SAFETY: they are this model's weights, and `Runner` keeps them mapped.
+        let model = if apart { unsafe { model.with_weights(code.weights()) } } else { model };
         let mut calls = olc_runtime::Session::new(model);
         calls.set_seed(options.seed);
         Ok(Runner { calls, _code: code })
@@ -112,10 +143,12 @@ impl Session {
     /// Runs the model. Inputs and outputs are in the order of [`Compiled::inputs`] and
     /// [`Compiled::outputs`]. After an error, the session can be used again.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.interface.bind(inputs)?;
-        let inputs: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
-        let outputs = self.runner.run(&inputs, self.pool.executor())?;
-        outputs.iter().map(Tensor::from_output).collect()
+        self.runner.run_tensors(&self.interface, inputs, self.pool.executor())
+    }
+
+    /// [`Self::run`] on another executor than the session's own threads, such as rayon's.
+    pub fn run_on(&mut self, inputs: &[Tensor], executor: Executor) -> Result<Vec<Tensor>> {
+        self.runner.run_tensors(&self.interface, inputs, executor)
     }
 
     /// Makes the session own the model's state, such as a key-value cache, and carry it from run to run.
@@ -144,6 +177,17 @@ fn run_error(error: olc_runtime::Error) -> Error {
 }
 
 impl Runner {
+    fn run_tensors(
+        &mut self,
+        interface: &Interface,
+        inputs: &[Tensor],
+        executor: Executor,
+    ) -> Result<Vec<Tensor>> {
+        interface.bind(inputs)?;
+        let inputs: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
+        self.run(&inputs, executor)?.iter().map(Tensor::from_output).collect()
+    }
+
     /// Runs the model and copies nothing.
     pub fn run(&mut self, inputs: &[Input], executor: Executor) -> Result<&[Output]> {
         self.calls.run(inputs, Some(executor)).map_err(run_error)

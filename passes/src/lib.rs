@@ -1,5 +1,6 @@
 //! The passes of olc. **Internal:** use the `olc` crate, which is stable.
 
+mod bundle;
 mod estimate;
 pub mod generate;
 mod knob;
@@ -8,7 +9,10 @@ mod pipeline;
 mod plan;
 mod rewrite;
 mod schedule;
+mod weights;
 
+pub use bundle::{Bundle, Variant};
 pub use knob::{Knob, Move};
 pub use legalise::legalise;
-pub use pipeline::{Error, KernelReport, Lowered, Options, Outline, Weights, lower, lower_with, outline};
+pub use pipeline::{Error, KernelReport, Lowered, Options, Outline, lower, lower_with, outline};
+pub use weights::Weights;

@@ -1,19 +1,20 @@
 //! The way from an imported graph to a program, as one list of passes.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::time::{Duration, Instant};
 
-use olc_ir::graph::{self, Constant, Graph, Source};
-use olc_ir::kernel::{FuncId, Program};
-use olc_ir::{Expr, Machine, Tensor};
+use olc_ir::graph::{self, Graph, Source};
+use olc_ir::kernel::{DataId, FuncId, Program};
+use olc_ir::{Expr, Machine};
 
-use crate::plan::{self, Extended, Kernel, Memory, Step};
+use crate::generate::{self, Emitted};
+use crate::legalise::legalise_variants;
+use crate::plan::{self, Kernel, Memory, Packer, Step};
 use crate::rewrite::{
     attention, bfloat, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
     split_sums, winograd,
 };
-use crate::{Knob, generate, legalise};
+use crate::{Bundle, Knob, Variant, Weights};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -74,54 +75,20 @@ pub struct KernelReport {
     pub tasks: Expr,
 }
 
-/// The constants that a program reads, each worked out as it is written.
-#[derive(Clone, Debug, Default)]
-pub struct Weights {
-    /// Each with its offset, in increasing order.
-    constants: Vec<(usize, Constant)>,
-    pub size: usize,
-}
-
-impl Weights {
-    /// Appends a constant of `bytes`, and returns its offset.
-    pub(crate) fn add(&mut self, constant: Constant, bytes: usize) -> usize {
-        let offset = self.size.next_multiple_of(Machine::CACHE_LINE);
-        self.constants.push((offset, constant));
-        self.size = offset + bytes;
-        offset
-    }
-
-    pub fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
-        self.write_with(out, Constant::tensor)
-    }
-
-    /// Like [`Self::write_to`], with a way to get constants that may be quicker than working them out.
-    pub fn write_with(
-        &self,
-        out: &mut dyn io::Write,
-        mut contents: impl FnMut(&Constant) -> Tensor,
-    ) -> io::Result<()> {
-        let mut written = 0;
-        for (offset, constant) in &self.constants {
-            let bytes = contents(constant).bytes;
-            out.write_all(&vec![0; offset - written])?;
-            out.write_all(&bytes)?;
-            written = offset + bytes.len();
-        }
-        out.write_all(&vec![0; self.size - written])
-    }
-}
-
 pub struct Lowered {
     /// The graph after simplification and fusion.
     pub graph: Graph,
     /// Legal for the machine. It exports `NAME_run`, `NAME_message` and `NAME_describe`.
     pub program: Program,
     pub weights: Weights,
+    /// For [`Bundle::weights_apart`], the table with the header that the program expects of the file.
+    /// Its hash is zero until the weights have been written.
+    pub weights_header: Option<DataId>,
+    /// Those of [`Bundle::reported`].
     pub kernels: Vec<KernelReport>,
     /// The algorithm of each layer that has a choice, with the layer's sources.
     pub algorithms: Vec<(Knob, Vec<Source>)>,
-    /// The workspace's size is the first plus the second for each worker, and more if `grows`.
+    /// Any variant's workspace fits in the first plus the second for each worker, unless `grows`.
     pub workspace: (Expr, Expr),
     /// Whether some size depends on data.
     pub grows: bool,
@@ -194,15 +161,25 @@ impl Pipeline<'_> {
         Ok(algorithms)
     }
 
-    fn plan(&mut self, options: &Options) -> Result<(Vec<Step>, Vec<Extended>), Error> {
+    /// The steps and the memory of each variant, and the weights that they share.
+    fn plan(&mut self, bundle: &Bundle) -> Result<(Vec<(Vec<Step>, Memory)>, Weights), Error> {
+        let widest = &bundle.widest().machine;
         let delivery = self.run("isolate", plan::isolate);
-        let layouts = self.run("lay out", |graph| plan::lay_out(graph, &delivery, &options.machine));
-        Ok((
-            self.run("schedule", |graph| {
-                plan::lower(graph, &layouts, &delivery, options, &mut plan::Packer::default())
-            })?,
-            delivery.extended,
-        ))
+        let layouts = self.run("lay out", |graph| plan::lay_out(graph, &delivery, widest));
+        let mut packer = if bundle.is_fat() { Packer::shared_with(widest) } else { Packer::default() };
+        let (mut plans, mut weights) = (BTreeMap::new(), Weights::default());
+        let followers = (0..bundle.variants.len()).filter(|&variant| variant != bundle.leader);
+        for variant in [bundle.leader].into_iter().chain(followers) {
+            let options = &bundle.variants[variant].options;
+            let steps =
+                self.run("schedule", |graph| plan::lower(graph, &layouts, &delivery, options, &mut packer))?;
+            packer.fix_formats();
+            let memory =
+                self.run("plan memory", |graph| Memory::plan(graph, &steps, &delivery.extended, weights));
+            weights = memory.weights.clone();
+            plans.insert(variant, (steps, memory));
+        }
+        Ok((plans.into_values().collect(), weights))
     }
 }
 
@@ -229,31 +206,33 @@ pub fn outline(graph: Graph, machines: &[&Machine]) -> Result<Vec<Vec<Outline>>,
         let mut pipeline =
             Pipeline { graph: shared.graph.clone(), starts: shared.starts, timings: Vec::new() };
         let options = Options::new(machine);
-        let (algorithms, (steps, _)) = (pipeline.specialise(&options)?, pipeline.plan(&options)?);
+        let algorithms = pipeline.specialise(&options)?;
+        let (plans, _) = pipeline.plan(&Bundle::of(&options))?;
         Ok(algorithms
             .into_iter()
             .map(algorithm)
-            .chain(plan::kernels(&steps).into_iter().map(kernel))
+            .chain(plan::kernels(&plans[0].0).into_iter().map(kernel))
             .collect())
     };
     machines.iter().map(each).collect()
 }
 
+/// A program for one machine, which holds its weights.
 pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
-    lower_with(graph, options, &|_| ())
+    lower_with(graph, &Bundle::of(options), &|_| ())
 }
 
-/// Like [`lower`], and tells `starts` the name of each pass as it starts.
-pub fn lower_with(graph: Graph, options: &Options, starts: &dyn Fn(&'static str)) -> Result<Lowered, Error> {
+/// Tells `starts` the name of each pass as it starts.
+pub fn lower_with(graph: Graph, bundle: &Bundle, starts: &dyn Fn(&'static str)) -> Result<Lowered, Error> {
     let mut pipeline = Pipeline { graph, starts, timings: Vec::new() };
     pipeline.rewrite();
-    let algorithms = pipeline.specialise(options)?;
+    let algorithms = pipeline.specialise(&bundle.variants[bundle.leader].options)?;
     let fused = pipeline.graph.clone();
-    let (steps, extended) = pipeline.plan(options)?;
-    let memory = pipeline.run("plan memory", |graph| Memory::plan(graph, &steps, &extended));
-    let (mut program, functions) =
-        pipeline.run("generate", |graph| generate::emit(graph, &steps, &memory, options));
-    pipeline.run("legalise", |_| legalise(&mut program, &options.machine));
+    let (plans, weights) = pipeline.plan(bundle)?;
+    let Emitted { mut program, weights_header, kernels } =
+        pipeline.run("generate", |graph| generate::emit(graph, bundle, &plans, weights.size));
+    let machines: Vec<_> = bundle.variants.iter().map(|variant| &variant.options.machine).collect();
+    pipeline.run("legalise", |_| legalise_variants(&mut program, &machines));
     if cfg!(debug_assertions) {
         olc_ir::kernel::verify(&program).unwrap_or_else(|problem| panic!("after legalising: {problem}"));
     }
@@ -270,14 +249,21 @@ pub fn lower_with(graph: Graph, options: &Options, starts: &dyn Fn(&'static str)
             .sum(),
         tasks: kernel.tasks(),
     };
+    let listing = |(variant, (steps, memory)): (&Variant, &(Vec<Step>, Memory))| {
+        let heading = if bundle.is_fat() { format!("for {}:\n", variant.cpu) } else { String::new() };
+        heading + &plan::print(&pipeline.graph, steps, memory)
+    };
+    let workspaces = plans.iter().map(|(_, memory)| memory.workspace());
+    let (steps, functions) = (&plans[bundle.reported].0, kernels[bundle.reported].iter().copied());
     Ok(Lowered {
         graph: Graph { symbols: pipeline.graph.symbols.clone(), ..fused },
-        kernels: plan::kernels(&steps).into_iter().zip(functions).map(report).collect(),
-        plan: plan::print(&pipeline.graph, &steps, &memory),
-        workspace: memory.workspace(),
-        grows: memory.slots.iter().any(|slot| slot.grows),
-        weights: memory.weights,
+        kernels: plan::kernels(steps).into_iter().zip(functions).map(report).collect(),
+        plan: bundle.variants.iter().zip(&plans).map(listing).collect::<Vec<_>>().join("\n"),
+        workspace: workspaces.reduce(|a, b| (a.0.at_least(b.0), a.1.at_least(b.1))).unwrap_or_default(),
+        grows: plans.iter().flat_map(|(_, memory)| &memory.slots).any(|slot| slot.grows),
         timings: pipeline.timings,
+        weights,
+        weights_header,
         program,
         algorithms,
     })

@@ -74,7 +74,7 @@ pub struct Executor {
 /// `olc_context`: how to run. Start from [`Context::default`], since fields may be added.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-#[non_exhaustive]
+#[allow(clippy::manual_non_exhaustive, reason = "the attribute makes users' extern blocks warn")]
 pub struct Context {
     /// The size of this structure.
     pub size: usize,
@@ -86,6 +86,7 @@ pub struct Context {
     pub weights_size: usize,
     /// Decides what random operators give.
     pub seed: u64,
+    pub(crate) _growing: (),
 }
 
 impl Default for Context {
@@ -96,6 +97,7 @@ impl Default for Context {
             weights: ptr::null(),
             weights_size: 0,
             seed: 0,
+            _growing: (),
         }
     }
 }
@@ -103,7 +105,7 @@ impl Default for Context {
 /// `olc_pool_options`. Zero in a field means the default.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-#[non_exhaustive]
+#[allow(clippy::manual_non_exhaustive, reason = "the attribute makes users' extern blocks warn")]
 pub struct PoolOptions {
     /// The size of this structure.
     pub size: usize,
@@ -113,10 +115,11 @@ pub struct PoolOptions {
     pub spin_microseconds: i32,
     /// Whether each started thread is bound to a CPU.
     pub pin: i32,
+    pub(crate) _growing: (),
 }
 
 impl Default for PoolOptions {
     fn default() -> Self {
-        Self { size: size_of::<Self>(), workers: 0, spin_microseconds: 0, pin: 0 }
+        Self { size: size_of::<Self>(), workers: 0, spin_microseconds: 0, pin: 0, _growing: () }
     }
 }

@@ -2,12 +2,17 @@
 
 use std::io;
 
-use crate::Target;
+use crate::Platform;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("unknown CPU \"{0}\": choose one of {names}", names = Target::NAMES.join(", "))]
+    #[error("{0}")]
     UnknownCpu(String),
+    #[error(
+        "olc cannot compile for the target \"{0}\"\n  help: choose one of {triples}",
+        triples = Platform::ALL.map(|platform| platform.triple).join(", ")
+    )]
+    UnknownTriple(String),
     #[error("{0}")]
     Unsupported(String),
     #[error(transparent)]

@@ -8,56 +8,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
 use cranelift_entity::{EntityRef, PrimaryMap};
-use olc_ir::kernel::{DataId, FuncId, Function, Libm, Program};
+use olc_ir::kernel::{DataId, FuncId, Function, Program};
 
 use crate::clif::Cranelift;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::relocation::{Relocation, Symbol};
 use crate::x86::feature_check;
-use crate::{Target, wide};
+use crate::{Architecture, Platform, Target, wide};
 
 /// Of every function and table.
 pub const ALIGNMENT: usize = 64;
-/// Fills the gaps between functions with traps.
-pub const PADDING: u8 = 0xcc;
-
-/// Something outside a function that its code refers to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Symbol {
-    Function(FuncId),
-    FeatureCheck,
-    Data(DataId),
-    External(External),
-}
-
-/// What only the final link can place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum External {
-    /// The start of [`Image::tables`].
-    Tables,
-    /// A word with the address of the weights, which may lie further than 2 GiB away.
-    WeightsPointer,
-    /// Four writable bytes that start as zero.
-    FeatureCache,
-    Libm(Libm),
-}
-
-/// The four bytes at `offset` are to hold `symbol + addend`, less their own address.
-#[derive(Clone, Copy, Debug)]
-pub struct Relocation<S> {
-    pub offset: usize,
-    pub symbol: S,
-    pub addend: i64,
-}
-
-impl<S> Relocation<S> {
-    /// Resolves it, given the symbol's offset from the start of `text`.
-    pub fn apply(&self, text: &mut [u8], position: usize) -> Result<()> {
-        let distance = i32::try_from(position as i64 + self.addend - self.offset as i64)
-            .map_err(|_| Error::Unsupported("the model's code and tables exceed 2 GiB".into()))?;
-        text[self.offset..][..4].copy_from_slice(&distance.to_le_bytes());
-        Ok(())
-    }
-}
 
 /// One compiled function.
 pub struct Code {
@@ -65,60 +25,76 @@ pub struct Code {
     /// No instruction lies past this many bytes. Constants follow the last one.
     pub instructions: usize,
     /// In order of offset.
-    pub relocations: Vec<Relocation<Symbol>>,
+    pub relocations: Vec<Relocation>,
+    /// Its `UNWIND_INFO`, which only Windows reads.
+    pub unwind: Vec<u8>,
 }
 
 pub struct Placed {
     pub name: String,
     pub exported: bool,
     pub range: Range<usize>,
+    pub unwind: Vec<u8>,
 }
 
 pub struct Image {
-    pub(crate) target: Target,
+    /// One for each variant. They have the same platform.
+    pub(crate) targets: Vec<Target>,
     pub(crate) text: Vec<u8>,
-    pub(crate) tables: Vec<u8>,
+    pub(crate) tables: PrimaryMap<DataId, Vec<u8>>,
+    /// The program's in order, and then the checks of the processor.
     pub(crate) functions: Vec<Placed>,
-    pub(crate) relocations: Vec<Relocation<External>>,
+    /// Those that only the final link can resolve.
+    pub(crate) relocations: Vec<Relocation>,
 }
 
-pub const FEATURE_CHECK_NAME: &str = "olc_missing_feature";
+pub fn feature_check_name(variant: u8) -> String {
+    format!("olc_missing_feature{variant}")
+}
 
 impl Image {
-    /// Tells `compiled` how many of the functions are done, after each.
-    pub fn new(program: &Program, target: &Target, compiled: &(dyn Fn(usize) + Sync)) -> Result<Self> {
-        let (text, tables, functions, relocations) = Default::default();
-        let mut image = Self { target: target.clone(), text, tables, functions, relocations };
-        let tables: PrimaryMap<DataId, usize> =
-            program.data.values().map(|data| append(&mut image.tables, data, 0).start).collect();
-
-        let mut codes = compile_all(program, target, compiled)?;
-        codes.push(feature_check::assemble(target.required())?);
-        let names = program.functions.values().map(|function| (function.name.as_str(), function.exported));
-        for ((name, exported), code) in names.chain([(FEATURE_CHECK_NAME, false)]).zip(&codes) {
-            let range = append(&mut image.text, &code.bytes, PADDING);
-            image.functions.push(Placed { name: name.into(), exported, range });
-        }
-
-        for (code, placed) in codes.iter().zip(&image.functions) {
-            for &Relocation { offset, symbol, addend } in &code.relocations {
-                let offset = placed.range.start + offset;
-                let mut within_text = |index: usize| {
-                    let position = image.functions[index].range.start;
-                    Relocation { offset, symbol, addend }.apply(&mut image.text, position)
-                };
-                match symbol {
-                    Symbol::Function(id) => within_text(id.index())?,
-                    Symbol::FeatureCheck => within_text(program.functions.len())?,
-                    Symbol::Data(id) => {
-                        let addend = addend + tables[id] as i64;
-                        image.relocations.push(Relocation { offset, symbol: External::Tables, addend });
-                    }
-                    Symbol::External(symbol) => image.relocations.push(Relocation { offset, symbol, addend }),
-                }
+    /// Takes a target for each variant. Tells `compiled` how many of the functions are done, after each.
+    pub fn new(program: &Program, targets: &[Target], compiled: &(dyn Fn(usize) + Sync)) -> Result<Self> {
+        let architecture = targets[0].platform().architecture;
+        let mut codes = compile_all(program, targets, compiled)?;
+        let mut names: Vec<_> = program.functions.values().map(|f| (f.name.clone(), f.exported)).collect();
+        if architecture == Architecture::X86_64 {
+            for (target, variant) in targets.iter().zip(0..) {
+                codes.push(feature_check::assemble(target.required(), target.convention())?);
+                names.push((feature_check_name(variant), false));
             }
         }
-        Ok(image)
+
+        let (mut text, mut functions, mut references) = (Vec::new(), Vec::new(), Vec::new());
+        for ((name, exported), code) in names.into_iter().zip(codes) {
+            let range = append(&mut text, &code.bytes, architecture.padding());
+            references
+                .extend(code.relocations.iter().map(|&r| Relocation { offset: range.start + r.offset, ..r }));
+            functions.push(Placed { name, exported, range, unwind: code.unwind });
+        }
+
+        let mut relocations = Vec::new();
+        for relocation in references {
+            let callee = match relocation.symbol {
+                Symbol::Function(id) if relocation.needs_only_distance() => id.index(),
+                Symbol::FeatureCheck(variant) => program.functions.len() + usize::from(variant),
+                _ => {
+                    relocations.push(relocation);
+                    continue;
+                }
+            };
+            relocation.apply(&mut text, functions[callee].range.start)?;
+        }
+        Ok(Self { targets: targets.into(), text, tables: program.data.clone(), functions, relocations })
+    }
+
+    /// Gives one of the program's tables other contents.
+    pub fn replace_table(&mut self, table: DataId, bytes: Vec<u8>) {
+        self.tables[table] = bytes;
+    }
+
+    pub(crate) fn platform(&self) -> Platform {
+        self.targets[0].platform()
     }
 }
 
@@ -136,11 +112,11 @@ pub fn is_wide(function: &Function) -> bool {
 /// The code of each function, in order. Threads share the work, which does not affect the result.
 pub fn compile_all(
     program: &Program,
-    target: &Target,
+    targets: &[Target],
     compiled: &(dyn Fn(usize) + Sync),
 ) -> Result<Vec<Code>> {
     const FUNCTIONS_PER_THREAD: usize = 4;
-    let cranelift = Cranelift::new()?;
+    let cranelift = Cranelift::new(targets[0].platform())?;
     let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
         let mut done = Vec::new();
@@ -148,7 +124,7 @@ pub fn compile_all(
             let id = FuncId::new(next.fetch_add(1, Ordering::Relaxed));
             let Some(function) = program.functions.get(id) else { return done };
             let code = match is_wide(function) {
-                true => wide::compile(function, target),
+                true => wide::compile(function, &targets[usize::from(function.variant)]),
                 false => cranelift.compile(program, function),
             };
             done.push((id, code.map_err(|error| error.within(&function.name))));

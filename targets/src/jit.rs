@@ -1,5 +1,6 @@
 //! Maps an image and its weights into this process, ready to be called.
 
+use std::collections::hash_map::Entry;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 
@@ -7,26 +8,32 @@ use memmap2::{Mmap, MmapMut};
 use olc_ir::kernel::{Libm, Program};
 use rustc_hash::FxHashMap;
 
-use crate::image::{External, Image, PADDING, Placed, append};
-use crate::{Error, Target, Weights, weights};
+use crate::image::{Image, Placed, append};
+use crate::relocation::Symbol;
+use crate::{Architecture, Error, System, Target, Weights, weights};
 
 /// A program in executable memory, which is freed when this is dropped.
 pub struct Jit {
     code: Mmap,
     functions: Vec<Placed>,
-    _weights: Mmap,
+    weights: Mmap,
 }
 
 impl Jit {
+    /// Loads a program that has one variant.
     pub fn new(program: &Program, target: &Target, weights: &dyn Weights) -> Result<Self, Error> {
-        Self::load(Image::new(program, target, &|_| ())?, weights)
+        Self::load(Image::new(program, std::slice::from_ref(target), &|_| ())?, weights)
     }
 
+    /// The functions keep the calling convention of the image's platform.
     pub fn load(image: Image, weights: &dyn Weights) -> Result<Self, Error> {
-        if !cfg!(all(target_arch = "x86_64", unix)) {
-            return Err(Error::Unsupported("running a model needs an x86-64 Unix host".into()));
+        let platform = image.platform();
+        if !cfg!(all(target_arch = "x86_64", unix)) || platform.architecture != Architecture::X86_64 {
+            return Err(Error::Unsupported(
+                "running a model needs x86-64 code and an x86-64 Unix host".into(),
+            ));
         }
-        let Image { mut text, tables, functions, relocations, target } = image;
+        let Image { targets, mut text, tables, functions, relocations } = image;
 
         let mut mapped = MmapMut::map_anon(weights.size())?;
         weights::stream(weights, &mut &mut mapped[..])?;
@@ -34,22 +41,32 @@ impl Jit {
 
         let mut positions = FxHashMap::default();
         for relocation in &relocations {
-            let position = *positions.entry(relocation.symbol).or_insert_with(|| {
+            if let Entry::Vacant(position) = positions.entry(relocation.symbol) {
                 let bytes = match relocation.symbol {
-                    External::Tables => &tables[..],
-                    External::WeightsPointer => &(mapped.as_ptr() as u64).to_le_bytes(),
+                    Symbol::Data(id) => &tables[id][..],
+                    Symbol::WeightsPointer => &(mapped.as_ptr() as u64).to_le_bytes(),
                     // The code never leaves this processor, so the answer is known and nothing is written.
-                    External::FeatureCache => &(target.missing_here() + 1).to_le_bytes(),
-                    External::Libm(function) => &far_jump(libm_address(function)),
+                    Symbol::FeatureCache(variant) => {
+                        &(targets[usize::from(variant)].missing_here() + 1).to_le_bytes()
+                    }
+                    Symbol::Libm(function) if platform.system != System::Windows => {
+                        &far_jump(libm_address(function))
+                    }
+                    other => return Err(Error::not_legal(other)),
                 };
-                append(&mut text, bytes, PADDING).start
-            });
-            relocation.apply(&mut text, position)?;
+                position.insert(append(&mut text, bytes, platform.architecture.padding()).start);
+            }
+            relocation.apply(&mut text, positions[&relocation.symbol])?;
         }
 
         let mut code = MmapMut::map_anon(text.len())?;
         code.copy_from_slice(&text);
-        Ok(Self { code: code.make_exec()?, functions, _weights: mapped })
+        Ok(Self { code: code.make_exec()?, functions, weights: mapped })
+    }
+
+    /// The bytes that it was given as weights. They stay where they are for as long as `self` lives.
+    pub fn weights(&self) -> &[u8] {
+        &self.weights
     }
 
     /// The entry of an exported function, valid for as long as `self` lives.

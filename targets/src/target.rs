@@ -3,8 +3,9 @@
 use iced_x86::CpuidFeature;
 use olc_ir::Machine;
 
-use crate::Error;
+use crate::x86::convention::Convention;
 use crate::x86::features::{self, AVX_VNNI, AVX2, AVX512, AVX512_BF16, AVX512_VNNI, Feature, SSE42};
+use crate::{Architecture, Error, Platform};
 
 /// The fixed names and what each needs, from the least capable to the most.
 const LEVELS: [(&str, &[&[Feature]]); 6] = [
@@ -16,36 +17,105 @@ const LEVELS: [(&str, &[&[Feature]]); 6] = [
     ("avx512-bf16", &[SSE42, AVX2, AVX512, AVX512_VNNI, AVX512_BF16]),
 ];
 
-/// An instruction set, and the [`Machine`] that passes schedule for.
+/// Every AArch64 processor that runs Linux or macOS has it, so there is nothing to check.
+const NEON: &str = "neon";
+
+/// A platform, an instruction set, and the [`Machine`] that passes schedule for.
 #[derive(Clone, Debug)]
 pub struct Target {
+    platform: Platform,
     name: &'static str,
+    is_native: bool,
     machine: Machine,
     required: Vec<Feature>,
     feature_names: Vec<&'static str>,
 }
 
 impl Target {
+    /// Those for x86-64.
     pub const NAMES: &[&str] =
         &["native", LEVELS[0].0, LEVELS[1].0, LEVELS[2].0, LEVELS[3].0, LEVELS[4].0, LEVELS[5].0];
 
-    /// Only `native` looks at the host: it takes the best instruction set and the real cache sizes.
+    /// One of [`Self::NAMES`], on the host's operating system.
     pub fn named(name: &str) -> Result<Self, Error> {
-        let mut levels = LEVELS.iter().map(|&(name, groups)| Self::new(name, groups.concat()));
+        let host = Platform::host();
+        let x86 =
+            |other: &Platform| (other.architecture, other.system) == (Architecture::X86_64, host.system);
+        Self::on(Platform::ALL.into_iter().find(x86).filter(|_| name != "native").unwrap_or(host), name)
+    }
+
+    /// Only `native` looks at the host: it takes the best instruction set and the real cache sizes.
+    pub fn on(platform: Platform, name: &str) -> Result<Self, Error> {
+        let mut all = Self::all(platform);
+        let choices = |all: &[Self]| all.iter().map(Self::name).collect::<Vec<_>>().join(", ");
         if name != "native" {
-            return levels.find(|level| level.name == name).ok_or_else(|| Error::UnknownCpu(name.into()));
+            let native = if platform.is_host() { "native, " } else { "" };
+            let unknown = || {
+                let (architecture, choices) = (platform.architecture.name(), choices(&all));
+                Error::UnknownCpu(format!(
+                    "unknown CPU \"{name}\": choose one of {native}{choices}, for {architecture}"
+                ))
+            };
+            return all.iter().find(|target| target.name == name).cloned().ok_or_else(unknown);
         }
-        let mut best = levels.rfind(Self::runs_here).ok_or_else(|| {
+        if !platform.is_host() {
+            return Err(Error::UnknownCpu(format!(
+                "the CPU \"native\" is this machine's, but the target is {}\n  help: leave it out, or choose from {}",
+                platform.triple,
+                choices(&all)
+            )));
+        }
+        all.retain(Self::runs_here);
+        let mut best = all.pop().ok_or_else(|| {
             Error::Unsupported("this processor is not x86-64 with SSE4.2: name another with --cpu".into())
         })?;
         let Machine { l1, l2, l3, .. } = &mut best.machine;
         for (size, level) in [l1, l2, l3].into_iter().zip(1..) {
             *size = features::host_cache_size(level).unwrap_or(*size);
         }
-        Ok(best)
+        Ok(Self { is_native: true, ..best })
     }
 
-    fn new(name: &'static str, required: Vec<Feature>) -> Self {
+    /// The fixed names, from the least capable to the most.
+    fn all(platform: Platform) -> Vec<Self> {
+        match platform.architecture {
+            Architecture::X86_64 => {
+                LEVELS.map(|(name, groups)| Self::x86(platform, name, groups.concat())).into()
+            }
+            Architecture::Aarch64 => {
+                let machine = Machine {
+                    vector_registers: 32,
+                    l1: 64 << 10,
+                    l2: 512 << 10,
+                    fma: true,
+                    ..Machine::BASELINE
+                };
+                vec![Self {
+                    platform,
+                    name: NEON,
+                    is_native: false,
+                    machine,
+                    required: Vec::new(),
+                    feature_names: Vec::new(),
+                }]
+            }
+        }
+    }
+
+    /// A list of CPUs that between them run on all processors of a platform that olc supports.
+    pub fn portable(platform: Platform) -> &'static str {
+        match platform.architecture {
+            Architecture::X86_64 => "avx2,sse4.2",
+            Architecture::Aarch64 => NEON,
+        }
+    }
+
+    /// Of two targets that a processor can run, the one of higher rank is the faster.
+    pub fn rank(&self) -> usize {
+        LEVELS.iter().position(|level| level.0 == self.name).unwrap_or(0)
+    }
+
+    fn x86(platform: Platform, name: &'static str, required: Vec<Feature>) -> Self {
         let has = |wanted| required.iter().any(|feature| feature.enables == wanted);
         let mut machine = Machine::BASELINE;
         if has(CpuidFeature::AVX2) {
@@ -69,7 +139,7 @@ impl Target {
             };
         }
         let feature_names = required.iter().map(|feature| feature.name).collect();
-        Self { name, machine, required, feature_names }
+        Self { platform, name, is_native: false, machine, required, feature_names }
     }
 
     /// The instruction set's name. For `native`, it is that of the one chosen.
@@ -82,6 +152,15 @@ impl Target {
         features::host_brand()
     }
 
+    /// Whether it was named `native`.
+    pub fn is_native(&self) -> bool {
+        self.is_native
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.platform
+    }
+
     pub fn machine(&self) -> &Machine {
         &self.machine
     }
@@ -92,12 +171,16 @@ impl Target {
     }
 
     pub fn runs_here(&self) -> bool {
-        self.missing_here() == 0
+        self.platform.is_host() && self.missing_here() == 0
     }
 
     /// The value of `Op::MissingFeature` on this processor.
     pub(crate) fn missing_here(&self) -> u32 {
         features::first_missing_on_host(&self.required).map_or(0, |position| position as u32 + 1)
+    }
+
+    pub(crate) fn convention(&self) -> Convention {
+        Convention::of(self.platform.system)
     }
 
     pub(crate) fn required(&self) -> &[Feature] {

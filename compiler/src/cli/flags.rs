@@ -113,9 +113,15 @@ pub struct CompileFlags {
     /// The prefix of every symbol [default: the file's stem]
     #[arg(long)]
     name: Option<String>,
-    /// The processor to compile for: native, sse4.2, avx2, avx512, ...
-    #[arg(long, default_value = "native")]
-    cpu: String,
+    /// The processor to compile for: native, sse4.2, avx2, avx512, ... or several, with commas [default: native]
+    #[arg(long, value_name = "CPU,...")]
+    cpu: Option<String>,
+    /// The system to compile for, such as aarch64-unknown-linux-gnu [default: this one]
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    /// Keep the weights out of the code: `olc compile` writes them to this file, which the program maps
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
     /// Keep convolutions direct, so that a NaN or infinity reaches only the outputs that read it
     #[arg(long)]
     no_winograd: bool,
@@ -136,9 +142,9 @@ impl CompileFlags {
     pub fn options(&self, threads: Option<u16>) -> Result<CompileOptions> {
         let precision =
             if self.precision == "bf16" { crate::Precision::Bf16 } else { crate::Precision::Exact };
-        let mut options =
-            CompileOptions::new().cpu(&self.cpu).winograd(!self.no_winograd).precision(precision);
-        options.name = self.name.clone();
+        let mut options = CompileOptions::new().winograd(!self.no_winograd).precision(precision);
+        (options.name, options.weights) = (self.name.clone(), self.weights.clone());
+        (options.cpu, options.triple) = (self.cpu.clone(), self.target.clone());
         (options.tuning, options.threads) = (self.tuning.clone(), threads.map(usize::from));
         options.resolve()?;
         Ok(options)

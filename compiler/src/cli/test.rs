@@ -7,6 +7,7 @@ use super::flags::{CompileFlags, LoadFlags, SessionFlags};
 use super::table::printable;
 use super::{Verdict, say};
 use crate::guard::guarded;
+use crate::session::check_runs_here;
 use crate::tensor::Tolerance;
 use crate::{CompileOptions, Error, Model, Port, Result, Tensor};
 
@@ -35,6 +36,7 @@ pub struct Test {
 impl Test {
     pub fn execute(self) -> Result<Verdict> {
         let options = self.compile.options(Some(self.session.threads))?;
+        check_runs_here(options.platform()?)?;
         let cases = self.folders.iter().map(|folder| cases(folder)).collect::<Result<Vec<_>>>()?.concat();
         let mut failed = 0;
         for case in &cases {

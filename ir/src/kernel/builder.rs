@@ -40,6 +40,7 @@ impl Builder {
             name: name.into(),
             exported: false,
             vector_bits: 0,
+            variant: 0,
             params,
             result,
             types,

@@ -258,7 +258,7 @@ impl Frame<'_> {
                 self.fill(value, |f, _| f.module.program.data[data].as_ptr().expose_provenance() as u64);
             }
             Op::WeightsAddress => self.fill(value, |f, _| f.module.weights.expose_provenance() as u64),
-            Op::MissingFeature => self.fill(value, |_, _| 0),
+            Op::MissingFeature(_) => self.fill(value, |_, _| 0),
         }
     }
 }

@@ -12,6 +12,7 @@ mod print;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod weights;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 
@@ -19,6 +20,7 @@ pub use builder::{Builder, OpenLoop};
 pub use interpret::interpret;
 pub use ops::{Access, Binary, CacheLevel, Cond, Dot, Libm, Op, Unary};
 pub use verify::verify;
+pub use weights::{Weights, WeightsHeader};
 
 use crate::DType;
 
@@ -220,6 +222,8 @@ pub struct Function {
     pub exported: bool,
     /// The width of all its vectors, or 0 if it has none.
     pub vector_bits: u16,
+    /// Which of the program's processors a wide function is for. Any other function runs on all.
+    pub variant: u8,
     pub params: Vec<Value>,
     /// If set, the body ends in a `Return`.
     pub result: Option<Type>,

@@ -204,9 +204,9 @@ pub enum Op {
     DataAddress(DataId),
     /// The start of the weights that the module holds, aligned to 64 bytes.
     WeightsAddress,
-    /// An `I32`: 0 if the processor can run this program, or else one more than the position of a
-    /// missing feature in the target's list.
-    MissingFeature,
+    /// An `I32`: 0 if the processor can run this [variant](super::Function::variant), or else one more
+    /// than the position of a missing feature in its target's list.
+    MissingFeature(u8),
 }
 
 impl Op {
@@ -228,7 +228,7 @@ impl Op {
             | Self::StackAddress(_)
             | Self::DataAddress(_)
             | Self::WeightsAddress
-            | Self::MissingFeature => {}
+            | Self::MissingFeature(_) => {}
             Self::Unary(_, a)
             | Self::Convert(a)
             | Self::Bitcast(a)

@@ -176,7 +176,7 @@ impl<'a> Printer<'a> {
             Op::StackAddress(slot) => format!("address {slot}"),
             Op::DataAddress(data) => format!("address {data}"),
             Op::WeightsAddress => "address weights".into(),
-            Op::MissingFeature => "missing_feature".into(),
+            Op::MissingFeature(variant) => format!("missing_feature {variant}"),
         }
     }
 

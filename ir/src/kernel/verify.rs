@@ -307,7 +307,7 @@ impl<'a> Verifier<'a> {
                 ty == Type::I64 && self.program.data.is_valid(data)
             }
             Op::WeightsAddress => return self.not_wide().and(same(ty, Type::I64)),
-            Op::MissingFeature => return self.not_wide().and(same(ty, Type::I32)),
+            Op::MissingFeature(_) => return self.not_wide().and(same(ty, Type::I32)),
         };
         require!(valid, "the operation cannot give {ty} from these operands");
         Ok(())

@@ -1,18 +1,16 @@
-//! Emits `NAME_run`, which lays out the workspace and takes the plan's steps, and the kernels that it calls.
+//! Emits an entry point, which lays out the workspace and takes the plan's steps, and the kernels that it calls.
 
 use olc_ir::graph::{self, Counter, Graph, Port};
-use olc_ir::kernel::{
-    Access, Binary, Builder, Cond, FuncId, Function, Op, Program, Stmt, Type, Unary, Value,
-};
+use olc_ir::kernel::{Access, Binary, Builder, Cond, FuncId, Function, Op, Stmt, Type, Unary, Value};
 use olc_ir::{DType, Expr, Machine, Sym};
-use rustc_hash::FxHashMap;
 
 use super::index::Code;
 use super::interface::field;
 use super::kernel::{self, Argument};
-use super::status::{self, Messages};
-use crate::Options;
+use super::program::Module;
+use super::status;
 use crate::plan::{self, Home, Kernel, Memory, Step, follows_from_inputs};
+use crate::{Bundle, Options, Variant};
 
 const LINE: i64 = Machine::CACHE_LINE as i64;
 
@@ -26,11 +24,12 @@ pub struct Entry<'a> {
     pub code: Code,
     pub graph: &'a Graph,
     pub options: &'a Options,
-    pub messages: Messages,
+    pub module: &'a mut Module,
+    pub variant: u8,
+    /// Of the symbols of its functions.
+    prefix: String,
     pub too_large: i64,
     memory: &'a Memory,
-    program: Program,
-    functions: FxHashMap<Function, FuncId>,
     /// The function of each kernel so far.
     called: Vec<FuncId>,
     frame: Value,
@@ -42,59 +41,62 @@ pub struct Entry<'a> {
     slots: Vec<Value>,
 }
 
-/// The whole program, and the function of each of the plan's kernels.
-pub fn emit(graph: &Graph, steps: &[Step], memory: &Memory, options: &Options) -> (Program, Vec<FuncId>) {
-    let mut b = Builder::new(format!("{}_run", options.name), &[Type::I64; 4], Some(Type::I32));
-    let arguments = plan::kernels(steps).iter().map(|kernel| kernel.arguments().len()).max().unwrap_or(1);
-    let (frame, closure) =
-        (b.stack(SLOTS as u32 + 16 * memory.slots.len() as u32), b.stack(8 * arguments as u32));
-    let mut messages = Messages::new(graph);
-    let too_large = messages.add("the inputs' shapes or values make a tensor too large for any memory");
-    let (program, functions, called, slots) = Default::default();
-    let (executor, scratch, code) = (frame, frame, Code::new(b));
-    let mut entry = Entry {
-        code,
-        graph,
-        options,
-        messages,
-        too_large,
-        memory,
-        program,
-        functions,
-        called,
-        frame,
-        closure,
-        executor,
-        scratch,
-        workers: Expr::ONE,
-        slots,
-    };
-    entry.run(steps);
+impl<'a> Entry<'a> {
+    /// The entry point of one variant, and the function of each of its plan's kernels.
+    pub fn emit(
+        module: &'a mut Module,
+        graph: &'a Graph,
+        (bundle, variant): (&'a Bundle, usize),
+        steps: &[Step],
+        memory: &'a Memory,
+    ) -> (Function, Vec<FuncId>) {
+        let Variant { cpu, options } = &bundle.variants[variant];
+        let prefix = match bundle.is_fat() {
+            true => format!("{}_{}", options.name, cpu.replace(|c: char| !c.is_ascii_alphanumeric(), "_")),
+            false => options.name.clone(),
+        };
+        let mut b = Builder::new(format!("{prefix}_run"), &[Type::I64; 4], Some(Type::I32));
+        let arguments = plan::kernels(steps).iter().map(|kernel| kernel.arguments().len()).max().unwrap_or(1);
+        let (frame, closure) =
+            (b.stack(SLOTS as u32 + 16 * memory.slots.len() as u32), b.stack(8 * arguments as u32));
+        let mut entry = Entry {
+            code: Code::new(b),
+            graph,
+            options,
+            too_large: module
+                .messages
+                .add("the inputs' shapes or values make a tensor too large for any memory"),
+            module,
+            variant: variant as u8,
+            prefix,
+            memory,
+            called: Vec::new(),
+            frame,
+            closure,
+            executor: frame,
+            scratch: frame,
+            workers: Expr::ONE,
+            slots: Vec::new(),
+        };
+        // The others are called only on processors that can run them.
+        if variant + 1 == bundle.variants.len() {
+            entry.check_processor();
+        }
+        entry.run(steps);
+        (entry.code.b.finish(), entry.called)
+    }
 
-    let Entry { code, messages, mut program, called, .. } = entry;
-    program.functions.push(Function { exported: true, ..code.b.finish() });
-    let message = messages.function(format!("{}_message", options.name), &mut program);
-    program.functions.push(message);
-    let mut b = Builder::new(format!("{}_describe", options.name), &[], Some(Type::I64));
-    let text =
-        b.op(Op::DataAddress(program.data.push(options.description.bytes().chain([0]).collect())), Type::I64);
-    b.push(Stmt::Return(Some(text)));
-    program.functions.push(Function { exported: true, ..b.finish() });
-    (program, called)
-}
-
-impl Entry<'_> {
     fn run(&mut self, steps: &[Step]) {
         let graph = self.graph;
-        self.check_processor();
+        let weights = self.find_weights();
+        self.code.b.store(self.cell(WEIGHTS), weights);
         self.check_inputs();
         if let Some(seed) = graph.seed {
             let value = self.context(field::CONTEXT_SEED);
             self.code.bind(seed, value);
         }
-        if let Some(text) = &graph.text {
-            let address =
-                self.code.b.op(Op::DataAddress(self.program.data.push(text.bytes[..].into())), Type::I64);
+        if let Some((text, table)) = graph.text.as_ref().zip(self.module.text) {
+            let address = self.code.b.op(Op::DataAddress(table), Type::I64);
             self.code.bind(text.address, address);
         }
         // Sizes mean nothing until the shapes are known to fit together.
@@ -169,8 +171,6 @@ impl Entry<'_> {
         self.slots = offsets.iter().map(|&offset| self.code.b.add(base, offset)).collect();
         self.scratch = self.slots[memory.slots.len()];
         self.code.b.store(self.cell(ARENA_TOP), needed);
-        let weights = self.code.b.op(Op::WeightsAddress, Type::I64);
-        self.code.b.store(self.cell(WEIGHTS), weights);
         for (number, _) in memory.slots.iter().enumerate().filter(|(_, slot)| slot.grows || slot.moves) {
             self.cells(number)
                 .into_iter()
@@ -326,16 +326,17 @@ impl Entry<'_> {
 
     fn function(&mut self, kernel: &Kernel) -> FuncId {
         let function = kernel::emit(self.graph, &self.options.machine, kernel);
-        *self.functions.entry(function).or_insert_with_key(|function| {
+        // Variants share the kernels that are not wide, if they are equal.
+        let function =
+            Function { variant: if function.vector_bits > 128 { self.variant } else { 0 }, ..function };
+        let Module { functions, program, .. } = &mut *self.module;
+        *functions.entry(function).or_insert_with_key(|function| {
             let source = kernel.sources.first().map_or("", |&source| &self.graph.sources[source].name);
             let label: String =
                 source.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(48).collect();
             let kind = kernel.kind.split('+').next().unwrap_or_default();
-            let name =
-                format!("{}_k{}_{kind}_{}", self.options.name, self.called.len(), label.trim_matches('_'));
-            self.program
-                .functions
-                .push(Function { name: name.trim_end_matches('_').into(), ..function.clone() })
+            let name = format!("{}_k{}_{kind}_{}", self.prefix, self.called.len(), label.trim_matches('_'));
+            program.functions.push(Function { name: name.trim_end_matches('_').into(), ..function.clone() })
         })
     }
 

@@ -1,8 +1,8 @@
 //! The part of the entry point that speaks the C interface: it checks the caller's arguments and answers size queries.
 
 use olc_ir::graph::Port;
-use olc_ir::kernel::{Access, Binary, Cond, Elem, Op, Stmt, Type, Unary, Value};
-use olc_ir::{Atom, DType, Expr, Func};
+use olc_ir::kernel::{Access, Binary, Cond, Elem, Op, Stmt, Type, Unary, Value, WeightsHeader};
+use olc_ir::{Atom, DType, Expr, Func, Machine};
 
 use super::entry::Entry;
 use super::status;
@@ -17,6 +17,8 @@ pub mod field {
     pub const SHAPE: i32 = 32;
     pub const TENSOR: i32 = 96;
     pub const CONTEXT_EXECUTOR: i32 = 8;
+    pub const CONTEXT_WEIGHTS: i32 = 16;
+    pub const CONTEXT_WEIGHTS_SIZE: i32 = 24;
     pub const CONTEXT_SEED: i32 = 32;
     pub const WORKERS: i32 = 0;
 }
@@ -63,16 +65,65 @@ impl Entry<'_> {
     }
 
     pub fn fail_if(&mut self, cond: Value, message: impl Into<String>) {
-        let status = self.messages.add(message);
+        let status = self.module.messages.add(message);
         self.return_if(cond, status);
     }
 
     pub fn check_processor(&mut self) {
-        let missing = self.code.b.op(Op::MissingFeature, Type::I32);
+        if self.options.features.is_empty() {
+            return;
+        }
+        let missing = self.code.b.op(Op::MissingFeature(self.variant), Type::I32);
         for (feature, number) in self.options.features.iter().zip(1..) {
             let lacks = self.code.b.compare_imm(Cond::Eq, missing, number);
             self.fail_if(lacks, format!("this processor lacks {feature}, which the model was compiled for"));
         }
+    }
+
+    /// The address of the weights. Those in a file must have the size and the header that are expected.
+    pub fn find_weights(&mut self) -> Value {
+        let Some((header, table)) = self.module.weights_header else {
+            return self.code.b.op(Op::WeightsAddress, Type::I64);
+        };
+        let [file, size] =
+            [field::CONTEXT_WEIGHTS, field::CONTEXT_WEIGHTS_SIZE].map(|field| self.context(field));
+        let missing = self.code.b.compare_imm(Cond::Eq, file, 0);
+        self.fail_if(
+            missing,
+            "the model needs its weights file: map it, and pass it in the context's `weights`",
+        );
+        let excess = self.code.b.binary_imm(Binary::And, file, Machine::CACHE_LINE as i64 - 1);
+        let misaligned = self.code.b.compare_imm(Cond::Ne, excess, 0);
+        self.fail_if(misaligned, "the weights must lie at a multiple of 64 bytes, as a mapped file does");
+
+        let bytes = header.file_size();
+        let short = format!("the weights file is cut short: it must have {bytes} bytes");
+        let headless = self.code.b.compare_imm(Cond::ULt, size, WeightsHeader::BYTES as i64);
+        self.fail_if(headless, &short);
+        let expected = self.code.b.op(Op::DataAddress(table), Type::I64);
+        for offset in (0..WeightsHeader::BYTES).step_by(8) {
+            let b = &mut self.code.b;
+            let [got, wanted] =
+                [file, expected].map(|at| b.load(Access::new(DType::I64, at, offset as i32), 1));
+            let differs = b.compare(Cond::Ne, got, wanted);
+            let problem = match offset {
+                0 => "the weights are not a file that olc wrote",
+                WeightsHeader::VERSION_AT => {
+                    "the weights file has another version of the format than this code reads"
+                }
+                _ => {
+                    "the weights file belongs to another model or compilation: use the one written with this code"
+                }
+            };
+            self.fail_if(differs, problem);
+        }
+        let exact = self.code.b.index(bytes as i64);
+        let long = format!("the weights file is too long: `weights_size` must be {bytes}");
+        for (low, high, problem) in [(size, exact, short), (exact, size, long)] {
+            let wrong = self.code.b.compare(Cond::ULt, low, high);
+            self.fail_if(wrong, problem);
+        }
+        self.code.b.binary_imm(Binary::Add, file, WeightsHeader::WEIGHTS_AT as i64)
     }
 
     /// A field of the context, or zero if the caller's context is null or too old to have it.

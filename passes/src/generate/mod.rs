@@ -13,6 +13,7 @@ pub mod math;
 mod memory;
 mod nest;
 mod prefetch;
+mod program;
 mod shuffles;
 mod sort;
 mod status;
@@ -20,4 +21,4 @@ mod strings;
 mod tile;
 mod words;
 
-pub(crate) use entry::emit;
+pub(crate) use program::{Emitted, emit};

@@ -3,6 +3,7 @@
 use olc_ir::DType;
 use olc_ir::graph::{Failure, Graph};
 use olc_ir::kernel::{Access, Binary, Builder, Cond, Elem, Function, Op, Program, Stmt, Type};
+use rustc_hash::FxHashMap;
 
 pub const OK: i64 = 0;
 pub const GROW: i64 = 1;
@@ -14,7 +15,11 @@ pub fn of_failure(failure: Failure) -> i64 {
 }
 
 /// The text of each status.
-pub struct Messages(Vec<String>);
+pub struct Messages {
+    texts: Vec<String>,
+    /// The statuses that entry points have added, which all variants share.
+    added: FxHashMap<String, i64>,
+}
 
 impl Messages {
     pub fn new(graph: &Graph) -> Self {
@@ -23,24 +28,27 @@ impl Messages {
             "a buffer is too small: enlarge each to its `needed`, and call again",
             "not a status of this model",
         ];
-        Self(fixed.into_iter().map(String::from).chain(graph.failures.values().cloned()).collect())
+        let texts = fixed.into_iter().map(String::from).chain(graph.failures.values().cloned()).collect();
+        Self { texts, added: FxHashMap::default() }
     }
 
     pub fn add(&mut self, message: impl Into<String>) -> i64 {
-        self.0.push(message.into());
-        self.0.len() as i64 - 1
+        *self.added.entry(message.into()).or_insert_with_key(|message| {
+            self.texts.push(message.clone());
+            self.texts.len() as i64 - 1
+        })
     }
 
     /// `NAME_message`, which reads a table of offsets that the texts follow.
     pub fn function(&self, name: String, program: &mut Program) -> Function {
         let (mut table, mut texts) = (Vec::new(), Vec::new());
-        for message in &self.0 {
-            table.extend(((4 * self.0.len() + texts.len()) as u32).to_le_bytes());
+        for message in &self.texts {
+            table.extend(((4 * self.texts.len() + texts.len()) as u32).to_le_bytes());
             texts.extend(message.replace('\0', "\\0").bytes().chain([0]));
         }
         let mut b = Builder::new(name, &[Type::I32], Some(Type::I64));
         let (status, unknown) = (b.convert(b.param(0), Elem::I64), b.index(UNKNOWN));
-        let known = b.compare_imm(Cond::ULt, status, self.0.len() as i64);
+        let known = b.compare_imm(Cond::ULt, status, self.texts.len() as i64);
         let (base, entry) = (
             b.op(Op::DataAddress(program.data.push([table, texts].concat())), Type::I64),
             b.select(known, status, unknown),

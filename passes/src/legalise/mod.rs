@@ -1,8 +1,9 @@
 //! Rewrites a program to use only what its back ends have, and removes dead code.
 //!
-//! A function with vectors wider than 128 bits is legalised for the given machine, and any other for
-//! [`Machine::BASELINE`]. Afterwards each optional operation is left only where its capability is
-//! set, and no function holds:
+//! A function with vectors wider than 128 bits is legalised for the given machine. Where the machine
+//! has such vectors, every other function must run before the processor is checked or in any variant,
+//! and is legalised for [`Machine::BASELINE`]. Afterwards each optional operation is left only where
+//! its capability is set, and no function holds:
 //!
 //! - the `BF16` format or `RoundBF16`;
 //! - a `LoadSplat` or `Gather` of a scalar, or of a format under 4 bytes;
@@ -23,8 +24,15 @@ use olc_ir::kernel::{Access, Block, Builder, Carried, Function, Op, Program, Sta
 use rustc_hash::FxHashMap;
 
 pub fn legalise(program: &mut Program, machine: &Machine) {
+    legalise_variants(program, &[machine]);
+}
+
+/// Like [`legalise`], with a machine for each [variant](Function::variant).
+pub fn legalise_variants(program: &mut Program, machines: &[&Machine]) {
     for function in program.functions.values_mut() {
-        let machine = if function.vector_bits > 128 { machine } else { &Machine::BASELINE };
+        let own = machines[usize::from(function.variant)];
+        let machine =
+            if function.vector_bits > 128 || own.vector_bits == 128 { own } else { &Machine::BASELINE };
         *function = Legaliser::rebuild(function, machine);
         dead_code::remove(function);
     }
@@ -52,7 +60,8 @@ impl<'a> Legaliser<'a> {
         let mut this = Self { old, machine, b, new, slots, lane_constants, scratch: None };
         this.bind(&old.params, &params);
         this.inline(&old.body);
-        Function { exported: old.exported, vector_bits: old.vector_bits, ..this.b.finish() }
+        let &Function { exported, vector_bits, variant, .. } = old;
+        Function { exported, vector_bits, variant, ..this.b.finish() }
     }
 
     fn value(&self, old: Value) -> Value {

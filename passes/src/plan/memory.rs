@@ -173,10 +173,11 @@ impl Vacancies {
 }
 
 impl Memory {
-    pub fn plan(graph: &Graph, steps: &[Step], extended: &[Extended]) -> Self {
+    /// Constants that are not yet among `weights` are added to them.
+    pub fn plan(graph: &Graph, steps: &[Step], extended: &[Extended], weights: Weights) -> Self {
         let mut lives = Lives::default();
         lives.visit(graph, steps);
-        let mut memory = Self::default();
+        let mut memory = Self { weights, ..Self::default() };
         for state in extended {
             lives.touch(state.updated).sizes.iter_mut().for_each(|size| *size = &*size * &state.grows);
             memory.extended.insert(state.updated, state.clone());
@@ -210,7 +211,7 @@ impl Memory {
             if let Some(constant) = &graph.values[buffer].constant {
                 let bytes =
                     graph.values[buffer].count().offset() as usize * graph.values[buffer].dtype.bytes();
-                memory.homes.insert(buffer, Home::Weights(memory.weights.add(constant.clone(), bytes)));
+                memory.homes.insert(buffer, Home::Weights(memory.weights.place(buffer, constant, bytes)));
             } else if !memory.homes.contains_key(&buffer) {
                 let grows = !life.sizes.iter().all(|size| follows_from_inputs(graph, size));
                 let wanted = life.sizes.iter().map(estimate::size).fold(0.0, f64::max);

@@ -3,11 +3,14 @@
 //! The packed form is blocked: a panel as wide as the register tile, for each step of the fold,
 //! with the last panel padded. Constants are packed as they are written out. Other operands get a
 //! compute that packs them, where the tile reads them often enough or could not read them otherwise.
+//!
+//! The variants of a fat object share one packed copy of each constant. The first to pack it sets the
+//! panels' width, and the tiles of the others cover part of a panel, or several.
 
 use olc_ir::graph::{
     AxisSet, Compute, Constant, Copier, Graph, Scalar, ScalarOp, Store, Value, Writer, keep_reads,
 };
-use olc_ir::{Atom, Axis, Expr};
+use olc_ir::{Atom, Axis, Expr, Machine};
 use rustc_hash::FxHashMap;
 
 use super::tied::PackedTable;
@@ -23,9 +26,16 @@ const WORTH_COPYING: f64 = 4.0;
 pub struct Packer {
     constants: FxHashMap<Compute, Value>,
     pub tables: Vec<PackedTable>,
+    /// The widest vectors that will read the constants, if several machines share them.
+    shared_bits: Option<u16>,
+    /// Each shared constant and the width of its panels, by [`Blocking::order`]: those of earlier
+    /// variants, and those of this one.
+    fixed: FxHashMap<Compute, (Value, i64)>,
+    fresh: FxHashMap<Compute, (Value, i64)>,
 }
 
 /// How a read's axes lie in its packed buffer.
+#[derive(Clone)]
 struct Blocking {
     /// Those outside a panel and those inside it, outermost first.
     outer: Vec<Axis>,
@@ -47,6 +57,10 @@ impl Blocking {
         .concat()
     }
 
+    fn add_buffer(&self, graph: &mut Graph, compute: &Compute, read: Scalar) -> Value {
+        graph.add_value(compute.dtype(read), vec![self.shape(compute).iter().product()])
+    }
+
     fn address(&self, compute: &Compute) -> Expr {
         let (along, positions) = (Expr::from(self.vector), |axes: &[Axis]| {
             axes.iter().map(|&axis| Expr::from(axis)).collect::<Vec<_>>()
@@ -58,6 +72,24 @@ impl Blocking {
             vec![along.modulo(self.width)],
         ];
         olc_ir::expr::flatten(&index.concat(), &self.shape(compute))
+    }
+
+    /// Where the panels of a tile that is `width` wide would start, were they as wide as that. Tiles
+    /// that fetch ahead from there sweep the buffer once between them, a whole panel in advance.
+    fn panels(&self, compute: &Compute, buffer: Value, width: i64) -> Panels {
+        let along = Expr::from(self.vector);
+        let steps = compute.volume(self.inner.iter().copied());
+        let first = self.inner.iter().chain([&self.vector]);
+        let first = first.fold(self.address(compute), |start, &axis| start.at(axis, &Expr::ZERO));
+        let column = along.div_floor(width) * width + (self.width - width).max(0);
+        Panels { buffer, start: first + column * steps + along.modulo(width), width }
+    }
+
+    /// What is packed and in which order, whatever the width.
+    fn order(&self, graph: &Graph, compute: &Compute, read: Scalar, source: Value) -> Compute {
+        let mut order = Self { width: 1, ..self.clone() }.recipe(graph, compute, read, source);
+        order.stores[0].guards.clear();
+        order
     }
 
     /// The compute that fills `target`, which is one-dimensional, from `read`. It leaves the padding alone.
@@ -90,6 +122,48 @@ impl Blocking {
 }
 
 impl Packer {
+    /// A packer for several variants, none of which has wider vectors than `widest`.
+    pub fn shared_with(widest: &Machine) -> Self {
+        Self { shared_bits: Some(widest.vector_bits), ..Self::default() }
+    }
+
+    /// Makes the variants that follow read the constants as they have been packed so far.
+    pub fn fix_formats(&mut self) {
+        self.fixed.extend(self.fresh.drain());
+    }
+
+    /// The packed copy of a constant, with its blocking. No vector of any variant straddles two panels.
+    fn constant(
+        &mut self,
+        graph: &mut Graph,
+        compute: &Compute,
+        (read, source): (Scalar, Value),
+        mut blocking: Blocking,
+    ) -> (Value, Blocking) {
+        let shared = self.shared_bits.map(|bits| (blocking.order(graph, compute, read, source), bits));
+        if let Some((order, bits)) = &shared {
+            if let Some(&(packed, width)) = self.fixed.get(order) {
+                return (packed, Blocking { width, ..blocking });
+            }
+            // No lane is narrower than 32 bits.
+            let (tile, lanes) = (blocking.width, i64::from(bits / 32));
+            while blocking.width % lanes != 0 {
+                blocking.width += tile;
+            }
+        }
+        let packed =
+            *self.constants.entry(blocking.recipe(graph, compute, read, source)).or_insert_with(|| {
+                let packed = blocking.add_buffer(graph, compute, read);
+                graph.values[packed].constant =
+                    Constant::derive(graph, blocking.recipe(graph, compute, read, packed));
+                packed
+            });
+        if let Some((order, _)) = shared {
+            self.fresh.entry(order).or_insert((packed, blocking.width));
+        }
+        (packed, blocking)
+    }
+
     /// Makes `nest` read packed operands. With `may_copy`, it returns the computes that must pack some first.
     pub fn pack(&mut self, graph: &mut Graph, nest: &mut Nest, may_copy: bool) -> Vec<Compute> {
         let Some(vector) = nest.schedule.vector else { return Vec::new() };
@@ -116,32 +190,24 @@ impl Packer {
             }
             let folded = folds.iter().rev().flat_map(|(_, fold)| fold.axes.iter().copied());
             let others = |axis: &Axis| axes.contains(*axis) && *axis != vector.axis;
+            let width = i64::from(vector.lanes) * i64::from(vector.count);
             let blocking = Blocking {
                 outer: compute.axes.iter().copied().filter(others).collect(),
                 inner: folded.filter(others).collect(),
                 vector: vector.axis,
-                width: i64::from(vector.lanes) * i64::from(vector.count),
+                width,
             };
-            let mut target =
-                graph.add_value(compute.dtype(read), vec![blocking.shape(&compute).iter().product()]);
-            if graph.is_constant(source) {
-                target = *self
-                    .constants
-                    .entry(blocking.recipe(graph, &compute, read, source))
-                    .or_insert_with(|| {
-                        graph.values[target].constant =
-                            Constant::derive(graph, blocking.recipe(graph, &compute, read, target));
-                        target
-                    });
+            let (target, blocking) = if graph.is_constant(source) {
+                self.constant(graph, &compute, (read, source), blocking)
             } else {
+                let target = blocking.add_buffer(graph, &compute, read);
                 copies.push(blocking.recipe(graph, &compute, read, target));
-            }
+                (target, blocking)
+            };
             let address = blocking.address(&compute);
             self.tables.extend(PackedTable::new(graph, nest, (source, &index[0]), (target, &address)));
             if is_streamed && nest.panels.is_none() {
-                let start =
-                    blocking.inner.iter().fold(address.clone(), |start, &axis| start.at(axis, &Expr::ZERO));
-                nest.panels = Some(Panels { buffer: target, start, width: blocking.width });
+                nest.panels = Some(blocking.panels(&compute, target, width));
             }
             nest.compute.scalars[read].0 = ScalarOp::Read(target, vec![address]);
             nest.padded.push(target);

@@ -9,54 +9,102 @@ mod translate;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
+use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{Context, FinalizedRelocTarget};
+use cranelift_codegen::{CompiledCode, Context, FinalizedRelocTarget};
 use olc_ir::kernel::{Function, Program, Stmt};
 
 use crate::error::{Error, Result};
-use crate::image::{Code, Relocation};
+use crate::image::Code;
+use crate::relocation::{Reference, Relocation, Symbol};
+use crate::{Architecture, Platform, System};
 use translate::translate;
 
 /// Functions with more statements are entry points, which run each of them about once.
 const MAX_OPTIMISED_STATEMENTS: usize = 2000;
 
 pub struct Cranelift {
+    platform: Platform,
     optimising: OwnedTargetIsa,
     literal: OwnedTargetIsa,
 }
 
 impl Cranelift {
-    /// Compiles for SSE4.2 whatever the target, so that the entry point can check the processor.
-    pub fn new() -> Result<Self> {
-        Ok(Self { optimising: baseline("speed")?, literal: baseline("none")? })
+    /// On x86-64 it compiles for SSE4.2 whatever the CPU, so that the entry point can check the processor.
+    pub fn new(platform: Platform) -> Result<Self> {
+        Ok(Self { platform, optimising: baseline(platform, "speed")?, literal: baseline(platform, "none")? })
     }
 
     pub fn text(&self, program: &Program, function: &Function) -> Result<String> {
         Ok(translate(program, function, &**self.isa_for(function))?.0.display().to_string())
     }
 
+    /// Cranelift's own listing of the instructions, after register allocation.
+    pub fn assembly(
+        &self,
+        program: &Program,
+        function: &Function,
+        name: impl Fn(Symbol) -> String,
+    ) -> Result<String> {
+        let (compiled, symbols) = self.run(program, function, true)?;
+        let text = compiled.vcode.unwrap_or_default();
+        let named = |text: String, (index, &symbol)| {
+            text.replace(&format!("User(userextname{index})"), &name(symbol))
+        };
+        Ok(symbols.iter().enumerate().fold(text, named))
+    }
+
     pub fn compile(&self, program: &Program, function: &Function) -> Result<Code> {
+        let (compiled, symbols) = self.run(program, function, false)?;
+        let relocations = compiled.buffer.relocs().iter().map(|reloc| {
+            let reference = match reloc.kind {
+                Reloc::X86CallPCRel4 => Reference::X86Call,
+                Reloc::X86PCRel4 => Reference::X86Address,
+                Reloc::Arm64Call => Reference::ArmCall,
+                Reloc::Aarch64AdrPrelPgHi21 => Reference::ArmPage,
+                Reloc::Aarch64AddAbsLo12Nc => Reference::ArmPageOffset,
+                _ => return Err(Error::not_legal(reloc)),
+            };
+            let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = reloc.target else {
+                return Err(Error::not_legal(reloc));
+            };
+            let (offset, symbol) = (reloc.offset as usize, symbols[name.as_u32() as usize]);
+            Ok(Relocation { offset, reference, symbol, addend: reloc.addend })
+        });
+        let mut unwind = Vec::new();
+        if self.platform.system == System::Windows
+            && let Some(UnwindInfo::WindowsX64(info)) =
+                compiled.create_unwind_info(&*self.literal).map_err(Error::internal)?
+        {
+            unwind.resize(info.emit_size(), 0);
+            info.emit(&mut unwind);
+        }
+        let bytes = compiled.code_buffer().to_vec();
+        Ok(Code {
+            instructions: bytes.len(),
+            bytes,
+            relocations: relocations.collect::<Result<_>>()?,
+            unwind,
+        })
+    }
+
+    /// The machine code, and the symbol for each of its external names.
+    fn run(
+        &self,
+        program: &Program,
+        function: &Function,
+        listing: bool,
+    ) -> Result<(CompiledCode, Vec<Symbol>)> {
         let isa = &**self.isa_for(function);
         let (clif, symbols) = translate(program, function, isa)?;
-        let names = clif.params.user_named_funcs().clone();
+        let symbols =
+            clif.params.user_named_funcs().values().map(|name| symbols[name.index as usize]).collect();
         let mut context = Context::for_function(clif);
-        let compiled = context
-            .compile(isa, &mut ControlPlane::default())
-            .map_err(|error| Error::Internal(format!("{:?}", error.inner)))?;
-
-        let relocations = compiled.buffer.relocs().iter().map(|reloc| match (reloc.kind, &reloc.target) {
-            (
-                Reloc::X86PCRel4 | Reloc::X86CallPCRel4,
-                &FinalizedRelocTarget::ExternalName(ExternalName::User(name)),
-            ) => {
-                let symbol = symbols[names[name].index as usize];
-                Ok(Relocation { offset: reloc.offset as usize, symbol, addend: reloc.addend })
-            }
-            _ => Err(Error::not_legal(reloc)),
-        });
-        let bytes = compiled.code_buffer().to_vec();
-        Ok(Code { instructions: bytes.len(), bytes, relocations: relocations.collect::<Result<_>>()? })
+        context.set_disasm(listing);
+        let outcome = context.compile(isa, &mut ControlPlane::default());
+        outcome.map_err(|error| Error::Internal(format!("{:?}", error.inner)))?;
+        Ok((context.take_compiled_code().expect("it has been compiled"), symbols))
     }
 
     /// Cranelift's optimiser moves arithmetic down to its first use, past all the loads of a
@@ -72,7 +120,7 @@ impl Cranelift {
     }
 }
 
-fn baseline(opt_level: &str) -> Result<OwnedTargetIsa> {
+fn baseline(platform: Platform, opt_level: &str) -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
     for (name, value) in [
         ("opt_level", opt_level),
@@ -80,13 +128,15 @@ fn baseline(opt_level: &str) -> Result<OwnedTargetIsa> {
         ("preserve_frame_pointers", "true"),
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
-        ("unwind_info", "false"),
+        ("unwind_info", if platform.system == System::Windows { "true" } else { "false" }),
     ] {
         flags.set(name, value).map_err(Error::internal)?;
     }
-    let mut isa = isa::lookup_by_name("x86_64-unknown-linux-gnu").map_err(Error::internal)?;
-    for feature in ["has_sse3", "has_ssse3", "has_sse41", "has_sse42"] {
-        isa.enable(feature).map_err(Error::internal)?;
+    let mut isa = isa::lookup_by_name(platform.triple).map_err(Error::internal)?;
+    if platform.architecture == Architecture::X86_64 {
+        for feature in ["has_sse3", "has_ssse3", "has_sse41", "has_sse42"] {
+            isa.enable(feature).map_err(Error::internal)?;
+        }
     }
     isa.finish(settings::Flags::new(flags)).map_err(Error::internal)
 }

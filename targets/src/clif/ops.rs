@@ -9,7 +9,7 @@ use olc_ir::kernel::{Binary, Cond, Dot, Elem, Op, Type, Unary, Value};
 
 use super::translate::{Binding, Translator, clif_type};
 use crate::error::{Error, Result};
-use crate::image::{External, Symbol};
+use crate::relocation::Symbol;
 
 impl Translator<'_> {
     pub fn op(&mut self, op: &Op, ty: Type) -> Result<clif::Value> {
@@ -43,6 +43,7 @@ impl Translator<'_> {
             (&Op::Unary(op, _), &[a]) => self.unary(op, a, ty)?,
             (&Op::Binary(op, ..), &[a, b]) if ty.elem.is_float() => self.float_binary(op, a, b)?,
             (&Op::Binary(op, ..), &[a, b]) => self.integer_binary(op, a, b)?,
+            (Op::Fma(..), &[a, b, c]) => self.ins().fma(a, b, c),
             (Op::Dot(Dot::Words, ..), &[sum, a, b]) => {
                 let [a, b] = [a, b].map(|x| self.cast(x, types::I16X8));
                 let [low_a, low_b] = [a, b].map(|x| self.ins().swiden_low(x));
@@ -91,18 +92,16 @@ impl Translator<'_> {
                 let scalar = self.load(access, ty.with_lanes(1))?;
                 if ty.is_vector() { self.ins().splat(output, scalar) } else { scalar }
             }
-            (&Op::Libm(function, _), _) => {
-                self.call_out(Symbol::External(External::Libm(function)), &args, Type::F64, ty)
-            }
+            (&Op::Libm(function, _), _) => self.call_out(Symbol::Libm(function), &args, Type::F64, ty),
             (&Op::StackAddress(slot), _) => self.stack_address(slot),
             (&Op::DataAddress(id), _) => self.address_of(Symbol::Data(id)),
             (Op::WeightsAddress, _) => {
-                let pointer = self.address_of(Symbol::External(External::WeightsPointer));
+                let pointer = self.address_of(Symbol::WeightsPointer);
                 self.ins().load(types::I64, MemFlagsData::trusted().with_readonly(), pointer, 0)
             }
-            (Op::MissingFeature, _) => {
-                let cache = self.address_of(Symbol::External(External::FeatureCache));
-                self.call_out(Symbol::FeatureCheck, &[cache], Type::I64, ty)
+            (&Op::MissingFeature(variant), _) => {
+                let cache = self.address_of(Symbol::FeatureCache(variant));
+                self.call_out(Symbol::FeatureCheck(variant), &[cache], Type::I64, ty)
             }
             _ => return Err(Error::not_legal(op)),
         })

@@ -16,7 +16,8 @@ use olc_runtime::abi::Executor;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
-use crate::image::{ALIGNMENT, Symbol};
+use crate::image::ALIGNMENT;
+use crate::relocation::Symbol;
 
 /// Returns the function, and the symbols that its external names index.
 pub fn translate(

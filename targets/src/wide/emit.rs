@@ -1,88 +1,37 @@
-//! Emits an allocated function: its frame, its instructions and the jumps between its blocks.
-//!
-//! From the top, a frame holds the caller's `rbp`, saved registers, padding to 64 bytes, stack
-//! slots and spills.
+//! Emits an allocated function: its instructions and the jumps between its blocks.
 
-use iced_x86::Mnemonic::{
-    And, Dec, Kmovw, Lea, Mov, Nop, Pop, Push, Ret, Sub, Vgatherdps, Vmovaps, Vxorps, Vzeroupper,
-};
-use iced_x86::Register::{self, R11D, RBP, RIP, RSP};
+use iced_x86::Mnemonic::{Kmovw, Mov, Nop, Vgatherdps, Vmovaps, Vxorps};
+use iced_x86::Register::{self, RBP, RIP, RSP};
 use smallvec::SmallVec;
 
+use super::frame::Frame;
 use super::inst::{Arg, Base, BlockId, Body, Exit, Inst, Mem};
-use super::regalloc::{Allocated, CALLEE_SAVED, Place, Step};
-use super::registers::{Class, PReg};
+use super::regalloc::{Allocated, Place, Step};
+use super::registers::Class;
 use crate::Target;
 use crate::error::{Error, Result};
 use crate::image::Code;
-use crate::x86::assembler::{Assembler, Flag};
+use crate::x86::assembler::Assembler;
 use crate::x86::forms::Operand::{self, Imm, Reg};
 use crate::x86::forms::{Memory, WriteMask};
 
-/// A frame grows by at most this much between touches, so it cannot step over a guard page.
-const PAGE: i64 = 4096;
-
 pub fn emit(body: &Body, allocated: &Allocated, target: &Target) -> Result<Code> {
-    let spill_bytes = allocated.spill_bytes.next_multiple_of(64) as i32;
-    let mut emitter = Emitter {
-        body,
-        allocated,
-        asm: Assembler::new(target.required()),
-        saved: CALLEE_SAVED
-            .into_iter()
-            .filter(|&register| allocated.used & PReg::general(register).bit() != 0)
-            .collect(),
-        spill_bytes,
-        frame_bytes: i64::from(body.slot_bytes) + i64::from(spill_bytes),
-    };
-    emitter.prologue()?;
+    let (frame, mut asm) =
+        (Frame::new(body, allocated, target.convention()), Assembler::new(target.required()));
+    let unwind = frame.enter(&mut asm)?;
+    let mut emitter = Emitter { body, allocated, asm, frame };
     emitter.blocks()?;
-    Ok(emitter.asm.finish(&body.pool))
+    Ok(emitter.asm.finish(&body.pool, unwind))
 }
 
 struct Emitter<'a> {
     body: &'a Body,
     allocated: &'a Allocated<'a>,
     asm: Assembler,
-    saved: Vec<Register>,
-    spill_bytes: i32,
-    frame_bytes: i64,
+    frame: Frame,
 }
 
 impl Emitter<'_> {
-    fn prologue(&mut self) -> Result<()> {
-        let asm = &mut self.asm;
-        asm.emit(Push, &[Reg(RBP)])?;
-        asm.emit(Mov, &[Reg(RBP), Reg(RSP)])?;
-        self.saved.iter().try_for_each(|&register| asm.emit(Push, &[Reg(register)]))?;
-        if self.frame_bytes == 0 {
-            return Ok(());
-        }
-        asm.emit(And, &[Reg(RSP), Imm(-64)])?;
-        if self.frame_bytes >= PAGE {
-            // Aligning may already have entered a new page.
-            let (again, touch) = (asm.label(), [Operand::Mem(Memory::at(RSP, -4, 4)), Reg(R11D)]);
-            asm.emit(Mov, &[Reg(R11D), Imm(self.frame_bytes / PAGE)])?;
-            asm.emit(Mov, &touch)?;
-            asm.bind(again);
-            asm.emit(Sub, &[Reg(RSP), Imm(PAGE)])?;
-            asm.emit(Mov, &touch)?;
-            asm.emit(Dec, &[Reg(R11D)])?;
-            asm.jump(Some(Flag::NotEqual), again);
-        }
-        asm.emit(Sub, &[Reg(RSP), Imm(self.frame_bytes % PAGE)])
-    }
-
-    fn epilogue(&mut self) -> Result<()> {
-        let asm = &mut self.asm;
-        asm.emit(Vzeroupper, &[])?;
-        if self.frame_bytes > 0 {
-            asm.emit(Lea, &[Reg(RSP), Operand::Mem(Memory::at(RBP, -8 * self.saved.len() as i32, 0))])?;
-        }
-        self.saved.iter().rev().chain(&[RBP]).try_for_each(|&register| asm.emit(Pop, &[Reg(register)]))?;
-        asm.emit(Ret, &[])
-    }
-
     fn blocks(&mut self) -> Result<()> {
         let (blocks, steps) = (&self.body.blocks, &self.allocated.blocks);
         // Every cycle holds a branch, so following empty blocks comes to an end.
@@ -108,7 +57,7 @@ impl Emitter<'_> {
             let next = order.peek().copied();
             let last = match blocks[id].exit {
                 Exit::Return(_) => {
-                    self.epilogue()?;
+                    self.frame.leave(&mut self.asm)?;
                     continue;
                 }
                 Exit::Jump(to, _) => destination(to),
@@ -166,7 +115,7 @@ impl Emitter<'_> {
                 }
                 Arg::Same => operands.push(operands[0]),
                 Arg::Implicit(..) => _ = next(),
-                Arg::Mem(mem) => operands.push(Operand::Mem(memory(mem, self.spill_bytes, &mut next))),
+                Arg::Mem(mem) => operands.push(Operand::Mem(memory(mem, &self.frame, &mut next))),
                 Arg::Imm(value) => operands.push(Imm(value)),
             }
         }
@@ -189,12 +138,11 @@ impl Emitter<'_> {
     }
 }
 
-fn memory(mem: Mem, spill_bytes: i32, next: &mut impl FnMut() -> Place) -> Memory {
-    const RETURN_ADDRESS_AND_RBP: i32 = 16;
+fn memory(mem: Mem, frame: &Frame, next: &mut impl FnMut() -> Place) -> Memory {
     let (base, offset) = match mem.base {
         Base::Reg(_) => (register(next(), 8), mem.offset),
-        Base::Frame => (RSP, mem.offset.wrapping_add(spill_bytes)),
-        Base::Arguments => (RBP, mem.offset + RETURN_ADDRESS_AND_RBP),
+        Base::Frame => (RSP, mem.offset.wrapping_add(frame.spill_bytes)),
+        Base::Arguments => (RBP, mem.offset + frame.arguments()),
         Base::Pool => (RIP, mem.offset),
     };
     let (index, scale) =

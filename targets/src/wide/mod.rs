@@ -4,6 +4,7 @@
 //! registers. Lowering picks mnemonics, and encodings are chosen once registers are known.
 
 mod emit;
+mod frame;
 mod inst;
 mod lower;
 mod regalloc;
@@ -21,8 +22,8 @@ pub fn compile(function: &Function, target: &Target) -> Result<Code> {
     if !is_wide(function) || bits > target.machine().vector_bits {
         return Err(Error::Internal(format!("{} has no wide vectors of {bits} bits", target.name())));
     }
-    let mut body = lower::lower(function, target.machine())?;
+    let mut body = lower::lower(function, target.machine(), target.convention())?;
     body.remove_unused();
-    let allocated = regalloc::allocate(&body, target.machine());
+    let allocated = regalloc::allocate(&body, target.machine(), target.convention());
     emit::emit(&body, &allocated, target)
 }

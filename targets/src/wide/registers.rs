@@ -90,6 +90,10 @@ impl PReg {
         Self(register.number() as u8)
     }
 
+    pub fn vector(number: u8) -> Self {
+        Self(Class::Vector.numbers().start as u8 + number)
+    }
+
     pub fn each(set: PRegSet) -> impl Iterator<Item = Self> {
         ones(set).map(|bit| Self(bit as u8))
     }

@@ -4,8 +4,10 @@ use iced_x86::{Encoder, Mnemonic, Register};
 
 use super::features::Feature;
 use super::forms::{InstructionSet, Operand, WriteMask};
+use super::unwind::Unwind;
+use crate::Architecture;
 use crate::error::{Error, Result};
-use crate::image::{ALIGNMENT, Code, PADDING};
+use crate::image::{ALIGNMENT, Code};
 
 const LOOP_ALIGNMENT: usize = 32;
 
@@ -105,6 +107,12 @@ impl Assembler {
         Self { instructions, encoder: Encoder::new(64), encoded: 0, marks: Vec::new(), labels: Vec::new() }
     }
 
+    /// The offset of the next instruction, in a prologue.
+    pub fn position(&self) -> usize {
+        assert!(self.marks.is_empty(), "the layout after a jump or a label is not known yet");
+        self.encoded
+    }
+
     pub fn label(&mut self) -> Label {
         self.labels.push(0);
         Label(self.labels.len() - 1)
@@ -144,7 +152,7 @@ impl Assembler {
         Ok(())
     }
 
-    pub fn finish(mut self, pool: &[u8]) -> Code {
+    pub fn finish(mut self, pool: &[u8], unwind: Unwind) -> Code {
         let length = self.lay_out();
         let pool_start = if pool.is_empty() { length } else { length.next_multiple_of(ALIGNMENT) };
         let encoded = self.encoder.take_buffer();
@@ -175,9 +183,9 @@ impl Assembler {
             }
         }
         bytes.extend(&encoded[copied..]);
-        bytes.resize(pool_start, PADDING);
+        bytes.resize(pool_start, Architecture::X86_64.padding());
         bytes.extend(pool);
-        Code { bytes, instructions: length, relocations: Vec::new() }
+        Code { bytes, instructions: length, relocations: Vec::new(), unwind: unwind.finish() }
     }
 
     /// Places the labels, lengthening jumps until all reach, and returns the length of the code.

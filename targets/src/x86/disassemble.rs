@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, OpKind};
 
-use crate::image::{Code, Symbol};
+use crate::image::Code;
+use crate::relocation::Symbol;
 
 pub fn disassemble(code: &Code, name: impl Fn(Symbol) -> String) -> String {
     let symbol = |instruction: &Instruction| {

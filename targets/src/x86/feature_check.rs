@@ -1,27 +1,31 @@
 //! The function behind `Op::MissingFeature`, written by hand because CLIF has no CPUID.
 
 use iced_x86::Mnemonic::{Cmp, Cpuid, Dec, Inc, Mov, Not, Pop, Push, Ret, Test, Xgetbv};
-use iced_x86::Register::{EAX, ECX, R8D, R9D, RBX, RDI};
+use iced_x86::Register::{EAX, ECX, R8D, R9D, R10, RBX};
 
 use super::assembler::{Assembler, Flag};
+use super::convention::Convention;
 use super::features::{Feature, Query};
 use super::forms::Memory;
 use super::forms::Operand::{Imm, Mem, Reg};
+use super::unwind::Unwind;
 use crate::error::Result;
 use crate::image::Code;
 
 /// Assembles `uint32_t check(uint32_t *cache)`.
 ///
 /// The cache starts as 0 and then holds the answer plus one. Threads that race store the same value.
-pub fn assemble(features: &[Feature]) -> Result<Code> {
+pub fn assemble(features: &[Feature], convention: Convention) -> Result<Code> {
     let mut asm = Assembler::new(features);
     let (answered, cached) = (asm.label(), asm.label());
-    let cache = Mem(Memory::at(RDI, 0, 4));
+    let (cache, mut unwind) = (Mem(Memory::at(R10, 0, 4)), Unwind::default());
+    asm.emit(Push, &[Reg(RBX)])?;
+    unwind.push(asm.position(), RBX);
+    asm.emit(Mov, &[Reg(R10), Reg(convention.arguments()[0])])?;
     asm.emit(Mov, &[Reg(EAX), cache])?;
     asm.emit(Cmp, &[Reg(EAX), Imm(0)])?;
     asm.jump(Some(Flag::NotEqual), cached);
 
-    asm.emit(Push, &[Reg(RBX)])?;
     asm.emit(Mov, &[Reg(R8D), Imm(1)])?;
     for group in features.chunk_by(|a, b| a.query == b.query) {
         let (instruction, eax, ecx) = match group[0].query {
@@ -41,14 +45,14 @@ pub fn assemble(features: &[Feature]) -> Result<Code> {
     }
     asm.emit(Mov, &[Reg(R8D), Imm(1)])?;
     asm.bind(answered);
-    asm.emit(Pop, &[Reg(RBX)])?;
     asm.emit(Mov, &[cache, Reg(R8D)])?;
     asm.emit(Mov, &[Reg(EAX), Reg(R8D)])?;
 
     asm.bind(cached);
     asm.emit(Dec, &[Reg(EAX)])?;
+    asm.emit(Pop, &[Reg(RBX)])?;
     asm.emit(Ret, &[])?;
-    Ok(asm.finish(&[]))
+    Ok(asm.finish(&[], unwind))
 }
 
 #[cfg(all(test, target_arch = "x86_64", unix))]
@@ -65,7 +69,7 @@ mod tests {
         let features = [SSE42[0], absent, SSE42[1], absent];
         assert_eq!(first_missing_on_host(&features), Some(1));
 
-        let code = assemble(&features).unwrap();
+        let code = assemble(&features, Convention::SystemV).unwrap();
         let mut memory = MmapMut::map_anon(code.bytes.len()).unwrap();
         memory.copy_from_slice(&code.bytes);
         let memory = memory.make_exec().unwrap();

@@ -53,7 +53,7 @@ fn program(target: &Target) -> Program {
     let callee = program.functions.push(b.finish());
 
     let mut b = Builder::new("model_run", &[Type::I64], Some(Type::I32));
-    let missing = b.op(Op::MissingFeature, Type::I32);
+    let missing = b.op(Op::MissingFeature(0), Type::I32);
     let is_missing = b.compare_imm(Cond::Ne, missing, 0);
     b.when(is_missing, |b| b.push(Stmt::Return(Some(missing))));
     let (closure, weights, tasks) = (b.stack(192), b.op(Op::WeightsAddress, Type::I64), b.index(2));
@@ -79,7 +79,7 @@ fn program(target: &Target) -> Program {
 }
 
 fn image(target: &Target) -> Image {
-    Image::new(&program(target), target, &|_| ()).unwrap()
+    Image::new(&program(target), std::slice::from_ref(target), &|_| ()).unwrap()
 }
 
 const ANSWER: i32 = 38 + 81 + 5 + 7;
@@ -175,9 +175,9 @@ fn an_unknown_cpu_is_told_the_choices() {
 
 #[test]
 fn listings_name_what_the_code_refers_to() {
-    let target = Target::named("avx2").unwrap();
-    let (assembly, clif) =
-        (assembly(&program(&target), &target).unwrap(), clif(&program(&target), &target).unwrap());
+    let targets = [Target::named("avx2").unwrap()];
+    let program = program(&targets[0]);
+    let (assembly, clif) = (assembly(&program, &targets).unwrap(), clif(&program, &targets).unwrap());
     for expected in ["model_task:\n", "vaddps ymm", "; pow\n", "; model_eighth\n", "; data1\n", "\n.L"] {
         assert!(assembly.contains(expected), "no {expected:?} in\n{assembly}");
     }

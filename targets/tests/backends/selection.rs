@@ -10,7 +10,10 @@ use crate::program_of;
 fn compile(function: Function, target: &Target) -> (Vec<Instruction>, String) {
     let program = program_of(function, target.machine());
     let code = machine_code(program.functions.values().next().unwrap(), target).unwrap();
-    (Decoder::new(64, &code, 0).into_iter().collect(), assembly(&program, target).unwrap())
+    (
+        Decoder::new(64, &code, 0).into_iter().collect(),
+        assembly(&program, std::slice::from_ref(target)).unwrap(),
+    )
 }
 
 /// The loops that hold no other jump.

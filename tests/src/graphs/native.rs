@@ -1,7 +1,6 @@
 //! Calls compiled code through the C interface, with memory that shows up any stray access.
 
 use std::ffi::CStr;
-use std::io;
 
 use memmap2::MmapMut;
 use olc_ir::Tensor;
@@ -54,18 +53,6 @@ impl Guarded {
     }
 }
 
-struct Weights<'a>(&'a olc_passes::Weights);
-
-impl olc_targets::Weights for Weights<'_> {
-    fn size(&self) -> usize {
-        self.0.size
-    }
-
-    fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
-        self.0.write_to(out)
-    }
-}
-
 /// A model named `model`, in executable memory.
 pub(super) struct Native<'a> {
     graph: &'a Graph,
@@ -74,7 +61,7 @@ pub(super) struct Native<'a> {
 
 impl<'a> Native<'a> {
     pub fn new(lowered: &'a Lowered, target: &Target) -> Self {
-        let code = Jit::new(&lowered.program, target, &Weights(&lowered.weights)).unwrap();
+        let code = Jit::new(&lowered.program, target, &lowered.weights).unwrap();
         Self { graph: &lowered.graph, code }
     }
 

@@ -1,7 +1,6 @@
 //! Lowers structured statements to blocks. Loops test at the bottom.
 
 use iced_x86::Mnemonic::{Add, Cmp, Mov, Movzx, Nop};
-use iced_x86::Register::{R8, R9, RCX, RDI, RDX, RSI};
 use olc_ir::kernel::{self, Binary, Carried, Cond, Op, Stmt, Type, Value};
 
 use super::Lowering;
@@ -9,24 +8,24 @@ use crate::error::{Error, Result};
 use crate::wide::inst::{Arg, Base, Block, BlockId, Exit, Mem, Purpose, Role, Shape};
 use crate::wide::registers::{PReg, VReg};
 use crate::x86::assembler::Flag;
+use crate::x86::convention::Convention;
 
 /// A block that is yet to be told where to jump, and the values that it will pass.
 type Edge = (BlockId, Vec<VReg>);
 
 impl<'a> Lowering<'a> {
-    pub(super) fn function_body(&mut self) -> Result<()> {
-        const REGISTERS: [iced_x86::Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
-        let params = &self.function.params;
+    pub(super) fn function_body(&mut self, convention: Convention) -> Result<()> {
+        let (params, registers) = (&self.function.params, convention.arguments());
         self.open(&[]);
         let vregs = self.fresh_for(params);
         let arrivals = vregs
             .iter()
-            .zip(REGISTERS)
-            .map(|(&vreg, at)| Arg::Implicit(vreg, Role::DefIn(PReg::general(at))));
+            .zip(registers)
+            .map(|(&vreg, &at)| Arg::Implicit(vreg, Role::DefIn(PReg::general(at))));
         self.push(Purpose::Effect, Nop, arrivals);
         for (position, &param) in params.iter().enumerate() {
             let mut reg = self.reg(param);
-            if let Some(word) = position.checked_sub(REGISTERS.len()) {
+            if let Some(word) = position.checked_sub(registers.len()) {
                 let argument = Mem::new(Base::Arguments, 8 * word as i32, reg.bytes);
                 reg = self.compute(Mov, reg.shape(), &[argument.into()]);
             }

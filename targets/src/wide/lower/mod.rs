@@ -23,12 +23,13 @@ use super::inst::{Arg, Body, Inst, Purpose, Reg, Shape};
 use super::registers::{Class, VReg};
 use super::usage::Usage;
 use crate::error::{Error, Result};
+use crate::x86::convention::Convention;
 use crate::x86::forms::WriteMask;
 
 /// Keeps every offset into the frame within 32 bits.
 const MAX_SLOT_BYTES: u64 = 1 << 30;
 
-pub fn lower(function: &Function, machine: &Machine) -> Result<Body> {
+pub fn lower(function: &Function, machine: &Machine, convention: Convention) -> Result<Body> {
     let mut slot_bytes = 0;
     let mut slots = PrimaryMap::new();
     for &bytes in function.stack.values() {
@@ -52,7 +53,7 @@ pub fn lower(function: &Function, machine: &Machine) -> Result<Body> {
         epoch: 0,
         body: Body { vector_bytes, slot_bytes: slot_bytes as i32, ..Body::default() },
     };
-    lowering.function_body()?;
+    lowering.function_body(convention)?;
     Ok(lowering.body)
 }
 

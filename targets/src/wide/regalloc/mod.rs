@@ -10,16 +10,15 @@ mod edges;
 mod liveness;
 mod slots;
 
-use iced_x86::Register::{self, R12, R13, R14, R15, RAX, RBP, RBX, RSP};
+use iced_x86::Register::{self, RAX, RBP, RSP};
 use olc_ir::Machine;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::inst::{BlockId, Body, Exit, Inst, Operand, Role};
 use super::registers::{Class, PReg, PRegSet, VReg, VRegSet};
+use crate::x86::convention::Convention;
 use liveness::Liveness;
-
-pub const CALLEE_SAVED: [Register; 5] = [RBX, R12, R13, R14, R15];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -52,7 +51,7 @@ pub struct Allocated<'a> {
     pub used: PRegSet,
 }
 
-pub fn allocate<'a>(body: &'a Body, machine: &Machine) -> Allocated<'a> {
+pub fn allocate<'a>(body: &'a Body, machine: &Machine, convention: Convention) -> Allocated<'a> {
     let liveness = Liveness::of(body);
     let first = |class: Class, count: u8| ((1 << count) - 1) << class.numbers().start;
     let mut allocator = Allocator {
@@ -73,6 +72,8 @@ pub fn allocate<'a>(body: &'a Body, machine: &Machine) -> Allocated<'a> {
         homes: vec![None; body.vregs],
         spoken_for: 0,
         used: 0,
+        preserved: general_set(convention.preserved())
+            | convention.preserved_vectors().map(|number| PReg::vector(number).bit()).sum::<PRegSet>(),
     };
     (0..body.blocks.len()).for_each(|id| allocator.block(id));
     let (slot_offsets, spill_bytes) = slots::lay_out(&allocator.steps, &liveness, body.vector_bytes.into());
@@ -141,6 +142,8 @@ struct Allocator<'a, 'l> {
     /// The registers that the current loop needs back by its end.
     spoken_for: PRegSet,
     used: PRegSet,
+    /// The registers that cost a save and a restore.
+    preserved: PRegSet,
 }
 
 impl<'a> Allocator<'a, '_> {
@@ -255,7 +258,7 @@ impl<'a> Allocator<'a, '_> {
         let home = flow.take(MAX_HOPS).find_map(|vreg| self.homes[vreg.index()]).map_or(0, PReg::bit);
         let spare = free & !self.spoken_for;
         let tiers = [free & home].into_iter().chain(preferred.iter().map(|register| spare & register.bit()));
-        let tiers = tiers.chain([spare & !general_set(&CALLEE_SAVED), spare, free]);
+        let tiers = tiers.chain([spare & !self.preserved, spare, free]);
         tiers.flat_map(PReg::each).next().inspect(|register| self.used |= register.bit())
     }
 
