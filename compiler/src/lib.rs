@@ -2,7 +2,7 @@
 //!
 //! A [`Model`] is loaded from a file and [compiled](Model::compile). The result is
 //! [written](Compiled::write) as an object for a program to link, or run in this process by a
-//! [`Session`].
+//! [`Session`]. In a Cargo build script, [`Build`] does all that and generates a typed module.
 //!
 //! ```
 //! use olc::{CompileOptions, LoadOptions, Model, SessionOptions, Tensor};
@@ -23,6 +23,8 @@
 
 #![warn(missing_docs)]
 
+mod bindings;
+mod build;
 mod check;
 #[doc(hidden)]
 pub mod cli;
@@ -40,12 +42,13 @@ mod session;
 mod tensor;
 mod tune;
 
+pub use build::Build;
 pub use compile::{CompileOptions, Compiled, Precision, Stage};
 pub use error::{Error, Result};
 pub use inventory::{Inventory, KernelRow, KernelState};
 pub use measure::{MemoryLevel, Processor};
 pub use model::{LoadOptions, Model};
-pub use olc_runtime::Element;
+pub use olc_runtime::{Element, Executor};
 pub use output::write_runtime;
 pub use port::{Dim, Port};
 pub use session::{Session, SessionOptions};

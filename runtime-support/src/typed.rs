@@ -1,7 +1,7 @@
 //! What the modules that `olc::Build` generates are made of. Only [`View`] and
 //! [`include_model!`](crate::include_model) are for other code.
 //!
-//! A generated module may be older than this crate, so nothing here may change incompatibly.
+//! `olc` depends on one exact version of this crate, so Cargo never pairs a module with another.
 
 use std::ffi::CString;
 

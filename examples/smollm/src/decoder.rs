@@ -6,7 +6,6 @@ use olc_runtime::{Input, Model, Pool, Session, abi};
 
 use crate::Result;
 
-#[allow(improper_ctypes, reason = "the context may gain fields, and is passed only by pointer")]
 unsafe extern "C" {
     fn smollm_run(
         inputs: *const abi::Tensor,

@@ -1,0 +1,34 @@
+"""Compiles a model to a file."""
+
+from typing import Unpack
+
+from . import _native
+from ._options import ModelOptions, Path, request, size, source
+
+
+def compile(
+    model: Path | bytes,
+    output: Path,
+    *,
+    name: str | None = None,
+    target: str | None = None,
+    weights: Path | None = None,
+    threads: int | None = None,
+    **options: Unpack[ModelOptions],
+) -> None:
+    """Writes a model as native code, with a C header beside it. On failure, no file changes.
+
+    Args:
+        model: An ONNX file's path or contents.
+        output: An object (`.o`), an archive (`.a`) or a shared library (`.so`). Only the last needs
+            a C compiler, to link it, and only that can be loaded by `InferenceSession`.
+        name: The prefix of every symbol. The default is made from the model's file name.
+        target: The system to compile for, such as `aarch64-unknown-linux-gnu`.
+        weights: A file to hold the weights, in place of the output.
+        threads: Which entries of the tuning file to use, if it has some for several numbers.
+        options: See `ModelOptions`.
+    """
+    wanted = request(options)
+    wanted.name, wanted.target, wanted.weights = name, target, weights
+    wanted.threads = None if threads is None else size(threads, "threads")
+    _native.write(source(model), output, wanted)

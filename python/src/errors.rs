@@ -1,0 +1,43 @@
+//! Turns olc's errors into the exceptions of `olc/_errors.py`, and Python's own.
+
+use std::io;
+use std::path::Path;
+
+use pyo3::exceptions::{PyMemoryError, PyOSError};
+use pyo3::{PyErr, import_exception};
+
+import_exception!(olc._errors, Fail);
+import_exception!(olc._errors, InvalidArgument);
+import_exception!(olc._errors, InvalidGraph);
+import_exception!(olc._errors, Unsupported);
+
+pub fn raise(error: olc::Error) -> PyErr {
+    use olc::Error::*;
+    match error {
+        Io { path, source, .. } => at(&path)(source),
+        InvalidModel(message) => InvalidGraph::new_err(message),
+        Unsupported(message) => self::Unsupported::new_err(message),
+        InvalidOption(message) | InvalidTensor(message) | InvalidTuning(message) | Run(message) => {
+            InvalidArgument::new_err(message)
+        }
+        other => Fail::new_err(other.to_string()),
+    }
+}
+
+pub fn raise_from_run(error: olc_runtime::Error) -> PyErr {
+    match error {
+        olc_runtime::Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
+        _ => InvalidArgument::new_err(error.to_string()),
+    }
+}
+
+/// For `map_err`: the `OSError` that Python itself would raise for `path`, such as `FileNotFoundError`.
+pub fn at(path: &Path) -> impl FnOnce(io::Error) -> PyErr {
+    move |error| match error.raw_os_error() {
+        Some(code) => {
+            let reason = error.to_string().replace(&format!(" (os error {code})"), "");
+            PyOSError::new_err((code, reason, path.as_os_str().to_owned()))
+        }
+        None => io::Error::new(error.kind(), format!("{}: {error}", path.display())).into(),
+    }
+}

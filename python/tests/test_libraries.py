@@ -1,0 +1,84 @@
+"""`olc.compile`, and sessions on the libraries that it writes."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import olc
+
+Model = Callable[[str], Path]
+needs_linker = pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
+
+
+def first_row(session: olc.InferenceSession) -> object:
+    return session.run(None, {"x": [[1, 0]]})[0][0].tolist()
+
+
+def test_an_object_comes_with_its_header(dense: Path, tmp_path: Path) -> None:
+    olc.compile(dense.read_bytes(), tmp_path / "out.o", name="mine", dims={"rows": 3}, cpu="sse4.2")
+    assert "#define MINE_Y_COUNT 6" in (tmp_path / "out.h").read_text()
+    with pytest.raises(olc.InvalidGraph, match="exports no model"):
+        olc.InferenceSession(tmp_path / "out.o")
+
+
+def test_a_failure_writes_nothing(dense: Path, tmp_path: Path) -> None:
+    with pytest.raises(olc.InvalidArgument, match="must end in"):
+        olc.compile(dense, tmp_path / "out.txt")
+    with pytest.raises(FileNotFoundError):
+        olc.compile(dense, tmp_path / "absent/out.o")
+    with pytest.raises(olc.Error, match="m68k"):
+        olc.compile(dense, tmp_path / "out.o", target="m68k-unknown-linux-gnu")
+    assert list(tmp_path.iterdir()) == [dense]
+
+
+@needs_linker
+def test_a_library_is_the_same_model(model: Model, monkeypatch: pytest.MonkeyPatch) -> None:
+    path = model("""(float[N, 2] x, float[?] v) => (seq(map(string, float)) y, float[?] twice) {
+        y = ai.onnx.ml.ZipMap<classlabels_strings = ["no", "yes"]>(x)
+        twice = Concat<axis = 0>(v, v)
+    }""")
+    monkeypatch.chdir(path.parent)
+    olc.compile(path, "any.so", name="other", cpu="avx512,avx2,sse4.2")
+    loaded, compiled = olc.InferenceSession("any.so"), olc.InferenceSession(path)
+    assert loaded.get_inputs() == compiled.get_inputs()
+    assert loaded.get_outputs() == compiled.get_outputs()
+    y, twice = loaded.run(None, {"x": np.eye(2, dtype=np.float32)[:1], "v": [3]})
+    assert (y, twice.tolist()) == ([{"no": 1, "yes": 0}], [3, 3])
+    with pytest.raises(olc.InvalidArgument, match="already compiled"):
+        olc.InferenceSession("any.so", dims={"N": 1})
+
+
+@needs_linker
+def test_a_library_that_is_written_again_is_loaded_again(dense: Path, model: Model) -> None:
+    library = dense.with_suffix(".so")
+    olc.compile(dense, library)
+    old = olc.InferenceSession(library)
+    olc.compile(model("(float[N, 2] x) => (float[N, 2] y) {y = Neg(x)}"), library)
+    assert (first_row(old), first_row(olc.InferenceSession(library))) == ([1, 2], [-1, 0])
+
+
+@needs_linker
+def test_a_library_finds_and_checks_its_weights(dense: Path, tmp_path: Path) -> None:
+    library, weights, moved = (tmp_path / name for name in ["a.so", "a.weights", "moved"])
+    olc.compile(dense, library, weights=weights)
+    assert first_row(olc.InferenceSession(library)) == [1, 2]
+    weights.rename(moved)
+    assert first_row(olc.InferenceSession(library, weights=moved)) == [1, 2]
+    with pytest.raises(FileNotFoundError, match="a.weights"):
+        olc.InferenceSession(library)
+    for contents in [b"", moved.read_bytes()[:-1], bytes(moved.stat().st_size)]:
+        weights.write_bytes(contents)
+        with pytest.raises(olc.Fail, match="weights"):
+            olc.InferenceSession(library)
+
+
+@needs_linker
+def test_a_library_that_is_cut_short(dense: Path) -> None:
+    library = dense.with_suffix(".so")
+    olc.compile(dense, library)
+    library.write_bytes(library.read_bytes()[:5000])
+    with pytest.raises(olc.InvalidGraph, match="not a shared library"):
+        olc.InferenceSession(library)
