@@ -2,6 +2,7 @@
 
 mod bundle;
 mod estimate;
+pub mod explain;
 pub mod generate;
 mod knob;
 mod legalise;

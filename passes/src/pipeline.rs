@@ -7,9 +7,10 @@ use olc_ir::graph::{self, Graph, Source};
 use olc_ir::kernel::{DataId, FuncId, Program};
 use olc_ir::{Expr, Machine};
 
+use crate::explain::Planned;
 use crate::generate::{self, Emitted};
 use crate::legalise::legalise_variants;
-use crate::plan::{self, Kernel, Memory, Packer, Step};
+use crate::plan::{self, Kernel, Layouts, Memory, Packer, Step};
 use crate::rewrite::{
     attention, bfloat, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
     split_sums, winograd,
@@ -67,6 +68,8 @@ pub struct KernelReport {
     pub schedules: Vec<Knob>,
     /// Arithmetic operations, with a multiply-add as two.
     pub operations: Expr,
+    /// Those of them that are in products of bytes.
+    pub byte_operations: Expr,
     /// The size of all that it reads and writes.
     pub bytes: Expr,
     /// The size of the constants that it reads from.
@@ -94,7 +97,16 @@ pub struct Lowered {
     pub grows: bool,
     /// The text form of the kernels, their schedules and the memory plan.
     pub plan: String,
+    /// The reported variant, for explanations.
+    pub planned: Planned,
     pub timings: Vec<(&'static str, Duration)>,
+}
+
+/// The steps and the memory of each variant, and the weights and layouts that they share.
+struct Plans {
+    plans: Vec<(Vec<Step>, Memory)>,
+    weights: Weights,
+    layouts: Layouts,
 }
 
 /// Times each pass, and in debug builds verifies the graph after it.
@@ -125,8 +137,8 @@ impl Pipeline<'_> {
         self.run("dead code", dead_code::run);
     }
 
-    /// The rewrites that suit any machine.
-    fn rewrite(&mut self) {
+    /// The rewrites that suit any machine. Returns the attention that they had to leave in pieces.
+    fn rewrite(&mut self) -> Vec<attention::NearMiss> {
         self.run("dead code", dead_code::run);
         self.tidy();
         self.run("integer", integer::run);
@@ -136,7 +148,7 @@ impl Pipeline<'_> {
         self.run("simplify", simplify::run);
         self.run("inline maps", inline::maps);
         self.run("simplify", simplify::run);
-        self.run("attention", attention::run);
+        let near_misses = self.run("attention", attention::run);
         self.tidy();
         // An epilogue can leave a view behind, and absorbing that can uncover another epilogue.
         for _ in 0..4 {
@@ -147,6 +159,7 @@ impl Pipeline<'_> {
         }
         self.run("requantise", integer::shorten_epilogues);
         self.run("fold scales", fold_scales::run);
+        near_misses
     }
 
     /// The rewrites that depend on the machine. Returns the algorithms chosen.
@@ -161,8 +174,7 @@ impl Pipeline<'_> {
         Ok(algorithms)
     }
 
-    /// The steps and the memory of each variant, and the weights that they share.
-    fn plan(&mut self, bundle: &Bundle) -> Result<(Vec<(Vec<Step>, Memory)>, Weights), Error> {
+    fn plan(&mut self, bundle: &Bundle) -> Result<Plans, Error> {
         let widest = &bundle.widest().machine;
         let delivery = self.run("isolate", plan::isolate);
         let layouts = self.run("lay out", |graph| plan::lay_out(graph, &delivery, widest));
@@ -179,7 +191,7 @@ impl Pipeline<'_> {
             weights = memory.weights.clone();
             plans.insert(variant, (steps, memory));
         }
-        Ok((plans.into_values().collect(), weights))
+        Ok(Plans { plans: plans.into_values().collect(), weights, layouts })
     }
 }
 
@@ -207,7 +219,7 @@ pub fn outline(graph: Graph, machines: &[&Machine]) -> Result<Vec<Vec<Outline>>,
             Pipeline { graph: shared.graph.clone(), starts: shared.starts, timings: Vec::new() };
         let options = Options::new(machine);
         let algorithms = pipeline.specialise(&options)?;
-        let (plans, _) = pipeline.plan(&Bundle::of(&options))?;
+        let Plans { plans, .. } = pipeline.plan(&Bundle::of(&options))?;
         Ok(algorithms
             .into_iter()
             .map(algorithm)
@@ -225,10 +237,11 @@ pub fn lower(graph: Graph, options: &Options) -> Result<Lowered, Error> {
 /// Tells `starts` the name of each pass as it starts.
 pub fn lower_with(graph: Graph, bundle: &Bundle, starts: &dyn Fn(&'static str)) -> Result<Lowered, Error> {
     let mut pipeline = Pipeline { graph, starts, timings: Vec::new() };
-    pipeline.rewrite();
+    let near_misses = pipeline.rewrite();
+    let rewritten = pipeline.graph.clone();
     let algorithms = pipeline.specialise(&bundle.variants[bundle.leader].options)?;
     let fused = pipeline.graph.clone();
-    let (plans, weights) = pipeline.plan(bundle)?;
+    let Plans { mut plans, weights, layouts } = pipeline.plan(bundle)?;
     let Emitted { mut program, weights_header, kernels } =
         pipeline.run("generate", |graph| generate::emit(graph, bundle, &plans, weights.size));
     let machines: Vec<_> = bundle.variants.iter().map(|variant| &variant.options.machine).collect();
@@ -242,6 +255,7 @@ pub fn lower_with(graph: Graph, bundle: &Bundle, starts: &dyn Fn(&'static str)) 
         sources: kernel.sources.clone(),
         schedules: kernel.nests().map(|nest| nest.knob.clone()).collect(),
         operations: kernel.operations.clone(),
+        byte_operations: kernel.byte_operations.clone(),
         bytes: kernel.bytes.clone(),
         weight_bytes: (kernel.buffers().into_iter().map(|buffer| &pipeline.graph.values[buffer]))
             .filter(|buffer| buffer.constant.is_some())
@@ -264,6 +278,10 @@ pub fn lower_with(graph: Graph, bundle: &Bundle, starts: &dyn Fn(&'static str)) 
         timings: pipeline.timings,
         weights,
         weights_header,
+        planned: {
+            let (steps, memory) = plans.swap_remove(bundle.reported);
+            Planned { rewritten, near_misses, graph: pipeline.graph, layouts, steps, memory }
+        },
         program,
         algorithms,
     })

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use olc_ir::graph::{Graph, Value};
 use olc_ir::{Expr, Machine};
@@ -31,10 +32,20 @@ pub struct Slot {
     pub moves: bool,
 }
 
+/// A buffer, while it has a slot.
+pub struct Tenant {
+    pub buffer: Value,
+    pub slot: usize,
+    /// The positions of the kernels during which it is alive.
+    pub kernels: Range<usize>,
+    pub sizes: Vec<Expr>,
+}
+
 #[derive(Default)]
 pub struct Memory {
     pub homes: FxHashMap<Value, Home>,
     pub slots: Vec<Slot>,
+    pub tenants: Vec<Tenant>,
     /// The buffers that use their slots only when the caller's output cannot hold them yet.
     pub extended: FxHashMap<Value, Extended>,
     pub weights: Weights,
@@ -75,6 +86,8 @@ struct Life {
 #[derive(Default)]
 struct Lives {
     now: usize,
+    /// When each kernel runs.
+    kernels: Vec<usize>,
     lives: FxHashMap<Value, Life>,
     /// Every buffer, in the order of its first use.
     order: Vec<Value>,
@@ -101,6 +114,7 @@ impl Lives {
             self.now += 1;
             match step {
                 Step::Kernel(kernel) => {
+                    self.kernels.push(self.now);
                     kernel.buffers().into_iter().for_each(|buffer| _ = self.touch(buffer));
                     for (buffer, elements) in &kernel.writes {
                         let life = self.touch(*buffer);
@@ -231,6 +245,11 @@ impl Memory {
                     .unwrap_or_else(|| memory.add_slot(Slot { grows, ..Slot::default() }));
                 vacancies.busy.insert((life.last, chosen));
                 memory.occupy(chosen, buffer, &life.sizes);
+            }
+            if let Home::Slot(slot) = memory.homes[&buffer] {
+                let before = |step| lives.kernels.partition_point(|&start| start < step);
+                let kernels = before(life.first)..before(life.last + 1);
+                memory.tenants.push(Tenant { buffer, slot, kernels, sizes: life.sizes.clone() });
             }
         }
         memory
