@@ -31,6 +31,10 @@ fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
     Ok((name, sizes.split_terminator(',').map(size).collect::<Result<_, _>>()?))
 }
 
+fn names_file(value: &str) -> bool {
+    value.ends_with(".npy") || value.ends_with(".pb")
+}
+
 /// A file, a scalar, or with commas a vector.
 fn constant(text: &str) -> Result<Tensor> {
     fn parsed<T: Element + FromStr>(text: &str) -> Option<Result<Tensor>> {
@@ -38,7 +42,7 @@ fn constant(text: &str) -> Result<Tensor> {
             text.split_terminator(',').map(|word| word.trim().parse().ok()).collect::<Option<_>>()?;
         Some(Tensor::new(&[values.len()][..usize::from(values.len() != 1 || text.contains(','))], &values))
     }
-    if text.ends_with(".npy") || text.ends_with(".pb") {
+    if names_file(text) {
         return Tensor::load(text);
     }
     parsed::<i64>(text).or_else(|| parsed::<f64>(text)).or_else(|| parsed::<bool>(text)).unwrap_or_else(
@@ -178,6 +182,13 @@ pub struct ModelFlags {
 }
 
 impl ModelFlags {
+    /// Every file that compiling `model` with these flags reads.
+    pub fn files<'a>(&'a self, model: &'a Model) -> Vec<&'a Path> {
+        let constants = self.load.constants.iter().map(|(_, value)| value).filter(|value| names_file(value));
+        let paths = model.files().iter().chain(&self.compile.tuning).map(PathBuf::as_path);
+        paths.chain(constants.map(Path::new)).collect()
+    }
+
     pub fn open(&self, threads: Option<u16>) -> Result<(Model, CompileOptions)> {
         let options = self.compile.options(threads)?;
         Ok((self.load.load(&self.path)?, options))

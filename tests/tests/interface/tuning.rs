@@ -8,7 +8,7 @@ use olc::onnx::{ModelSource, import};
 use olc::{CompileOptions, ElementType, SessionOptions, Stage, Tensor, TuneOptions};
 use olc_ir::graph::{ConstantCache, Graph};
 use olc_passes::Lowered;
-use olc_targets::Target;
+use olc_targets::{Target, Weights as _};
 use olc_tests::Onnx;
 use serde_json::{Value, json};
 
