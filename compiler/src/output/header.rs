@@ -4,11 +4,15 @@ use std::collections::HashSet;
 use std::fmt::{self, Write};
 
 use olc_ir::graph::Labels;
+use olc_ir::kernel::WeightsHeader;
 use olc_runtime::abi::HEADER;
 
 use crate::{Compiled, ElementType, Port};
 
-/// Keywords of C and C++, and lower-case macros that compilers and the C library define.
+/// The longest string literal that C99 promises to take.
+const LONGEST_LITERAL: usize = 4095;
+
+/// Keywords of C and C++, and well-known macros. A tensor called one is numbered, as if its name were taken.
 const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char class \
     co_await co_return co_yield compl complex concept const const_cast consteval constexpr constinit \
     continue decltype default delete do double dynamic_cast else enum errno explicit export extern false \
@@ -30,21 +34,38 @@ pub(crate) fn identifier(text: &str, fallback: &str) -> String {
 
 /// Text that cannot end or nest a comment, nor form a trigraph.
 fn commented(text: &str) -> String {
-    text.escape_default().to_string().replace('*', "\\x2a").replace("??", "?\\x3f")
+    text.escape_default().to_string().replace("*/", "*\\x2f").replace("/*", "\\x2f*").replace("??", "?\\x3f")
 }
 
-/// The C literal of each label.
-fn literals(labels: &Labels) -> Vec<String> {
-    let integer = |&label: &i64| if label == i64::MIN { "INT64_MIN".into() } else { label.to_string() };
-    let escaped = |byte: u8| match byte {
-        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).into(),
+/// A byte of a string or character literal, which cannot end it or form a trigraph.
+fn escaped(byte: u8) -> String {
+    match byte {
+        b' '..=b'~' if !br#""'\?"#.contains(&byte) => char::from(byte).into(),
         _ => format!("\\{byte:03o}"),
-    };
-    let string = |label: &String| format!("\"{}\"", label.bytes().map(escaped).collect::<String>());
-    match labels {
-        Labels::Integers(labels) => labels.iter().map(integer).collect(),
-        Labels::Strings(labels) => labels.iter().map(string).collect(),
     }
+}
+
+/// Writes the macro that lists the classes of the output at `position`.
+fn write_labels(out: &mut String, name: &str, position: usize, labels: &Labels) -> fmt::Result {
+    let integer = |&label: &i64| if label == i64::MIN { "INT64_MIN".into() } else { label.to_string() };
+    let mut string = |(column, label): (usize, &String)| {
+        if label.len() <= LONGEST_LITERAL {
+            return Ok(format!("\"{}\"", label.bytes().map(escaped).collect::<String>()));
+        }
+        let characters: String = label.bytes().map(|byte| format!("'{}', ", escaped(byte))).collect();
+        let array = format!("{name}_label_{position}_{column}");
+        writeln!(out, "static const char {array}[] = {{{characters}0}};").map(|()| array)
+    };
+    let literals: Vec<String> = match labels {
+        Labels::Integers(labels) => labels.iter().map(integer).collect(),
+        Labels::Strings(labels) => labels.iter().enumerate().map(&mut string).collect::<Result<_, _>>()?,
+    };
+    // C has no empty initialisers.
+    if literals.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "/* Initialises an array with the class of each column of output {position}. */")?;
+    writeln!(out, "#define {}_LABELS_{position} {{{}}}\n", name.to_uppercase(), literals.join(", "))
 }
 
 /// The C type of one element, or of the unit that elements are packed into.
@@ -60,15 +81,21 @@ fn c_type(dtype: ElementType) -> String {
 /// An input or output of fixed shape, as a parameter of `NAME_infer`.
 struct Parameter<'a> {
     port: &'a Port,
-    name: String,
+    /// What stands for it in the names of macros.
+    stem: String,
     shape: Vec<usize>,
     bytes: usize,
     is_input: bool,
 }
 
 impl Parameter<'_> {
+    /// The suffix keeps it apart from the macros that other headers define, such as `st_mtime`.
+    fn name(&self) -> String {
+        format!("{}_{}", self.stem, if self.is_input { "in" } else { "out" })
+    }
+
     fn declaration(&self) -> String {
-        let name = &self.name;
+        let name = self.name();
         match (self.port.dtype, self.is_input) {
             (ElementType::STRING, true) => format!("const char *const *{name}"),
             (ElementType::STRING, false) => format!("const char **{name}"),
@@ -78,7 +105,7 @@ impl Parameter<'_> {
     }
 
     fn initializer(&self) -> String {
-        let Self { name, bytes, shape, .. } = self;
+        let (Self { bytes, shape, .. }, name) = (self, self.name());
         let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
         let sizes = if sizes.is_empty() { "0".into() } else { sizes.join(", ") };
         let (dtype, rank) = (self.port.dtype.code(), shape.len());
@@ -89,6 +116,7 @@ impl Parameter<'_> {
 /// The model's inputs and outputs with distinct, safe names, if all their shapes are fixed.
 fn parameters(compiled: &Compiled) -> Option<Vec<Parameter<'_>>> {
     let own = ["workspace".into(), "context".into(), format!("{}_run", compiled.name())];
+    let own = own.into_iter().chain(compiled.weights_file.iter().map(|_| "weights_file".into()));
     let mut taken: HashSet<String> = RESERVED.split(' ').map(String::from).chain(own).collect();
     let inputs = compiled.inputs().iter().map(|port| (port, true));
     let ports = inputs.chain(compiled.outputs().iter().map(|port| (port, false)));
@@ -99,9 +127,9 @@ fn parameters(compiled: &Compiled) -> Option<Vec<Parameter<'_>>> {
             base = format!("the_{base}_{role}");
         }
         let numbered = (2..).map(|number| format!("{base}_{number}"));
-        let name = [base.clone()].into_iter().chain(numbered).find(|name| taken.insert(name.clone()))?;
+        let stem = [base.clone()].into_iter().chain(numbered).find(|stem| taken.insert(stem.clone()))?;
         let shape = port.fixed_shape()?;
-        Some(Parameter { port, name, bytes: port.dtype.bytes_for(&shape)?, shape, is_input })
+        Some(Parameter { port, stem, bytes: port.dtype.bytes_for(&shape)?, shape, is_input })
     });
     parameters.collect()
 }
@@ -150,8 +178,7 @@ const char *{name}_describe(void);
     writeln!(out, "#define {prefix}_OUTPUTS {}\n", compiled.outputs().len())?;
     for (position, port) in compiled.outputs().iter().enumerate() {
         if let Some(labels) = &port.labels {
-            writeln!(out, "/* Initialises an array with the class of each column of output {position}. */")?;
-            writeln!(out, "#define {prefix}_LABELS_{position} {{{}}}\n", literals(labels).join(", "))?;
+            write_labels(out, name, position, labels)?;
         }
     }
     if let Some((shared, each)) = compiled.fixed_workspace() {
@@ -163,6 +190,11 @@ const char *{name}_describe(void);
             "#define {prefix}_WORKSPACE_BYTES(workers) ({shared}u + (size_t)(workers) * {each}u)\n"
         )?;
     }
+    if compiled.weights_file.is_some() {
+        let bytes = WeightsHeader { size: compiled.lowered.weights.size, hash: 0 }.file_size();
+        writeln!(out, "/* The size of the weights file. Map it, and pass it in the context. */")?;
+        writeln!(out, "#define {prefix}_WEIGHTS_FILE_BYTES {bytes}u\n")?;
+    }
     if let Some(parameters) = parameters(compiled) {
         write_typed_call(out, name, &parameters)?;
     }
@@ -171,7 +203,7 @@ const char *{name}_describe(void);
 
 fn write_typed_call(out: &mut String, name: &str, parameters: &[Parameter]) -> fmt::Result {
     for parameter in parameters {
-        let prefix = format!("{name}_{}", parameter.name).to_uppercase();
+        let prefix = format!("{name}_{}", parameter.stem).to_uppercase();
         writeln!(out, "#define {prefix}_COUNT {}", parameter.shape.iter().product::<usize>())?;
         writeln!(out, "#define {prefix}_BYTES {}", parameter.bytes)?;
     }
