@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use super::flags::{ModelFlags, SessionFlags};
 use super::inputs::InputFlags;
-use super::table::{Table, counted, duration, or_dash, percent};
+use super::progress::Meter;
+use super::table::{Table, abridged, counted, duration, or_dash, percent};
 use super::{Verdict, say};
 use crate::measure::{Kernel, Latency, Profile, Repeats};
 use crate::output::Staging;
-use crate::{Compiled, Processor, Result};
+use crate::{CompileOptions, Compiled, Model, Processor, Result, SessionOptions, Tensor};
 
 /// Measure latency, and each kernel's time against the processor's limits
 #[derive(clap::Args)]
@@ -51,16 +52,48 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Bench {
-    /// The latency is that of the code that `olc compile` writes. The kernels are timed in a second
-    /// build, which differs only in calling each of them through the executor.
     pub fn execute(self) -> Result<Verdict> {
-        let (model, mut options) = self.model.open(Some(self.session.threads))?;
-        let inputs = self.inputs.read(&model, self.session.seed)?;
-        let repeats = self.runs.map_or(Repeats::For(self.seconds), |runs| Repeats::Exactly(runs as usize));
-        let compiled = model.compile(&options)?;
+        let meter = Meter::default();
+        let (model, options) = meter.during(|| self.model.open(Some(self.session.threads)))?;
+        let (options, inputs) = (meter.watch(&options), self.inputs.read(&model, self.session.seed)?);
+        let compiled = meter.during(|| model.compile(&options))?;
         self.model.compile.report(&compiled, None);
-        let mut session = compiled.session(&self.session.options())?;
-        let Latency { runs, least, median, p90 } = Latency::measure(&mut session, &inputs, repeats)?;
+        let benchmark = Benchmark {
+            model: &model,
+            options,
+            session: self.session.options(),
+            repeats: self.runs.map_or(Repeats::For(self.seconds), |runs| Repeats::Exactly(runs as usize)),
+            profile: !self.no_profile,
+            top: self.top,
+            trace: self.trace,
+            meter,
+        };
+        let (json, text) = benchmark.run(compiled, &inputs)?;
+        say(if self.json { format!("{json:#}") } else { text }).map(|()| Verdict::Passed)
+    }
+}
+
+/// What to measure, and how.
+pub(super) struct Benchmark<'a> {
+    pub model: &'a Model,
+    pub options: CompileOptions,
+    pub session: SessionOptions,
+    pub repeats: Repeats,
+    /// Whether to time each kernel too.
+    pub profile: bool,
+    pub top: Option<usize>,
+    pub trace: Option<PathBuf>,
+    pub meter: Meter,
+}
+
+impl Benchmark<'_> {
+    /// The results as JSON and as text. The latency is that of `compiled`, which comes from the model and
+    /// the options. The kernels are timed in a second build, which differs only in calling each of them
+    /// through the executor.
+    pub fn run(self, compiled: Compiled, inputs: &[Tensor]) -> Result<(Value, String)> {
+        let Self { model, mut options, repeats, meter, .. } = self;
+        let mut session = meter.during(|| compiled.session(&self.session))?;
+        let Latency { runs, least, median, p90 } = Latency::measure(&mut session, inputs, repeats)?;
         let (cpu, threads) = (compiled.target.name(), session.pool.executor().workers());
         drop((session, compiled));
 
@@ -72,13 +105,13 @@ impl Bench {
             ([median, p90, least].map(duration), counted(threads, "thread"));
         let mut text =
             format!("median {middle}, p90 {p90}, min {least} ({}, {cpu}, {threads})", counted(runs, "run"));
-        if !self.no_profile {
+        if self.profile {
             options.profile = true;
-            let compiled = model.compile(&options)?;
-            let mut session = compiled.session(&self.session.options())?;
-            let profile = Profile::measure(&compiled, &mut session, &inputs, repeats)?;
+            let compiled = meter.during(|| model.compile(&options))?;
+            let mut session = meter.during(|| compiled.session(&self.session))?;
+            let profile = Profile::measure(&compiled, &mut session, inputs, repeats)?;
             if let Some(path) = &self.trace {
-                Staging::write(path, profile.trace(&mut session, &inputs)?.to_string().as_bytes())?;
+                Staging::write(path, profile.trace(&mut session, inputs)?.to_string().as_bytes())?;
             }
             let processor = Processor::measure_on(&compiled.target, session.pool.executor(), false)?;
             let report =
@@ -86,7 +119,7 @@ impl Bench {
             report.add_to(&mut json);
             text = format!("{}\n{}\n{text}", report.table(), report.totals());
         }
-        say(if self.json { format!("{json:#}") } else { text }).map(|()| Verdict::Passed)
+        Ok((json, text))
     }
 }
 
@@ -135,7 +168,7 @@ impl Report<'_> {
                 rate(kernel.operations),
                 rate(kernel.bytes),
                 or_dash(kernel.bound(&self.processor), |(least, limit)| {
-                    format!("{} {limit:3}", percent(least / kernel.seconds))
+                    format!("{} {limit:4}", percent(least / kernel.seconds))
                 }),
                 if kernel.calls > 1 {
                     format!("{} x {}", kernel.calls, kernel.tasks)
@@ -155,12 +188,12 @@ impl Report<'_> {
             .memory
             .iter()
             .map(|level| format!("{} {:.0}", level.name, level.gigabytes_per_second));
-        let (peak, levels, (gflops, share)) =
-            (self.processor.gflops, levels.collect::<Vec<_>>().join(", "), self.speed());
+        let Processor { gflops: peak, int8_gops: int8, .. } = self.processor;
+        let (levels, (gflops, share)) = (levels.collect::<Vec<_>>().join(", "), self.speed());
         let (kernels, time) =
             (counted(self.kernels.len(), "kernel"), duration(self.sum(|kernel| Some(kernel.seconds))));
         format!(
-            "limits: FMA {peak:.0} GFLOP/s; {levels} GB/s\n{kernels} in {time}: {gflops:.1} GFLOP/s, {} of the limits",
+            "limits: FMA {peak:.0} GFLOP/s; int8 {int8:.0} GOP/s; {levels} GB/s\n{kernels} in {time}: {gflops:.1} GFLOP/s, {} of the limits",
             percent(share)
         )
     }
@@ -169,7 +202,7 @@ impl Report<'_> {
         let entry = |kernel: &Kernel| {
             let (mut entry, bound) =
                 (self.compiled.kernel_json(kernel.report), kernel.bound(&self.processor));
-            entry["ms"] = json!(kernel.seconds * 1e3);
+            (entry["position"], entry["ms"]) = (json!(kernel.position), json!(kernel.seconds * 1e3));
             (entry["calls"], entry["tasks"]) = (json!(kernel.calls), json!(kernel.tasks));
             (entry["operations"], entry["bytes"]) = (json!(kernel.operations), json!(kernel.bytes));
             entry["limit"] = json!(bound.map(|(_, limit)| limit));
@@ -185,12 +218,8 @@ impl Report<'_> {
 
 /// The first node's name, and the operators of all, as in `conv1 (Conv Add Relu)`.
 fn nodes_text(compiled: &Compiled, kernel: &KernelReport) -> String {
-    const SHOWN: usize = 8;
     let (names, operators): (Vec<_>, Vec<_>) = compiled.nodes_of(kernel).unzip();
-    let more = if operators.len() > SHOWN { format!(" +{}", operators.len() - SHOWN) } else { String::new() };
-    names.first().map_or("-".into(), |name| {
-        format!("{name} ({}{more})", operators[..operators.len().min(SHOWN)].join(" "))
-    })
+    names.first().map_or("-".into(), |name| format!("{name} ({})", abridged(&operators, 8)))
 }
 
 fn schedule_text(kernel: &KernelReport) -> String {

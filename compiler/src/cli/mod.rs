@@ -3,11 +3,14 @@
 mod bench;
 mod compile;
 mod cpu;
+mod depfile;
 mod flags;
 mod inputs;
 mod inspect;
 mod kernels;
+mod progress;
 mod run;
+mod setup;
 mod table;
 mod test;
 mod tune;
@@ -15,6 +18,7 @@ mod tune;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 
 use clap::Parser;
 
@@ -33,6 +37,8 @@ enum Command {
     Cpu(cpu::Cpu),
     Kernels(kernels::Kernels),
     Runtime(compile::Runtime),
+    Cmake(setup::Cmake),
+    Completions(setup::Completions),
 }
 
 /// How a command ended that had no error to report.
@@ -64,6 +70,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Cpu(command) => command.execute(),
         Command::Kernels(command) => command.execute(),
         Command::Runtime(command) => command.execute(),
+        Command::Cmake(command) => command.execute(),
+        Command::Completions(command) => command.execute(),
     });
     match outcome {
         Ok(Verdict::Passed) => 0,
@@ -77,6 +85,18 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
                 _ => 1,
             }
         }
+    }
+}
+
+/// Refuses a flag whose file is one of `others`, which the command reads or writes too.
+fn check_distinct<'a>(flag: &str, path: &Path, others: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    match others.into_iter().find(|other| resolve(other) == resolve(path)) {
+        Some(other) => Err(Error::InvalidOption(format!(
+            "{flag} would overwrite {}\n  help: give it a file of its own",
+            other.display()
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::flags::{ModelFlags, SessionFlags};
 use super::inputs::InputFlags;
+use super::progress::Meter;
 use super::table::Table;
 use super::{Verdict, note, say};
 use crate::output::Staging;
@@ -39,13 +40,14 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<Verdict> {
-        let (model, options) = self.model.open(Some(self.session.threads))?;
+        let meter = Meter::default();
+        let (model, options) = meter.during(|| self.model.open(Some(self.session.threads)))?;
         let (inputs, execution) = (self.inputs.read(&model, self.session.seed)?, self.session.options());
         let outputs = if self.interpret {
             model.interpret(&inputs, self.session.seed)?
         } else {
-            let (compiled, start) = (model.compile(&options)?, Instant::now());
-            let mut session = compiled.session(&execution)?;
+            let (compiled, start) = (meter.during(|| model.compile(&meter.watch(&options)))?, Instant::now());
+            let mut session = meter.during(|| compiled.session(&execution))?;
             self.model.compile.report(&compiled, Some(("emit and load", start.elapsed())));
             session.run(&inputs)?
         };

@@ -41,9 +41,11 @@ impl fmt::Display for Table {
     }
 }
 
-/// Escapes control characters, so that a name from a model cannot command the terminal.
+/// Escapes control characters, so that a name from a model cannot command the terminal or reverse a line.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+    let is_control =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// Three significant digits, in the largest of `units`, each `base` times the last, that fits.
@@ -71,6 +73,14 @@ pub fn percent(share: f64) -> String {
 /// As in `1 kernel` and `2 kernels`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// At most `shown` of the words, and how many more there are, as in `Conv Add +2`.
+pub fn abridged(words: &[&str], shown: usize) -> String {
+    match words.split_at_checked(shown) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} +{}", first.join(" "), rest.len()),
+        _ => words.join(" "),
+    }
 }
 
 /// A cell that may have no value.

@@ -66,6 +66,8 @@ impl Latency {
 
 /// What one kernel did in a run, over all its calls.
 pub(crate) struct Kernel<'a> {
+    /// In [`Lowered::kernels`](olc_passes::Lowered::kernels).
+    pub position: usize,
     pub report: &'a KernelReport,
     pub calls: usize,
     /// Those of its widest call.
@@ -75,6 +77,8 @@ pub(crate) struct Kernel<'a> {
     /// Unknown where computed data decides a size.
     pub operations: Option<f64>,
     pub bytes: Option<f64>,
+    /// Those of the operations that are in products of bytes.
+    byte_operations: f64,
     /// The constants of one call, and those that a whole run reads.
     weight_bytes: f64,
     model_weight_bytes: f64,
@@ -84,7 +88,8 @@ impl Kernel<'_> {
     /// The least time that the processor allows, and the limit that sets it.
     ///
     /// Weights come from the nearest level that can keep all of the model's from one run to the next,
-    /// and other data from the nearest that holds the kernel's own.
+    /// and other data from the nearest that holds the kernel's own. Products of bytes run at their own
+    /// peak, and the rest of the arithmetic at that of `f32`.
     pub fn bound(&self, processor: &Processor) -> Option<(f64, &'static str)> {
         let (operations, bytes) = self.operations.zip(self.bytes)?;
         let (weights, all_weights) = (self.weight_bytes, self.model_weight_bytes);
@@ -92,10 +97,12 @@ impl Kernel<'_> {
             let level = processor.level_for(resident);
             (bytes / level.gigabytes_per_second / 1e9, level.name)
         };
+        let floats = (operations - self.byte_operations) / processor.gflops / 1e9;
+        let integers = self.byte_operations / processor.int8_gops / 1e9;
         let limits = [
             reading(bytes, (bytes - weights) / self.calls as f64),
             reading(weights, all_weights),
-            (operations / processor.gflops / 1e9, "FMA"),
+            (floats + integers, if integers > floats { "int8" } else { "FMA" }),
         ];
         limits.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))
     }
@@ -134,12 +141,14 @@ impl<'a> Profile<'a> {
             let total = |each| evaluate(each, &sizes).map(|each| each * calls as f64);
             let seconds = percentile(&mut runs.iter().map(|times| times[position]).collect::<Vec<_>>(), 50);
             Kernel {
+                position,
                 report,
                 calls,
                 tasks,
                 seconds,
                 operations: total(&report.operations),
                 bytes: total(&report.bytes),
+                byte_operations: total(&report.byte_operations).unwrap_or(0.0),
                 weight_bytes: evaluate(&report.weight_bytes.at_most(&report.bytes), &sizes).unwrap_or(0.0),
                 model_weight_bytes: 0.0,
             }
@@ -172,7 +181,7 @@ impl<'a> Profile<'a> {
 }
 
 /// The value of `expr`, if the inputs' shapes decide it.
-fn evaluate(expr: &Expr, sizes: &HashMap<u32, usize>) -> Option<f64> {
+pub(crate) fn evaluate(expr: &Expr, sizes: &HashMap<u32, usize>) -> Option<f64> {
     let size = |atom: &Atom| if let Atom::Sym(sym) = atom { sizes.get(&sym.id) } else { None };
     Some(expr.substitute(&mut |atom| size(atom).map(|&size| Expr::from(size as i64))).as_const()? as f64)
 }

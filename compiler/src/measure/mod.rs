@@ -5,5 +5,5 @@ mod probes;
 mod processor;
 pub(crate) mod timeline;
 
-pub(crate) use kernels::{Kernel, Latency, Profile, Repeats};
+pub(crate) use kernels::{Kernel, Latency, Profile, Repeats, evaluate};
 pub use processor::{MemoryLevel, Processor};

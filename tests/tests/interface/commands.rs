@@ -156,6 +156,20 @@ fn bench_counts_each_kernels_work_and_traces_its_tasks() {
 }
 
 #[test]
+fn bench_sets_products_of_bytes_against_their_own_peak() {
+    let weights = Tensor::new(&[256, 256], &Vec::from_iter((0..256 * 256).map(|n| (n % 7) as i8))).unwrap();
+    let model = Onnx::new(17).input("x", ElementType::U8, "256 256").constant("w", &weights);
+    let folder = Folder::with(&[("m.onnx", model.node("MatMulInteger", "x w", "y").output("y"))]);
+    let report = folder.run("olc bench m.onnx --cpu sse4.2 --runs 2 --json").json();
+    let is_product = |kernel: &&Value| kernel["kind"].as_str().unwrap().contains("contraction");
+    let kernel = report["kernels"].as_array().unwrap().iter().find(is_product).unwrap();
+    let number = |value: &Value| value.as_f64().unwrap();
+    let least_ms = number(&kernel["operations"]) / number(&report["processor"]["int8_gops"]) / 1e6;
+    let ratio = number(&kernel["share_of_limit"]) * number(&kernel["ms"]) / least_ms;
+    assert!(kernel["limit"] == "int8" && (0.9..1.1).contains(&ratio), "{report}");
+}
+
+#[test]
 fn cpu_measures_every_level() {
     let report = Folder::with(&[]).run("olc cpu --cpu sse4.2 --json").json();
     let levels = report["memory"].as_array().unwrap();

@@ -8,6 +8,9 @@ use std::process::Command;
 use olc_tests::Onnx;
 use tempfile::TempDir;
 
+/// The command under test.
+pub const OLC: &str = env!("CARGO_BIN_EXE_olc-tests");
+
 pub struct Folder(TempDir);
 
 #[derive(Debug)]
@@ -59,6 +62,10 @@ impl Folder {
         fs::read(self.path(name)).unwrap()
     }
 
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
     /// Everything inside, at any depth, with each file's contents.
     pub fn contents(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
         fn visit(folder: &Path) -> Vec<PathBuf> {
@@ -70,10 +77,14 @@ impl Folder {
 
     /// Runs words separated by spaces: `NAME=VALUE`s for the environment, a program, its arguments.
     pub fn run(&self, line: &str) -> Outcome {
-        let words: Vec<_> = line.split_whitespace().collect();
+        self.run_words(&Vec::from_iter(line.split_whitespace()))
+    }
+
+    /// Like [`Self::run`], for words that may hold spaces.
+    pub fn run_words(&self, words: &[&str]) -> Outcome {
         let (settings, words) = words.split_at(words.iter().take_while(|word| word.contains('=')).count());
         let mut command = Command::new(match words[0] {
-            "olc" => env!("CARGO_BIN_EXE_olc-tests").into(),
+            "olc" => OLC.into(),
             local if local.starts_with("./") => self.path(local),
             installed => installed.into(),
         });

@@ -1,67 +1,12 @@
-//! `olc inspect`: what a model takes and gives, and what the compiler makes of it.
+//! What the compiler makes of a model, as text and as JSON.
 
 use std::collections::BTreeMap;
 
+use olc_passes::explain::{Fusion, MissedFusion};
 use serde_json::{Value, json};
 
-use super::flags::{ModelFlags, TunedThreads};
-use super::table::{Table, counted, printable, size};
-use super::{Verdict, say};
-use crate::{Compiled, Result, Stage};
-
-/// Show a model's inputs, outputs, operators, fusions and memory, or a stage of its compilation
-#[derive(clap::Args)]
-pub struct Inspect {
-    /// Print a listing, not the summary
-    #[arg(long, value_name = "STAGE", conflicts_with = "json")]
-    emit: Option<Listing>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    tuned: TunedThreads,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Listing {
-    /// The graph as it is imported
-    Import,
-    /// The graph after simplification and fusion
-    Graph,
-    /// The kernels, their schedules and the memory plan
-    Plan,
-    /// The kernel IR
-    Kernel,
-    /// Cranelift's IR, for the functions that it compiles
-    Clif,
-    /// The machine code
-    Asm,
-}
-
-impl Inspect {
-    pub fn execute(self) -> Result<Verdict> {
-        let (model, options) = self.model.open(self.tuned.threads)?;
-        let stage = match self.emit {
-            Some(Listing::Import) => return say(&model.graph).map(|()| Verdict::Passed),
-            Some(Listing::Graph) => Some(Stage::Graph),
-            Some(Listing::Plan) => Some(Stage::Plan),
-            Some(Listing::Kernel) => Some(Stage::Kernel),
-            Some(Listing::Clif) => Some(Stage::Clif),
-            Some(Listing::Asm) => Some(Stage::Asm),
-            None => None,
-        };
-        let compiled = model.compile(&options)?;
-        self.model.compile.report(&compiled, None);
-        say(match stage {
-            Some(stage) => compiled.emit(stage)?,
-            None if self.json => format!("{:#}", summary_json(&compiled)),
-            None => summary(&compiled),
-        })?;
-        Ok(Verdict::Passed)
-    }
-}
+use crate::Compiled;
+use crate::cli::table::{Table, abridged, counted, printable, size};
 
 /// How often each item comes, in the items' order.
 fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
@@ -74,7 +19,7 @@ fn operators(compiled: &Compiled) -> BTreeMap<&str, usize> {
     tally(compiled.lowered.graph.sources.values().map(|source| source.operator.as_str()))
 }
 
-fn summary(compiled: &Compiled) -> String {
+pub fn text(compiled: &Compiled) -> String {
     let lowered = &compiled.lowered;
     let mut ports = Table::new(&["", "name", "type"]);
     for (role, list) in [("input", compiled.inputs()), ("output", compiled.outputs())] {
@@ -112,17 +57,52 @@ fn summary(compiled: &Compiled) -> String {
     };
     let (name, cpu, kernels) =
         (compiled.name(), compiled.target.name(), counted(lowered.kernels.len(), "kernel"));
-    let weights = size(lowered.weights.size);
+    let (weights, missed) = (size(lowered.weights.size), missed_text(compiled));
     format!(
-        "{name}, compiled for {cpu}\n\n{ports}\n{nodes}\n\n{kernels}:\n{fusions}\nweights    {weights}\nworkspace  {workspace}"
+        "{name}, compiled for {cpu}\n\n{ports}\n{nodes}\n\n{kernels}:\n{fusions}\n{missed}\nweights    {weights}\nworkspace  {workspace}"
     )
 }
 
-fn summary_json(compiled: &Compiled) -> Value {
+/// Under each reason, the kinds of neighbours that it keeps apart.
+fn missed_text(compiled: &Compiled) -> String {
+    let (kernels, missed) = (&compiled.lowered.kernels, compiled.lowered.planned.missed_fusions());
+    let label = |position: usize| {
+        let operators: Vec<_> = compiled.nodes_of(&kernels[position]).map(|(_, operator)| operator).collect();
+        if operators.is_empty() { kernels[position].kind.clone() } else { abridged(&operators, 5) }
+    };
+    let mut reasons = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for miss in &missed {
+        reasons.entry(miss.obstacle).or_default().entry(miss.kernels.map(label)).or_default().push(miss);
+    }
+    let sections = reasons.into_iter().map(|(obstacle, pairs)| {
+        let mut table = Table::new(&[">times", "first step", "second step", "first at"]);
+        for ([from, to], misses) in pairs {
+            let node = compiled.nodes_of(&kernels[misses[0].kernels[1]]).next().map_or("-", |(name, _)| name);
+            table.row([misses.len().to_string(), from, to, node.into()]);
+        }
+        format!("\nbecause {}:\n{table}", obstacle.describe().1)
+    });
+    format!("{}\n{}", counted(missed.len(), "missed fusion"), sections.collect::<String>())
+}
+
+fn missed_json(compiled: &Compiled, miss: &MissedFusion) -> Value {
+    let ([from, to], (reason, explanation)) = (miss.kernels, miss.obstacle.describe());
+    let fusion = match miss.fusion {
+        Fusion::Epilogue => "epilogue",
+        Fusion::Prologue => "prologue",
+        Fusion::Attention => "attention",
+    };
+    let tensor = compiled.lowered.planned.signature(miss.tensor);
+    json!({"fusion": fusion, "from": from, "to": to, "tensor": tensor, "reason": reason, "explanation": explanation})
+}
+
+pub fn json(compiled: &Compiled) -> Value {
     let (mut json, workspace) = (compiled.interface.description.clone(), compiled.fixed_workspace());
     (json["name"], json["cpu"]) = (json!(compiled.name()), json!(compiled.target.name()));
     json["operators"] = json!(operators(compiled));
     json["kernels"] = compiled.lowered.kernels.iter().map(|kernel| compiled.kernel_json(kernel)).collect();
+    let missed = compiled.lowered.planned.missed_fusions();
+    json["missed_fusions"] = missed.iter().map(|miss| missed_json(compiled, miss)).collect();
     json["weights_bytes"] = json!(compiled.lowered.weights.size);
     json["workspace_bytes"] = json!(workspace.map(|(shared, _)| shared));
     json["workspace_bytes_per_thread"] = json!(workspace.map(|(_, each)| each));

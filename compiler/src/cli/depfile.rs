@@ -1,0 +1,56 @@
+//! The rule, in the syntax that Make and Ninja share, that lists what an output was made from.
+
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// As `cc -MD -MP` writes: each source also gets an empty rule, so that Make can do without one
+/// that a newer model no longer has.
+pub fn rule(output: &Path, sources: &[&Path]) -> Result<Vec<u8>> {
+    if bytes(output).contains(&b'%') {
+        return Err(unwritable(output, b'%'));
+    }
+    let (mut rule, mut empty_rules) = ([&escaped(output)?[..], b":"].concat(), Vec::new());
+    for source in sources {
+        let name = escaped(source)?;
+        rule.extend([b" \\\n  ", &name[..]].concat());
+        if can_be_target(source) {
+            empty_rules.extend([b"\n", &name[..], b":\n"].concat());
+        }
+    }
+    Ok([rule, b"\n".into(), empty_rules].concat())
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_encoded_bytes()
+}
+
+/// Make would take the others for assignments, patterns, or directives such as `.IGNORE`.
+fn can_be_target(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    !name.starts_with(b".") && !bytes(path).iter().any(|byte| b"=%".contains(byte))
+}
+
+/// A model names its own data files, so no name may be able to start a recipe or another rule.
+fn escaped(path: &Path) -> Result<Vec<u8>> {
+    let (name, mut text) = (bytes(path), Vec::new());
+    for (position, &byte) in name.iter().enumerate() {
+        match byte {
+            b';' | b'|' | 0..b' ' => return Err(unwritable(path, byte)),
+            b'\\' if name.get(position + 1).is_none_or(|next| b" #:=".contains(next)) => {
+                return Err(unwritable(path, byte));
+            }
+            b' ' | b'#' | b':' | b'=' => text.extend([b'\\', byte]),
+            b'$' => text.extend(b"$$"),
+            _ => text.push(byte),
+        }
+    }
+    Ok(text)
+}
+
+fn unwritable(path: &Path, byte: u8) -> Error {
+    Error::InvalidOption(format!(
+        "--depfile: Make cannot read the {:?} in {path:?}\n  help: rename that file or folder",
+        char::from(byte)
+    ))
+}
