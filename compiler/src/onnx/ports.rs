@@ -2,14 +2,12 @@
 
 use olc_ir::graph::{Builder, Graph, Port, Value};
 use olc_ir::{Expr, Tensor};
+use olc_runtime::abi::MAX_RANK;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame::Frame;
 use super::proto::{Dimension, GraphProto, TensorTypeProto, ValueInfoProto};
 use super::{ElemType, Error, ImportOptions, Item, Result, TensorData, Typed, order, packing};
-
-/// `OLC_MAX_RANK` of the C interface.
-const MAX_RANK: usize = 8;
 
 fn check_rank(rank: usize) -> Result<()> {
     if rank > MAX_RANK {

@@ -11,24 +11,65 @@ use crate::onnx::{Node, Result};
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Celu" => celu,
     "Clip" => clip,
-    "Elu" => elu,
+    "Elu" => |node, b| ELU.import(node, b),
     "GeGLU" => geglu,
     "Gelu" => |node, b| map(node, b, gelu_form(node)?),
-    "HardSigmoid" => hard_sigmoid,
-    "HardSwish" => |node, b| map(node, b, |x| x * (x * (1.0 / 6.0) + 0.5).clamp(0.0, 1.0)),
-    "LeakyRelu" => leaky_relu,
+    "HardSigmoid" => |node, b| HARD_SIGMOID.import(node, b),
+    "HardSwish" => |node, b| HARD_SWISH.import(node, b),
+    "LeakyRelu" => |node, b| LEAKY_RELU.import(node, b),
     "Mish" => |node, b| map(node, b, |x| x * softplus(x).tanh()),
     "PRelu" => prelu,
-    "Relu" => |node, b| map(node, b, |x| x.max(0)),
-    "Selu" => selu,
+    "Relu" => |node, b| RELU.import(node, b),
+    "Selu" => |node, b| SELU.import(node, b),
     "Shrink" => shrink,
     "Sigmoid" => |node, b| map(node, b, |x| x.sigmoid()),
     "Softplus" => |node, b| map(node, b, softplus),
-    "Softsign" => |node, b| map(node, b, |x| x / (x.abs() + 1.0)),
+    "Softsign" => |node, b| SOFTSIGN.import(node, b),
     "SwiGLU" => swiglu,
     "Swish" => swish,
-    "ThresholdedRelu" => thresholded_relu,
+    "ThresholdedRelu" => |node, b| THRESHOLDED_RELU.import(node, b),
 };
+
+/// A function that is an operator of its own, and that other operators can name too.
+#[derive(Clone, Copy)]
+pub(super) struct Formula {
+    /// The attribute that gives each parameter, with its default.
+    pub parameters: &'static [(&'static str, f64)],
+    pub apply: for<'a> fn(Term<'a>, [f64; 2]) -> Term<'a>,
+}
+
+pub(super) const ELU: Formula =
+    Formula { parameters: &[("alpha", 1.0)], apply: |x, [alpha, _]| elu(x, alpha) };
+pub(super) const HARD_SIGMOID: Formula = Formula {
+    parameters: &[("alpha", 0.2), ("beta", 0.5)],
+    apply: |x, [alpha, beta]| (x * alpha + beta).clamp(0.0, 1.0),
+};
+pub(super) const HARD_SWISH: Formula =
+    Formula { parameters: &[], apply: |x, _| x * (x * (1.0 / 6.0) + 0.5).clamp(0.0, 1.0) };
+pub(super) const LEAKY_RELU: Formula =
+    Formula { parameters: &[("alpha", 0.01)], apply: |x, [alpha, _]| x.lt(0.0).select(x * alpha, x) };
+pub(super) const RELU: Formula = Formula { parameters: &[], apply: |x, _| x.max(0) };
+pub(super) const SELU: Formula = Formula {
+    parameters: &[("alpha", 1.673_263_192_176_818_8), ("gamma", 1.050_701_022_148_132_3)],
+    apply: |x, [alpha, gamma]| elu(x, alpha) * gamma,
+};
+pub(super) const SOFTSIGN: Formula = Formula { parameters: &[], apply: |x, _| x / (x.abs() + 1.0) };
+pub(super) const THRESHOLDED_RELU: Formula =
+    Formula { parameters: &[("alpha", 1.0)], apply: |x, [alpha, _]| x.gt(alpha).select(x, 0.0) };
+
+impl Formula {
+    fn import(self, node: &Node, b: &mut Builder) -> Result<Value> {
+        let mut values = [0.0; 2];
+        for (value, &(name, default)) in values.iter_mut().zip(self.parameters) {
+            *value = node.float_or(name, default)?;
+        }
+        map(node, b, |x| (self.apply)(x, values))
+    }
+}
+
+fn elu(x: Term, alpha: f64) -> Term {
+    x.lt(0.0).select((x.exp() - 1.0) * alpha, x)
+}
 
 pub(super) fn softplus(x: Term) -> Term {
     x.max(0.0) + log1p((-x.abs()).exp())
@@ -64,34 +105,8 @@ fn celu(node: &Node, b: &mut Builder) -> Result<Value> {
     map(node, b, |x| x.max(0.0) + (((x / alpha).exp() - 1.0) * alpha).min(0.0))
 }
 
-fn elu(node: &Node, b: &mut Builder) -> Result<Value> {
-    let alpha = node.float_or("alpha", 1.0)?;
-    map(node, b, |x| x.lt(0.0).select((x.exp() - 1.0) * alpha, x))
-}
-
-fn selu(node: &Node, b: &mut Builder) -> Result<Value> {
-    let (alpha, gamma) =
-        (node.float_or("alpha", 1.673_263_192_176_818_8)?, node.float_or("gamma", 1.050_701_022_148_132_3)?);
-    map(node, b, |x| x.lt(0.0).select((x.exp() - 1.0) * alpha, x) * gamma)
-}
-
-fn hard_sigmoid(node: &Node, b: &mut Builder) -> Result<Value> {
-    let (alpha, beta) = (node.float_or("alpha", 0.2)?, node.float_or("beta", 0.5)?);
-    map(node, b, |x| (x * alpha + beta).clamp(0.0, 1.0))
-}
-
-fn leaky_relu(node: &Node, b: &mut Builder) -> Result<Value> {
-    let alpha = node.float_or("alpha", 0.01)?;
-    map(node, b, |x| x.lt(0.0).select(x * alpha, x))
-}
-
 fn prelu(node: &Node, b: &mut Builder) -> Result<Value> {
     Ok(b.zip([node.numeric(0)?, node.numeric(1)?], |[x, slope]| x.lt(0).select(x * slope, x))?)
-}
-
-fn thresholded_relu(node: &Node, b: &mut Builder) -> Result<Value> {
-    let alpha = node.float_or("alpha", 1.0)?;
-    map(node, b, |x| x.gt(alpha).select(x, 0.0))
 }
 
 fn shrink(node: &Node, b: &mut Builder) -> Result<Value> {

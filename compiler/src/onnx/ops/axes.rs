@@ -19,9 +19,7 @@ pub(super) fn required_list(node: &Node, b: &mut Builder, name: &str, position: 
 
 /// Needs a list to have `count` entries.
 pub(super) fn require_length<T>(name: &str, list: &[T], count: usize) -> Result<()> {
-    if list.len() != count {
-        return Err(Error::invalid(format!("has {} {name}, and needs {count}", list.len())));
-    }
+    ensure!(list.len() == count, "has {} {name}, and needs {count}", list.len());
     Ok(())
 }
 
@@ -78,12 +76,11 @@ pub(super) struct Axes {
 
 impl Axes {
     pub fn new(b: &mut Builder, given: &[Expr], rank: usize) -> Result<Self> {
-        if given.len() > rank || rank > Builder::MAX_RANK {
-            return Err(Error::invalid(format!(
-                "cannot take {} axes of a tensor of rank {rank}",
-                given.len()
-            )));
-        }
+        ensure!(
+            given.len() <= rank && rank <= Builder::MAX_RANK,
+            "cannot take {} axes of a tensor of rank {rank}",
+            given.len()
+        );
         if let Some(fixed) = given.iter().map(Expr::as_const).collect::<Option<Vec<_>>>() {
             return Ok(Self {
                 list: normalize_axes(&fixed, rank)?.into_iter().map(Expr::from).collect(),

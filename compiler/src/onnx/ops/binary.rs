@@ -4,7 +4,7 @@ use olc_ir::DType;
 use olc_ir::graph::{Binary, Builder, Term, Value};
 
 use super::Operator;
-use crate::onnx::{ElemType, Error, Node, Result, Typed};
+use crate::onnx::{ElemType, Node, Result, Typed};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Add" => |node, b| binary(node, b, Binary::Add),
@@ -84,9 +84,7 @@ fn modulo(node: &Node, b: &mut Builder) -> Result<Value> {
 
 fn select(node: &Node, b: &mut Builder) -> Result<Typed> {
     let (then, otherwise) = (node.typed(1)?, node.typed(2)?);
-    if then.elem != otherwise.elem {
-        return Err(Error::invalid(format!("mixes elements of types {} and {}", then.elem, otherwise.elem)));
-    }
+    ensure!(then.elem == otherwise.elem, "mixes elements of types {} and {}", then.elem, otherwise.elem);
     Ok(then.with(b.zip([node.input(0)?, then.value, otherwise.value], |[cond, x, y]| cond.select(x, y))?))
 }
 

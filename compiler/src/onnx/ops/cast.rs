@@ -73,9 +73,10 @@ fn cast(node: &Node, b: &mut Builder, to: ElemType) -> Result<Typed> {
 
 fn bit_cast(node: &Node, b: &mut Builder) -> Result<Typed> {
     let (Typed { value, elem: from }, to) = (node.typed(0)?, target(node)?);
-    if from.bits() != to.bits() || [from, to].contains(&ElemType::String) {
-        return Err(Error::invalid(format!("cannot reinterpret {from} as {to}")));
-    }
+    ensure!(
+        from.bits() == to.bits() && ![from, to].contains(&ElemType::String),
+        "cannot reinterpret {from} as {to}"
+    );
     let value = b.map(value, |x| match to {
         _ if to.is_packed() => wrap(x, to),
         _ if [from, to].contains(&ElemType::Bool) => x.cast(to.storage()),

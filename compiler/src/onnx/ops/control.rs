@@ -7,7 +7,7 @@ use super::Operator;
 use super::axes::{integer, replaced, require_length};
 use super::gather::take;
 use super::loops::{self, Step};
-use super::sequence::to_stack;
+use super::sequence::{ALL_SYMBOLS, to_stack};
 use super::shape::move_axis;
 use crate::onnx::proto::GraphProto;
 use crate::onnx::{ElemType, Error, Item, Node, Result, Sequence, Typed, normalize_axis, ports};
@@ -22,9 +22,7 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
 const MAX_UNROLLED: i64 = 64;
 
 pub(super) fn condition(b: &mut Builder, cond: Typed) -> Result<Expr> {
-    if cond.elem != ElemType::Bool {
-        return Err(Error::invalid(format!("needs a condition of type bool, not {}", cond.elem)));
-    }
+    ensure!(cond.elem == ElemType::Bool, "needs a condition of type bool, not {}", cond.elem);
     integer(b, cond.value)
 }
 
@@ -35,12 +33,11 @@ fn step(go: Expr, mut state: Vec<Item>, carried: usize) -> Result<Step> {
 }
 
 fn require_outputs(body: &GraphProto, least: usize) -> Result<()> {
-    if body.output.len() < least {
-        return Err(Error::invalid(format!(
-            "needs a body with at least {least} outputs, not {}",
-            body.output.len()
-        )));
-    }
+    ensure!(
+        body.output.len() >= least,
+        "needs a body with at least {least} outputs, not {}",
+        body.output.len()
+    );
     Ok(())
 }
 
@@ -102,7 +99,7 @@ fn unroll(
         }
     }
     for list in scanned.into_iter().map(Sequence::List) {
-        state.push(Item::Tensor(to_stack(b, &list, &list, u32::MAX)?));
+        state.push(Item::Tensor(to_stack(b, &list, &list, ALL_SYMBOLS)?));
     }
     Ok(Some(state))
 }

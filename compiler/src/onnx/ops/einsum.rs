@@ -40,9 +40,7 @@ fn einsum(node: &Node, b: &mut Builder) -> Result<Value> {
         let value = node.numeric(position)?;
         let shape = b.shape(value);
         let labels = parse(term, (shape.len() + 3).saturating_sub(term.len())).ok_or_else(malformed)?;
-        if labels.len() != shape.len() {
-            return Err(Error::invalid(format!("cannot label {} as \"{term}\"", b.describe(value))));
-        }
+        ensure!(labels.len() == shape.len(), "cannot label {} as \"{term}\"", b.describe(value));
         for (&label, size) in labels.iter().zip(shape) {
             let earlier = sizes.remove(&label).unwrap_or(Expr::ONE);
             sizes.insert(label, b.broadcast(&[vec![earlier], vec![size]])?.swap_remove(0));

@@ -26,9 +26,7 @@ pub(super) struct Indices {
 
 impl Indices {
     pub fn new(b: &mut Builder, value: Value, limits: &[Expr]) -> Result<Self> {
-        if !b.dtype(value).is_signed() {
-            return Err(Error::invalid(format!("needs signed integers as indices, not {}", b.dtype(value))));
-        }
+        ensure!(b.dtype(value).is_signed(), "needs signed integers as indices, not {}", b.dtype(value));
         let constant = b.as_constant(value);
         let mut may_be_negative = constant.is_none();
         for (first, limit) in limits.iter().enumerate() {

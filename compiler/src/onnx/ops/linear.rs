@@ -5,11 +5,11 @@ use olc_ir::graph::{Builder, FoldKind, Value};
 
 use super::Operator;
 use super::axes::OUT_OF_RANGE;
-use super::loops::{self, Step};
+use super::loops::recur;
 use super::reduce::real_type;
 use super::shape::move_axis;
 use super::unary::on_reals;
-use crate::onnx::{Error, Item, Node, Result, Typed};
+use crate::onnx::{Error, Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Det" => det,
@@ -31,9 +31,7 @@ fn scale(b: &mut Builder, x: Value, factor: f64) -> Result<Value> {
 
 pub(super) fn gemm(node: &Node, b: &mut Builder) -> Result<Value> {
     let (left, right) = (operand(node, b, 0, "transA")?, operand(node, b, 1, "transB")?);
-    if b.rank(right) != 2 {
-        return Err(Error::invalid(format!("needs a matrix on the right, not {}", b.describe(right))));
-    }
+    ensure!(b.rank(right) == 2, "needs a matrix on the right, not {}", b.describe(right));
     let product = b.matmul(left, right)?;
     let (product, beta) = (scale(b, product, node.float_or("alpha", 1.0)?)?, node.float_or("beta", 1.0)?);
     let Some(bias) = node.optional(2).filter(|_| beta != 0.0) else { return Ok(product) };
@@ -77,10 +75,9 @@ fn det(node: &Node, b: &mut Builder) -> Result<Value> {
     let misfit = format!("needs square matrices, not {}", b.describe(x));
     let [batch @ .., rows, columns] = &shape[..] else { return Err(Error::invalid(misfit)) };
     let size = b.require_equal(rows, columns, |_| misfit)?;
-    let item = |value| Item::Tensor(Typed { value, elem: wide.into() });
-    let start = vec![item(b.cast(x, wide)?), item(b.fill(wide, batch, 1.0)?)];
-    let results = loops::count(b, &size, start, |b, k, state| {
-        let (matrix, product) = (state[0].tensor()?.value, state[1].tensor()?.value);
+    let start = vec![b.cast(x, wide)?, b.fill(wide, batch, 1.0)?];
+    let results = recur(b, &size, start, |b, k, state| {
+        let (matrix, product) = (state[0], state[1]);
         let at = |outer: &[Expr], row: &Expr, column: &Expr| [outer, &[row.clone(), column.clone()]].concat();
         let pivots = b.compute(batch, |scope, outer| {
             let row = scope.axes(&[&size - k]);
@@ -102,8 +99,7 @@ fn det(node: &Node, b: &mut Builder) -> Result<Value> {
             let factor = element(&best, k).ne(0.0).select(element(&row, k) / element(&best, k), 0.0);
             element(&row, column) - factor * element(&best, column)
         })?;
-        Ok(Step::always(vec![item(matrix), item(product)], Vec::new()))
+        Ok(vec![matrix, product])
     })?;
-
-    Ok(b.cast(results[1].tensor()?.value, b.dtype(x))?)
+    Ok(b.cast(results[1], b.dtype(x))?)
 }

@@ -4,7 +4,7 @@ use olc_ir::graph::{Builder, Carried, Counter, Loop, Value};
 use olc_ir::{Atom, Expr};
 
 use super::axes::inserted;
-use super::sequence::{append, to_stack};
+use super::sequence::{ALL_SYMBOLS, append, to_stack};
 use crate::onnx::{Error, Item, Result, Sequence, Typed};
 
 /// What one iteration gives.
@@ -30,6 +30,48 @@ pub(super) fn count(
     body: impl FnMut(&mut Builder, &Expr, Vec<Item>) -> Result<Step>,
 ) -> Result<Vec<Item>> {
     repeat(b, Some(trips), &Expr::ONE, state, body)
+}
+
+/// Like [`count`], for a recurrence on plain tensors. No step, or only one, needs no loop.
+pub(super) fn recur(
+    b: &mut Builder,
+    trips: &Expr,
+    state: Vec<Value>,
+    mut step: impl FnMut(&mut Builder, &Expr, &[Value]) -> Result<Vec<Value>>,
+) -> Result<Vec<Value>> {
+    match trips.as_const() {
+        Some(0) => Ok(state),
+        Some(1) => step(b, &Expr::ZERO, &state),
+        _ => recur_while(b, trips, state, |b, number, state| Ok((step(b, number, state)?, Expr::ONE))),
+    }
+}
+
+/// Like [`recur`], where each step also gives its [`Step::go`].
+pub(super) fn recur_while(
+    b: &mut Builder,
+    trips: &Expr,
+    state: Vec<Value>,
+    mut step: impl FnMut(&mut Builder, &Expr, &[Value]) -> Result<(Vec<Value>, Expr)>,
+) -> Result<Vec<Value>> {
+    let items = |b: &Builder, values: Vec<Value>| -> Vec<Item> {
+        values.into_iter().map(|value| Item::Tensor(Typed { value, elem: b.dtype(value).into() })).collect()
+    };
+    let values =
+        |items: Vec<Item>| items.iter().map(|item| Ok(item.tensor()?.value)).collect::<Result<Vec<_>>>();
+    values(count(b, trips, items(b, state), |b, number, state| {
+        let (next, go) = step(b, number, &values(state)?)?;
+        Ok(Step { go, state: items(b, next), scanned: Vec::new() })
+    })?)
+}
+
+/// `history`, with `row` in place of what it has at `time` along `axis`.
+pub(super) fn record(b: &mut Builder, history: Value, axis: usize, time: &Expr, row: Value) -> Result<Value> {
+    if b.shape(history)[axis] == 1 {
+        return Ok(b.reshape(row, &b.shape(history))?);
+    }
+    Ok(b.update(history, &b.shape(row), |scope, history, index| {
+        scope.store(history, &inserted(index, axis, time), Vec::new(), scope.read(row, index));
+    })?)
 }
 
 /// The tensor that the loop carries for an item. Other items must stay as they are.
@@ -110,7 +152,7 @@ pub(super) fn repeat(
         let step = body(b, &iteration.into(), params.clone()).and_then(|mut step| {
             for (next, param) in step.state.iter_mut().zip(&params) {
                 if let (Item::Sequence(next), Some(like)) = (next, carrier(param)) {
-                    *next = Sequence::Stack(to_stack(b, next, &Sequence::Stack(like), u32::MAX)?);
+                    *next = Sequence::Stack(to_stack(b, next, &Sequence::Stack(like), ALL_SYMBOLS)?);
                 }
             }
             Ok(step)
@@ -207,12 +249,10 @@ impl Draft {
         let results = std::mem::take(&mut self.0.body.results);
         b.resume_region(std::mem::take(&mut self.0.body));
         let next = match trips {
-            Some(_) => Ok(b.update(param, &sizes, |scope, stack, index| {
-                scope.store(stack, &inserted(index, 0, iteration), Vec::new(), scope.read(slice, index));
-            })),
-            None => append(b, param, slice).map(Ok),
+            Some(_) => record(b, param, 0, &iteration.into(), slice),
+            None => append(b, param, slice),
         };
         self.0.body = b.end_region(results);
-        Ok(self.carry(b, [init, param, next??], &varying))
+        Ok(self.carry(b, [init, param, next?], &varying))
     }
 }

@@ -7,7 +7,8 @@ use super::Operator;
 use super::axes::{OUT_OF_RANGE, replaced};
 use super::binary::floored_remainder;
 use super::gather::Indices;
-use crate::onnx::{Error, Node, Result};
+use super::nn::operands::require_shape;
+use crate::onnx::{Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Scatter" => scatter_elements,
@@ -23,14 +24,6 @@ enum Reduction {
     Mean,
 }
 
-fn require_updates(b: &mut Builder, updates: Value, shape: &[Expr]) -> Result<()> {
-    let own = b.shape(updates);
-    let sizes = own.iter().zip(shape).flat_map(|(a, b)| [a - b, b - a]);
-    Ok(b.require(sizes.chain([Expr::from(own.len()).equals(shape.len()) - 1]), |graph| {
-        format!("needs updates of shape {}, not {}", graph.describe_shape(shape), graph.describe_shape(&own))
-    })?)
-}
-
 /// The node's first input, with each element of its third, which has `shape`, applied at its `place`.
 fn scatter(
     node: &Node,
@@ -39,7 +32,7 @@ fn scatter(
     place: impl Fn(Scope, &[Expr]) -> Vec<Expr>,
 ) -> Result<Value> {
     let (x, updates) = (node.input(0)?, node.input(2)?);
-    require_updates(b, updates, shape)?;
+    require_shape(b, updates, shape, "updates")?;
     let dtype = b.dtype(x);
     let [add, multiply] =
         if dtype == DType::Bool { [Binary::Or, Binary::And] } else { [Binary::Add, Binary::Mul] };
@@ -103,12 +96,10 @@ fn tensor_scatter(node: &Node, b: &mut Builder) -> Result<Value> {
     let (cache, updates) = (node.input(0)?, node.input(1)?);
     let (full, circular) = (b.shape(cache), node.choice("mode", &[("linear", false), ("circular", true)])?);
     let axis = node.axis_or("axis", -2, full.len())?;
-    if axis == 0 {
-        return Err(Error::invalid("cannot write along the batch axis"));
-    }
+    ensure!(axis != 0, "cannot write along the batch axis");
     let (capacity, length) = (&full[axis], b.shape(updates).get(axis).cloned().unwrap_or_default());
     let shape = replaced(&full, axis, &length);
-    require_updates(b, updates, &shape)?;
+    require_shape(b, updates, &shape, "updates")?;
     b.require([capacity - &length], |_| "has an update that is longer than the cache".into())?;
     let starts = node.optional(2).map(|starts| b.reshape(starts, &full[..1])).transpose()?;
     Ok(b.update(cache, &shape, |scope, target, index| {

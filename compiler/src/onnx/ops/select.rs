@@ -8,9 +8,9 @@ use super::Operator;
 use super::axes::{inserted, integer, removed, replaced};
 use super::cumulative::accumulate;
 use super::gather::take;
-use super::loops::{self, Step};
+use super::loops::recur;
 use super::shape::{move_axis, to_matrix};
-use crate::onnx::{ElemType, Item, Node, Result, Typed, normalize_axis};
+use crate::onnx::{Node, Result, normalize_axis};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
     "Compress" => compress,
@@ -87,17 +87,16 @@ fn compress(node: &Node, b: &mut Builder) -> Result<Value> {
 /// The order of a matrix's rows, as in a dictionary: a stable sort by each column, from the last.
 fn sort_rows(b: &mut Builder, rows: Value) -> Result<Value> {
     let shape = b.shape(rows);
-    let item = |value| vec![Item::Tensor(Typed { value, elem: ElemType::I64 })];
     let start = b.compute(&shape[..1], |scope, index| scope.index(&index[0]))?;
-    let sorted = loops::count(b, &shape[1], item(start), |b, step, state| {
-        let order = state[0].tensor()?.value;
+    let sorted = recur(b, &shape[1], vec![start], |b, step, state| {
+        let order = state[0];
         let keys = b.compute(&shape[..1], |scope, index| {
             scope.read(rows, &[scope.read(order, index).as_index(), &shape[1] - 1 - step])
         })?;
         let moves = b.sort(keys, &shape[0], false)?;
-        Ok(Step::always(item(pick(b, order, 0, moves)?), Vec::new()))
+        Ok(vec![pick(b, order, 0, moves)?])
     })?;
-    Ok(sorted[0].tensor()?.value)
+    Ok(sorted[0])
 }
 
 /// The vector that has each element of `values` at the place that the permutation `places` gives it.

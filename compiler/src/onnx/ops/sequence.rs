@@ -62,6 +62,9 @@ fn unsqueeze(b: &mut Builder, tensor: Typed, axis: usize) -> Result<Typed> {
     Ok(tensor.with(b.reshape(tensor.value, &inserted(&b.shape(tensor.value), axis, 1))?))
 }
 
+/// The `first_symbol` for [`to_stack`] where no size comes from inside a branch or a loop.
+pub(super) const ALL_SYMBOLS: u32 = u32::MAX;
+
 /// A sequence's tensors along a new first axis. An empty list takes its type and shape from `like`,
 /// with 0 for sizes that use a symbol numbered `first_symbol` or later.
 pub(super) fn to_stack(
@@ -125,7 +128,7 @@ fn element(b: &mut Builder, sequence: &Sequence, position: &Expr) -> Result<Type
     if let (Sequence::List(list), Some(position)) = (sequence, position.as_const()) {
         return Ok(list[position as usize]);
     }
-    let stack = to_stack(b, sequence, sequence, u32::MAX)?;
+    let stack = to_stack(b, sequence, sequence, ALL_SYMBOLS)?;
     Ok(stack.with(take(b, stack.value, 0, &[], |_, _| position.clone())?))
 }
 
@@ -146,7 +149,7 @@ fn sequence_insert(node: &Node, b: &mut Builder) -> Result<Sequence> {
         let (front, back) = list.split_at(position as usize);
         return Ok(Sequence::List([front, &[tensor], back].concat()));
     }
-    let stack = to_stack(b, old, &Sequence::List(vec![tensor]), u32::MAX)?;
+    let stack = to_stack(b, old, &Sequence::List(vec![tensor]), ALL_SYMBOLS)?;
     Ok(Sequence::Stack(stack.with(insert(b, stack.value, tensor.value, &position)?)))
 }
 
@@ -155,7 +158,7 @@ fn sequence_erase(node: &Node, b: &mut Builder) -> Result<Sequence> {
     if let (Sequence::List(list), Some(position)) = (old, position.as_const()) {
         return Ok(Sequence::List([&list[..position as usize], &list[position as usize + 1..]].concat()));
     }
-    let stack = to_stack(b, old, old, u32::MAX)?;
+    let stack = to_stack(b, old, old, ALL_SYMBOLS)?;
     let rest =
         take(b, stack.value, 0, &[length(b, old) - 1], |_, index| &index[0] + (&index[0] - position).step())?;
     Ok(Sequence::Stack(stack.with(rest)))
@@ -168,7 +171,7 @@ fn concat_from_sequence(node: &Node, b: &mut Builder) -> Result<Typed> {
     {
         return join(b, list, normalize_axis(axis, b.rank(first.value))?);
     }
-    let stack = to_stack(b, sequence, sequence, u32::MAX)?;
+    let stack = to_stack(b, sequence, sequence, ALL_SYMBOLS)?;
     let axis = normalize_axis(axis, b.rank(stack.value) - usize::from(!adds_axis))?;
     let moved = move_axis(b, stack.value, 0, axis)?;
     if adds_axis {

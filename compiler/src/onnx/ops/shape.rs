@@ -5,6 +5,7 @@ use olc_ir::graph::{Builder, Value};
 
 use super::Operator;
 use super::axes::{Axes, require_length, required_list, tame};
+use super::nn::operands::dims;
 use crate::onnx::{Error, Node, Result, Typed, normalize_axes, normalize_axis};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
@@ -165,15 +166,8 @@ fn concat(node: &Node, b: &mut Builder) -> Result<Typed> {
 /// The input's shape, the block's size, and whether the channel varies slower than the place in a block.
 fn blocks(node: &Node, b: &Builder) -> Result<([Expr; 4], Expr, bool)> {
     let (x, size) = (node.input(0)?, node.int("blocksize")?);
-    if !(1..1 << 20).contains(&size) {
-        return Err(Error::invalid(format!("has the block size {size}")));
-    }
-    let problem = |_| Error::invalid(format!("needs a tensor of rank 4, not {}", b.describe(x)));
-    Ok((
-        b.shape(x).try_into().map_err(problem)?,
-        size.into(),
-        node.choice("mode", &[("DCR", false), ("CRD", true)])?,
-    ))
+    ensure!((1..1 << 20).contains(&size), "has the block size {size}");
+    Ok((dims(b, x, "a tensor")?, size.into(), node.choice("mode", &[("DCR", false), ("CRD", true)])?))
 }
 
 fn depth_to_space(node: &Node, b: &mut Builder) -> Result<Value> {

@@ -3,10 +3,11 @@
 //! The answer is the distribution `p` that minimises `p' Q p`. LIBSVM stops its coordinate descent
 //! well before that, so the same steps and the same stopping rule are needed to give its results.
 
-use olc_ir::graph::{Builder, Carried, Counter, FoldKind, Loop, Value};
+use olc_ir::graph::{Builder, FoldKind, Value};
 use olc_ir::{DType, Expr};
 
 use crate::onnx::Result;
+use crate::onnx::ops::loops::recur_while;
 
 const MAX_SWEEPS: usize = 100;
 
@@ -23,30 +24,17 @@ pub fn couple(graph: &mut Builder, wins: Value, classes: usize) -> Result<Value>
     let matrix = &shape[..2];
     let even = 1.0 / classes as f64;
     let product = graph.reduce(q, &[2], FoldKind::Sum, |q| q * even)?;
-    let inits = [
+    let first = vec![
         graph.fill(DType::F32, matrix, even)?,
         graph.reshape(product, matrix)?,
         graph.fill(DType::Bool, &[shape[0].clone(), Expr::ONE], 1.0)?,
     ];
-    let mut carried = Vec::new();
-    for init in inits {
-        let mut name = || graph.placeholder(graph.dtype(init), graph.shape(init));
-        carried.push(Carried { init, param: name()?, output: name()? });
-    }
-    let (step, going) = (graph.symbol(false), graph.symbol(false));
-    graph.begin_region();
-    let state = State { p: carried[0].param, product: carried[1].param, active: carried[2].param };
-    let next = state.improve(graph, q, &Expr::from(step).modulo(classes), 0.005 * even);
-    let body =
-        graph.end_region(next.iter().flat_map(|(next, _)| [next.p, next.product, next.active]).collect());
-    let counters = vec![
-        Counter { sym: step, init: Expr::ZERO, next: Expr::from(step) + 1 },
-        Counter { sym: going, init: Expr::ONE, next: next?.1 },
-    ];
-    let condition = (Expr::from(MAX_SWEEPS * classes - 1) - step).at_most(Expr::from(going) - 1);
-    let p = carried[0].output;
-    graph.repeat(Loop { counters, condition, carried, body });
-    Ok(p)
+    let last = recur_while(graph, &(MAX_SWEEPS * classes).into(), first, |graph, step, state| {
+        let state = State { p: state[0], product: state[1], active: state[2] };
+        let (next, go) = state.improve(graph, q, &step.modulo(classes), 0.005 * even)?;
+        Ok((vec![next.p, next.product, next.active], go))
+    })?;
+    Ok(last[0])
 }
 
 struct State {

@@ -38,9 +38,7 @@ fn translate(node: &Node, b: &mut Builder, keys: &List, values: &List) -> Result
 
 /// Maps strings to integers or back, according to the input's type.
 fn translate_either_way(node: &Node, b: &mut Builder, strings: &[&str], integers: &[i64]) -> Result<Typed> {
-    if strings.is_empty() || integers.is_empty() {
-        return Err(Error::invalid("has no categories"));
-    }
+    ensure!(!strings.is_empty() && !integers.is_empty(), "has no categories");
     let (strings, integers) = (List::of_strings(strings), List::of_ints(integers));
     match node.elem(0)? {
         ElemType::String => translate(node, b, &strings, &integers),

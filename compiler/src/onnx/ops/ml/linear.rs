@@ -6,7 +6,7 @@ use olc_ir::graph::{Builder, Value};
 use super::scores::{Transform, both_classes, classify};
 use super::{DOMAIN, Operator, add_to_columns, matrix, numbers, require_features, require_length, rows};
 use crate::onnx::ops::lookup::List;
-use crate::onnx::{Error, Node, Result, Typed};
+use crate::onnx::{Node, Result, Typed};
 
 pub(super) const OPERATORS: &[Operator] = operators! {
     DOMAIN;
@@ -16,12 +16,11 @@ pub(super) const OPERATORS: &[Operator] = operators! {
 
 /// The length of each of the `count` vectors that the attribute `name` holds one after another.
 pub(super) fn vector_length(name: &str, values: &[f64], count: usize) -> Result<usize> {
-    if values.is_empty() || count == 0 || !values.len().is_multiple_of(count) {
-        return Err(Error::invalid(format!(
-            "has {} entries in {name}, which are not {count} vectors",
-            values.len()
-        )));
-    }
+    ensure!(
+        !values.is_empty() && count > 0 && values.len().is_multiple_of(count),
+        "has {} entries in {name}, which are not {count} vectors",
+        values.len()
+    );
     Ok(values.len() / count)
 }
 

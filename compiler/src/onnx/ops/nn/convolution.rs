@@ -4,7 +4,7 @@ use olc_ir::Expr;
 use olc_ir::expr::{flatten, unflatten};
 use olc_ir::graph::{Builder, FoldKind, Value};
 
-use super::operands::{dims, given_or_zeros, per_channel, positive, require_shape, widen};
+use super::operands::{LIMIT, dims, given_or_zeros, per_channel, positive, require_shape, widen};
 use super::window::{AutoPad, Slide, Window, kernel_shape, per_axis, spatial};
 use crate::onnx::ops::Operator;
 use crate::onnx::{Node, Result};
@@ -163,7 +163,7 @@ fn conv_transpose(node: &Node, graph: &mut Builder) -> Result<Value> {
     let counts: Vec<Expr> = axes.iter().map(Phases::count).collect();
     let (depth, width) = (weights[0].div_floor(groups), &weights[1]);
     let phases = counts.iter().try_fold(1i64, |all, count| all.checked_mul(count.as_const()?));
-    ensure!(phases.is_some_and(|phases| phases <= 1 << 28), "has strides that are too large");
+    ensure!(phases.is_some_and(|phases| phases <= LIMIT), "has strides that are too large");
     // A filter is a group, a phase and a channel, so that the channels of one pixel stay together.
     let digits = [&[groups.into()], &counts[..], &weights[1..2]].concat();
 

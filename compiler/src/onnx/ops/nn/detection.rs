@@ -20,15 +20,17 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
 /// The most samples that one bin of RoiAlign takes along an axis.
 const MAX_SAMPLES: i64 = 1 << 14;
 
-/// How many samples each box takes per bin along one axis, the most of those, and their taps,
-/// whose points are `[box, bin, sample]`. `column` holds the boxes' starts.
-fn roi_samples(
-    node: &Node,
-    graph: &mut Builder,
-    column: usize,
-    bins: i64,
-    size: &Expr,
-) -> Result<(Value, Expr, Taps)> {
+/// Where RoiAlign samples along one axis.
+struct Samples {
+    /// How many each box takes per bin, and the most of those.
+    counts: Value,
+    most: Expr,
+    /// Their points are `[box, bin, sample]`.
+    taps: Taps,
+}
+
+/// `column` holds the boxes' starts.
+fn roi_samples(node: &Node, graph: &mut Builder, column: usize, bins: i64, size: &Expr) -> Result<Samples> {
     let (boxes, scale) = (widen(graph, node.input(1)?)?, node.float_or("spatial_scale", 1.0)?);
     let mut modes = [("half_pixel", true), ("output_half_pixel", false)];
     if node.opset() < 16 {
@@ -73,7 +75,8 @@ fn roi_samples(
         // The edge reaches one pixel out, and beyond that lie zeros.
         (position.ge(-1.0) & position.le(size)).select(position.clamp(0.0, size - 1.0), -2.0)
     })?;
-    Ok((samples, most, Taps::new(graph, positions, size, Some(Filter::Linear), Border::Zeros)?))
+    let taps = Taps::new(graph, positions, size, Some(Filter::Linear), Border::Zeros)?;
+    Ok(Samples { counts: samples, most, taps })
 }
 
 fn roi_align(node: &Node, graph: &mut Builder) -> Result<Value> {
@@ -89,13 +92,14 @@ fn roi_align(node: &Node, graph: &mut Builder) -> Result<Value> {
         .map(entries, |entry| entry.scope().index(entry.checked(&batch, "has a batch index out of range")))?;
     let (average, dtype) = (node.choice("mode", &[("avg", true), ("max", false)])?, graph.dtype(x));
     Ok(graph.compute(&[count, channels, rows.into(), columns.into()], |scope, index| {
-        let samples = scope.axes(&[down.1.clone(), across.1.clone()]);
-        let counts = [down.0, across.0].map(|counts| scope.read(counts, &index[..1]));
+        let samples = scope.axes(&[down.most.clone(), across.most.clone()]);
+        let counts = [down.counts, across.counts].map(|counts| scope.read(counts, &index[..1]));
         let guards =
             counts.iter().zip(&samples).map(|(count, sample)| count.as_index() - 1 - sample).collect();
         let points = [0, 1].map(|axis| [&index[0], &index[2 + axis], &samples[axis]].map(Expr::clone));
         let plane = [scope.read(entries, &index[..1]).as_index(), index[1].clone()];
-        let pixels = weighted_pixels(scope, x, &plane, &[(&down.2, &points[0]), (&across.2, &points[1])]);
+        let pixels =
+            weighted_pixels(scope, x, &plane, &[(&down.taps, &points[0]), (&across.taps, &points[1])]);
         let count = (counts[0] * counts[1]).cast(pixels[0].dtype());
         let pooled = if average {
             scope.fold(FoldKind::Sum, &samples, guards, &[total(&pixels)]) / count

@@ -12,7 +12,6 @@ mod resize;
 mod sampling;
 mod signal;
 mod softmax;
-mod steps;
 mod window;
 
 use super::Operator;

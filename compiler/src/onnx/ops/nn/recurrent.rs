@@ -5,8 +5,9 @@ use olc_ir::graph::{Builder, Scope, Term, Value};
 
 use super::activation::Activation;
 use super::operands::{dims, positive, require_shape, wide_type, widen};
-use super::steps::{record, repeat};
 use crate::onnx::ops::Operator;
+use crate::onnx::ops::axes::inserted;
+use crate::onnx::ops::loops::{self, record};
 use crate::onnx::{Node, Result};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
@@ -76,7 +77,7 @@ impl Layer {
     }
 
     fn input<'a>(&self, scope: Scope<'a>, time: &Expr, gate: i64, index: &[Expr]) -> Term<'a> {
-        self.part(scope, self.projected, gate, &[std::slice::from_ref(time), index].concat())
+        self.part(scope, self.projected, gate, &inserted(index, 0, time))
     }
 
     fn activate<'a>(&self, activation: usize, x: Term<'a>) -> Term<'a> {
@@ -175,11 +176,7 @@ fn share(graph: &mut Builder, all: Value, direction: usize, shape: &[Expr]) -> R
 
 /// Joins the directions' results along a new `axis`.
 fn stack(graph: &mut Builder, parts: impl Iterator<Item = Value>, axis: usize) -> Result<Value> {
-    let with_axis = |part| {
-        let mut shape = graph.shape(part);
-        shape.insert(axis, Expr::ONE);
-        Ok(graph.reshape(part, &shape)?)
-    };
+    let with_axis = |part| Ok(graph.reshape(part, &inserted(&graph.shape(part), axis, 1))?);
     let parts = parts.map(with_axis).collect::<Result<Vec<_>>>()?;
     Ok(graph.concat(&parts, axis)?)
 }
@@ -260,7 +257,7 @@ impl Cell {
                     0.0,
                 )?);
             }
-            results.push(repeat(graph, &length, state, |graph, step, state| {
+            results.push(loops::recur(graph, &length, state, |graph, step, state| {
                 let time = if backward { &length - 1 - step } else { step.clone() };
                 self.advance(&layer, graph, &time, state, lengths)
             })?);

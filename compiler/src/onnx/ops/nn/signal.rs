@@ -9,6 +9,7 @@ use olc_ir::{DType, Expr};
 use super::operands::{dims, require_shape, type_attribute, wide_type};
 use crate::onnx::ops::Operator;
 use crate::onnx::ops::axes::integer;
+use crate::onnx::ops::shape::move_axis;
 use crate::onnx::{Error, Node, Result, normalize_axis};
 
 pub(super) const OPERATORS: &[Operator] = operators! { "";
@@ -160,9 +161,7 @@ fn dft(node: &Node, graph: &mut Builder) -> Result<Value> {
     let y = if real { graph.slice(y, last, &Expr::ZERO, &Expr::ONE)? } else { y };
     let y = graph
         .map(y, |y| if inverse { y / y.scope().index(length).cast(y.dtype()) } else { y }.cast(dtype))?;
-    let mut order: Vec<usize> = (0..=last).filter(|&axis| axis != last - 1).collect();
-    order.insert(along, last - 1);
-    Ok(graph.transpose(y, &order)?)
+    move_axis(graph, y, last - 1, along)
 }
 
 fn stft(node: &Node, graph: &mut Builder) -> Result<Value> {

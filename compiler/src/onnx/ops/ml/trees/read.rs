@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::super::{numbers, require_length};
 use super::forest::{Branch, Forest, Link, Test, Vote};
+use crate::onnx::ops::ml::{numbers, require_length};
 use crate::onnx::{Error, Node, Result};
 
 /// In the order of TreeEnsemble's numbers for them.

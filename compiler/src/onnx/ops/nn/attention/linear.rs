@@ -3,7 +3,7 @@
 use olc_ir::graph::{Builder, FoldKind, Value};
 use olc_ir::{DType, Expr};
 
-use super::super::steps::{record, repeat};
+use crate::onnx::ops::loops::{record, recur};
 use crate::onnx::ops::nn::operands::{dims, divide, given_or_zeros, positive, require_shape};
 use crate::onnx::{Node, Result};
 
@@ -78,7 +78,7 @@ pub fn linear_attention(node: &Node, graph: &mut Builder) -> Result<Vec<Value>> 
     if node.wants(2) {
         carried.push(graph.fill(DType::F32, &[&steps, &shape[1..]].concat(), 0.0)?);
     }
-    let last = repeat(graph, &length, carried, |graph, time, carried| {
+    let last = recur(graph, &length, carried, |graph, time, carried| {
         let now = |index: &[Expr]| [&index[..1], std::slice::from_ref(time), &index[1..]].concat();
         let mut state = carried[0];
         if let Some(decay) = decay {
