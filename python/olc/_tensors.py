@@ -92,7 +92,7 @@ def _strings_to_raw(value: object, name: str) -> RawTensor:
     if array.dtype.kind not in "OSTU":
         raise InvalidArgument(f'input "{name}" is {array.dtype}, but must hold strings')
     items = array.reshape(-1).tolist()
-    if any(item is value is None or isinstance(item, list | tuple) for item in items):
+    if value is None or any(isinstance(item, list | tuple) for item in items):
         raise InvalidArgument(f'input "{name}" is not a tensor(string)')
     return STRING.code, array.shape, [text(item) for item in items]
 

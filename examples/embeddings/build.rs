@@ -1,0 +1,5 @@
+//! Compiles the model that `./embed` downloads.
+
+fn main() {
+    olc::Build::new("model/minilm.onnx").run();
+}
