@@ -18,6 +18,8 @@ from sklearn.neural_network import MLPClassifier
 
 DARKEST = 16
 HIDDEN = 64
+# Decay takes unused weights down to subnormal numbers, which many processors multiply slowly.
+NEGLIGIBLE = 1e-20
 
 
 def to_onnx(network: MLPClassifier) -> onnx.ModelProto:
@@ -55,6 +57,8 @@ def main() -> None:
     )
     network = MLPClassifier((HIDDEN,), alpha=0.01, max_iter=1000, random_state=0)
     network.fit(train / DARKEST, train_labels)
+    for layer in network.coefs_:
+        layer[np.abs(layer) < NEGLIGIBLE] = 0
     model = to_onnx(network)
     onnx.checker.check_model(model, full_check=True)
     onnx.save(model, Path(__file__).with_name("digits.onnx"))
