@@ -3,9 +3,14 @@
 
 const BOX = { width: 196, height: 44, gap: 16, trunkGap: 12, rowGap: 26, perRow: 4, bandGap: 22 };
 
+/** All that `steps` read, at any depth. */
+const originsOf = steps =>
+  steps.flatMap(({ from = [], body = [], branches = [] }) => [...from, ...originsOf([...body, ...branches.flat()])]);
+
 /** Gives each step a row. The body of an If or a Loop is a band of rows that hold nothing else. */
 function assignRows(report) {
   const boxes = new Map(), bands = [], carried = [], filled = new Map();
+  const read = new Set(originsOf(report.flow));
   let floor = 0, deepest = -1;
   const isFull = row => filled.get(row) >= BOX.perRow;
   const put = (box, row) => {
@@ -15,8 +20,10 @@ function assignRows(report) {
 
   function place(box) {
     const above = box.from.filter(id => boxes.has(id)).map(id => boxes.get(id).row + 1);
-    // A step stays near those that run before it, however early its operands are ready.
-    let row = greatest([floor, ...above, above.length ? deepest - 3 : deepest]);
+    // A step stays near those that run before it, however early its operands are ready. One that only
+    // writes an output does not, or each cache that is copied out at the end would need a trunk.
+    const near = above.length === 0 ? deepest : read.has(box.id) ? deepest - 3 : 0;
+    let row = greatest([floor, near, ...above]);
     while (isFull(row)) row++;
     put(box, row);
     deepest = Math.max(deepest, row);
