@@ -3,6 +3,7 @@
 mod build_systems;
 mod c_programs;
 mod commands;
+mod contributing;
 mod errors;
 mod folder;
 mod headers;
