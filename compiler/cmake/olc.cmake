@@ -89,11 +89,12 @@ function(olc_add_model name)
     list(APPEND outputs "${arg_WEIGHTS}")
   endif()
 
+  # The dependency file names the output as it is given, and the build folder's own name may not suit Make.
   add_custom_command(
     OUTPUT ${outputs}
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
     COMMAND "${OLC_EXECUTABLE}" compile "${arg_MODEL}" --name ${prefix} ${flags}
-            --depfile "${stem}.d" -o "${stem}.o"
+            --depfile "${stem}.d" -o "${name}.olc/${prefix}.o"
     DEPENDS "${OLC_EXECUTABLE}" "${arg_MODEL}" ${arg_TUNING}
     DEPFILE "${stem}.d"
     COMMENT "Compiling the model ${name}"

@@ -4,13 +4,20 @@ use std::path::Path;
 
 use crate::{Error, Result};
 
+/// They make a rule an assignment or a pattern, and have no escape that Ninja knows.
+const NOT_IN_TARGETS: &[u8] = b"=%";
+
 /// As `cc -MD -MP` writes: each source also gets an empty rule, so that Make can do without one
 /// that a newer model no longer has.
 pub fn rule(output: &Path, sources: &[&Path]) -> Result<Vec<u8>> {
-    if bytes(output).contains(&b'%') {
-        return Err(unwritable(output, b'%'));
+    if let Some(&byte) = bytes(output).iter().find(|byte| NOT_IN_TARGETS.contains(byte)) {
+        return Err(unwritable(output, byte));
     }
     let (mut rule, mut empty_rules) = ([&escaped(output)?[..], b":"].concat(), Vec::new());
+    // Make reads `=` as an assignment in the first word after the colon, but not in later ones.
+    if sources.first().is_some_and(|first| bytes(first).contains(&b'=')) {
+        rule.extend(b" /dev/null");
+    }
     for source in sources {
         let name = escaped(source)?;
         rule.extend([b" \\\n  ", &name[..]].concat());
@@ -25,10 +32,10 @@ fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
 }
 
-/// Make would take the others for assignments, patterns, or directives such as `.IGNORE`.
+/// Make would take a name such as `.IGNORE` for a directive.
 fn can_be_target(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    !name.starts_with(b".") && !bytes(path).iter().any(|byte| b"=%".contains(byte))
+    !name.starts_with(b".") && !bytes(path).iter().any(|byte| NOT_IN_TARGETS.contains(byte))
 }
 
 /// A model names its own data files, so no name may be able to start a recipe or another rule.
@@ -37,10 +44,13 @@ fn escaped(path: &Path) -> Result<Vec<u8>> {
     for (position, &byte) in name.iter().enumerate() {
         match byte {
             b';' | b'|' | 0..b' ' => return Err(unwritable(path, byte)),
+            b'=' if matches!(name[..position], [] | [b'+' | b'?' | b'!']) => {
+                return Err(unwritable(path, byte));
+            }
             b'\\' if name.get(position + 1).is_none_or(|next| b" #:=".contains(next)) => {
                 return Err(unwritable(path, byte));
             }
-            b' ' | b'#' | b':' | b'=' => text.extend([b'\\', byte]),
+            b' ' | b'#' | b':' => text.extend([b'\\', byte]),
             b'$' => text.extend(b"$$"),
             _ => text.push(byte),
         }

@@ -10,7 +10,8 @@ use olc_tests::Onnx;
 use crate::folder::{Folder, OLC, has};
 use crate::models;
 
-/// A name that needs each of the escapes.
+/// Names that Make would misread.
+const MODEL: &str = "rate=0.1.onnx";
 const DATA: &str = "a $b #c:d.bin";
 
 /// `y = x + bias`, with the bias in a file of its own.
@@ -46,7 +47,7 @@ fn a_model_lists_each_of_its_files_once() {
 #[test]
 fn make_and_ninja_follow_the_depfile() {
     const TUNING: &str = r#"{"format": "olc-tuning", "version": 1, "entries": []}"#;
-    let command = format!("'{OLC}' compile m.onnx --tuning t.json --depfile m.d -o m.o && echo compiled");
+    let command = format!("'{OLC}' compile {MODEL} --tuning t.json --depfile m.d -o m.o && echo compiled");
     let makefile = format!("m.o:\n\t@{command}\n-include m.d\n");
     let ninja = format!(
         "rule olc\n  command = {command}\n  description = olc\n  depfile = m.d\n  deps = gcc\nbuild m.o: olc\n"
@@ -55,18 +56,18 @@ fn make_and_ninja_follow_the_depfile() {
         if !has(tool) {
             continue;
         }
-        let folder = Folder::with(&[("m.onnx", biased(DATA))]);
+        let folder = Folder::with(&[(MODEL, biased(DATA))]);
         folder.write(script, rules);
         folder.write(DATA, 1_f32.to_le_bytes());
         folder.write("t.json", TUNING);
         let twice = || [(); 2].map(|()| folder.run(tool).succeeds().out.contains("compiled"));
         assert_eq!(twice(), [true, false], "{tool}");
-        for name in ["m.onnx", DATA, "t.json"] {
+        for name in [MODEL, DATA, "t.json"] {
             change(&folder, name, folder.read(name));
             assert_eq!(twice(), [true, false], "{tool}, after {name} changed");
         }
         std::fs::rename(folder.path(DATA), folder.path("other.bin")).unwrap();
-        change(&folder, "m.onnx", biased("other.bin").bytes());
+        change(&folder, MODEL, biased("other.bin").bytes());
         assert_eq!(twice(), [true, false], "{tool}, after the data moved");
     }
 }
@@ -81,18 +82,18 @@ fn the_depfile_lists_the_file_of_a_constant() {
 
 #[test]
 fn a_data_file_cannot_write_rules_of_its_own() {
-    for name in ["w;touch x", "w\nx:", "w|x", "w\\"] {
+    for name in ["w;touch x", "w\nx:", "w|x", "w\\", "!=touch x"] {
         let folder = Folder::with(&[("m.onnx", biased(name))]);
         folder.write(name, 1_f32.to_le_bytes());
         let outcome = folder.run("olc compile m.onnx --depfile m.d -o m.o");
         assert!(outcome.code == Some(2) && outcome.err.contains("Make cannot read"), "{outcome:?}");
         assert_eq!(folder.contents().len(), 2);
     }
-    for (name, escaped) in [(".IGNORE", ".IGNORE"), ("SHELL=x", "SHELL\\=x")] {
+    for name in [".IGNORE", "SHELL=x"] {
         let folder = Folder::with(&[("m.onnx", biased(name))]);
         folder.write(name, 1_f32.to_le_bytes());
         folder.run("olc compile m.onnx --depfile m.d -o m.o").succeeds();
-        assert_eq!(folder.text("m.d"), format!("m.o: \\\n  m.onnx \\\n  {escaped}\n\nm.onnx:\n"));
+        assert_eq!(folder.text("m.d"), format!("m.o: \\\n  m.onnx \\\n  {name}\n\nm.onnx:\n"));
     }
 }
 
@@ -100,7 +101,7 @@ const CMAKE_LISTS: &str = r#"
 cmake_minimum_required(VERSION 3.20)
 project(app C)
 include(olc.cmake)
-olc_add_model(my-model MODEL "the models/m.onnx" CPU sse4.2 DIMS n=${N} THREADS)
+olc_add_model(my-model MODEL "the models=1/m.onnx" CPU sse4.2 DIMS n=${N} THREADS)
 add_executable(app main.c)
 target_link_libraries(app PRIVATE my-model)
 "#;
@@ -126,17 +127,17 @@ fn cmake_builds_and_rebuilds_a_program_with_either_generator() {
             continue;
         }
         let (folder, data) =
-            (Folder::with(&[("the models/m.onnx", biased("a b.bin"))]), "the models/a b.bin");
+            (Folder::with(&[("the models=1/m.onnx", biased("a b.bin"))]), "the models=1/a b.bin");
         folder.write(data, 1_f32.to_le_bytes());
         folder.write("CMakeLists.txt", CMAKE_LISTS);
         folder.write("main.c", PROGRAM);
         folder.run("olc cmake -o olc.cmake").succeeds();
         let compiler = format!("-DOLC_EXECUTABLE={OLC}");
         let configure =
-            |size| folder.run_words(&["cmake", "-B", "out", "-G", generator, &compiler, size]).succeeds();
+            |size| folder.run_words(&["cmake", "-B", "out=1", "-G", generator, &compiler, size]).succeeds();
         let build = || {
-            let compiled = folder.run("cmake --build out").succeeds().out.contains("Compiling the model");
-            (compiled, folder.run("./out/app").succeeds().out)
+            let compiled = folder.run("cmake --build out=1").succeeds().out.contains("Compiling the model");
+            (compiled, folder.run_words(&["sh", "-c", "./out=1/app"]).succeeds().out)
         };
         assert_eq!(configure("-DN=3").err, "", "CMake warns");
         assert_eq!([build(), build()], [(true, "3 11".into()), (false, "3 11".into())], "{generator}");
