@@ -27,6 +27,8 @@ pub struct Machine {
     /// [`Dot::Bytes`](crate::kernel::Dot::Bytes) in one instruction, and so
     /// [`Dot::Words`](crate::kernel::Dot::Words) too.
     pub int8_dot: bool,
+    /// [`Dot::BytePairs`](crate::kernel::Dot::BytePairs), which no other machine may be given.
+    pub byte_pairs: bool,
     /// [`Dot::BFloats`](crate::kernel::Dot::BFloats) in one instruction.
     pub bf16_dot: bool,
 }
@@ -50,6 +52,7 @@ impl Machine {
         f16: false,
         scale: false,
         int8_dot: false,
+        byte_pairs: false,
         bf16_dot: false,
     };
 

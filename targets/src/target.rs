@@ -135,6 +135,7 @@ impl Target {
                 f16: true,
                 scale: avx512,
                 int8_dot: has(CpuidFeature::AVX_VNNI) || has(CpuidFeature::AVX512_VNNI),
+                byte_pairs: true,
                 bf16_dot: has(CpuidFeature::AVX512_BF16),
             };
         }

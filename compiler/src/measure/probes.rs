@@ -57,7 +57,11 @@ pub fn multiply_floats(machine: &Machine) -> Function {
 }
 
 pub fn multiply_bytes(machine: &Machine) -> Function {
-    products("probe_bytes", machine, DType::I32, machine.int8_dot, |a, b, sum| Op::Dot(Dot::Bytes, sum, a, b))
+    let op: fn(_, _, _) -> Op = match machine.byte_pairs && !machine.int8_dot {
+        true => |a, b, sum| Op::Dot(Dot::BytePairs, sum, a, b),
+        false => |a, b, sum| Op::Dot(Dot::Bytes, sum, a, b),
+    };
+    products("probe_bytes", machine, DType::I32, machine.int8_dot, op)
 }
 
 /// Reads all of `data` once a round.

@@ -44,6 +44,8 @@ pub struct ValueInfo {
     pub shape: Vec<Expr>,
     /// A constant has no node, and is visible everywhere.
     pub constant: Option<Constant>,
+    /// Whether it is known to hold words of signed bytes within ±64, as weights of reduced range are.
+    pub small_bytes: bool,
 }
 
 impl ValueInfo {
@@ -207,7 +209,7 @@ pub struct Graph {
 
 impl Graph {
     pub fn add_value(&mut self, dtype: DType, shape: Vec<Expr>) -> Value {
-        self.values.push(ValueInfo { dtype, shape, constant: None })
+        self.values.push(ValueInfo { dtype, shape, constant: None, small_bytes: false })
     }
 
     pub fn add_symbol(&mut self, name: impl Into<String>, signed: bool) -> Sym {

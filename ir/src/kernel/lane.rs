@@ -123,6 +123,15 @@ pub(super) fn dot(kind: Dot, [sum, a, b]: [u64; 3]) -> u64 {
         widen((packed >> (position * format.bits())) & ((1 << format.bits()) - 1), format)
     };
     let (left, right) = match kind {
+        Dot::BytePairs => {
+            let product = |byte| part(a, byte, DType::U8) as i32 * part(b, byte, DType::I8) as i32;
+            let half = |half: u32| {
+                let pair =
+                    (product(2 * half) + product(2 * half + 1)).clamp(i16::MIN.into(), i16::MAX.into());
+                u64::from(((sum >> (16 * half)) as u16).wrapping_add(pair as u16)) << (16 * half)
+            };
+            return half(0) | half(1);
+        }
         Dot::Bytes => (DType::U8, DType::I8),
         Dot::Words => (DType::I16, DType::I16),
         Dot::BFloats => (DType::BF16, DType::BF16),

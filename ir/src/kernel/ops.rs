@@ -95,6 +95,9 @@ pub enum Cond {
 pub enum Dot {
     /// Four unsigned bytes by four signed bytes, into `I32`, without saturation.
     Bytes,
+    /// Two unsigned bytes by two signed bytes, into each 16-bit half of the lane. The sum of the two
+    /// products saturates, and its sum with the accumulator's half wraps.
+    BytePairs,
     /// Two signed 16-bit integers by two others, into `I32`.
     Words,
     /// Two bf16 by two others, into `F32`. The order of the sum is open, and subnormals may flush.

@@ -11,6 +11,7 @@ use olc_ir::{Axis, DType, Expr, Machine};
 
 use super::index::Code;
 use super::tile::{Condition, Point, Tile};
+use super::words::ByteSum;
 use super::{arithmetic, shuffles, words};
 
 /// The widest window that is unrolled so that its guards can be decided.
@@ -26,6 +27,7 @@ struct Folding<'f> {
     width: usize,
     /// Whether the tile leaves registers for loads that a later step uses again.
     shares_loads: bool,
+    bytes: Option<ByteSum>,
 }
 
 /// The steps of one axis: `count` of them from `first`.
@@ -55,7 +57,8 @@ impl Tile<'_, '_> {
         };
         let shares_loads = 2 * points.len() * inits.len() <= self.cx.machine.vector_registers.into()
             && self.nest.panels.is_none();
-        let folding = Folding { fold, dtype, vector, width: inits.len(), shares_loads };
+        let bytes = self.byte_sum(fold, vector);
+        let folding = Folding { fold, dtype, vector, width: inits.len(), shares_loads, bytes };
         let inner = points
             .iter()
             .enumerate()
@@ -63,6 +66,9 @@ impl Tile<'_, '_> {
             .collect();
         let mut totals = inits.repeat(points.len());
         self.level(folding, inner, &mut totals, 0, fold.guards.clone());
+        if let Some(bytes) = bytes {
+            totals.iter_mut().for_each(|sum| *sum = bytes.total(&mut self.cx.code.b, *sum));
+        }
         for (point, own) in points.iter_mut().zip(totals.chunks(folding.width)) {
             let value = match fold.kind {
                 FoldKind::Arg { .. } => self.cx.code.b.binary_imm(Binary::Max, own[1], 0),
@@ -162,7 +168,8 @@ impl Tile<'_, '_> {
                 let mut inside = totals.to_vec();
                 match folding.fold.axes.get(depth) {
                     Some(&axis) => this.axis(folding, group, &mut inside, (depth, axis), &later),
-                    None => this.step(folding, group, &mut inside),
+                    None => (0..folding.bytes.map_or(1, ByteSum::passes))
+                        .for_each(|pass| this.step(folding, group.clone(), &mut inside, pass)),
                 }
                 pick(&inside, &slots)
             });
@@ -340,7 +347,7 @@ impl Tile<'_, '_> {
     }
 
     /// Adds one term for each point.
-    fn step(&mut self, folding: Folding, mut points: Vec<Point>, totals: &mut [Value]) {
+    fn step(&mut self, folding: Folding, mut points: Vec<Point>, totals: &mut [Value], pass: i64) {
         let Folding { fold, dtype, vector, .. } = folding;
         self.prepare(&mut points, fold.terms.iter().copied());
         // A lane that a point's own tail leaves out is never stored, but one that the fold leaves out must not change.
@@ -361,8 +368,8 @@ impl Tile<'_, '_> {
             let new = match terms[..] {
                 [x, y] if dtype.is_float() && b.ty(x).elem.is_int() => words::dot_pairs(b, old, x, y),
                 [x, y] if dtype.is_float() => b.fma(x, y, old),
-                _ if let Some([unsigned, signed]) = self.compute.byte_terms(fold) => {
-                    words::dot(b, old, terms[unsigned], terms[signed])
+                _ if let Some((bytes, sides)) = folding.bytes.zip(self.compute.byte_terms(fold)) => {
+                    bytes.add(b, pass, old, sides.map(|side| terms[side]))
                 }
                 [x, y] => {
                     let product = b.mul(x, y);

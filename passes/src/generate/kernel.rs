@@ -6,7 +6,7 @@ use olc_ir::{Atom, DType, Expr, Machine, Sym};
 
 use super::index::Code;
 use super::tile::Context;
-use super::{nest, sort};
+use super::{induction, nest, sort};
 use crate::plan::{Kernel, Stage};
 
 /// One `i64` of a kernel's closure. The first is the kernel's number, which only a profiler reads.
@@ -121,7 +121,9 @@ pub fn emit(graph: &Graph, machine: &Machine, kernel: &Kernel) -> Function {
     } else {
         each_position(&mut cx, &space, &mut Vec::new(), &body);
     }
-    cx.code.b.finish()
+    let mut function = cx.code.b.finish();
+    induction::carry_pointers(&mut function);
+    function
 }
 
 /// A variable for a position below `count`, which keeps the expressions that use it short.

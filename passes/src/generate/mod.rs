@@ -7,6 +7,7 @@ mod arithmetic;
 mod entry;
 mod folds;
 mod index;
+mod induction;
 mod interface;
 mod kernel;
 pub mod math;

@@ -168,7 +168,7 @@ impl Loops<'_, '_> {
         self.transpose(&mut points, &roots);
         self.tile.plan_prefetches(&mut points, &self.places);
         let folds = self.tile.prepare(&mut points, roots.iter().copied());
-        self.tile.ahead = None;
+        self.tile.ahead.clear();
         let outside = self.tile.unconditional(roots);
         let epilogue: f64 = compute
             .scalars

@@ -16,6 +16,9 @@ use crate::schedule::Contraction;
 /// The bytes that memory delivers while one load is under way, and some to spare.
 const STREAM_DISTANCE: i64 = 4096;
 
+/// The steps of a narrow tile that pass while a line comes from the second-level cache.
+const NEAR_STEPS: i64 = 4;
+
 /// Memory of which each step of the fold fetches a little.
 #[derive(Clone)]
 pub struct Stream {
@@ -23,6 +26,13 @@ pub struct Stream {
     /// In bytes, with the fold's axes still in it.
     position: Expr,
     bytes_per_step: i64,
+    level: CacheLevel,
+}
+
+impl Stream {
+    fn far(buffer: graph::Value, position: Expr, bytes_per_step: i64) -> Self {
+        Self { buffer, position, bytes_per_step, level: CacheLevel::L2 }
+    }
 }
 
 impl Tile<'_, '_> {
@@ -34,7 +44,11 @@ impl Tile<'_, '_> {
         else {
             return;
         };
-        self.ahead = self.ahead.take().or_else(|| self.next_panel(&roles, &mut points[0], places));
+        if self.ahead.is_empty() {
+            let streams =
+                [self.next_panel(&roles, &mut points[0], places), self.own_panel(&roles, &mut points[0])];
+            self.ahead.extend(streams.into_iter().flatten());
+        }
         self.next_rows(&roles, &mut points[0], places);
         self.fetch_epilogue(points);
     }
@@ -76,7 +90,7 @@ impl Tile<'_, '_> {
         if !roles.blocks.is_empty() {
             // A single row may be all that reads the panel, so each tile looks a fixed way ahead.
             let position = (start + step * panels.width) * bytes + STREAM_DISTANCE;
-            return Some(Stream { buffer: panels.buffer, position, bytes_per_step: panels.width * bytes });
+            return Some(Stream::far(panels.buffer, position, panels.width * bytes));
         }
         let inner =
             schedule.order.iter().skip_while(|&&axis| axis != vector.axis).skip(1).map(|&axis| &places[axis]);
@@ -87,7 +101,21 @@ impl Tile<'_, '_> {
         let bytes_per_step = (panels.width * bytes + among - 1) / among;
         let position = (start + steps * panels.width) * bytes
             + (number.at_most(among - 1) * steps + step) * bytes_per_step;
-        Some(Stream { buffer: panels.buffer, position, bytes_per_step })
+        Some(Stream::far(panels.buffer, position, bytes_per_step))
+    }
+
+    /// The next few steps of a panel that the first-level cache cannot keep from one tile to the next.
+    /// A wider tile leaves the hardware time enough to fetch them by itself.
+    fn own_panel(&mut self, roles: &Contraction, point: &mut Point) -> Option<Stream> {
+        let schedule = &self.nest.schedule;
+        let panels = self.nest.panels.as_ref().filter(|_| schedule.prefetch && roles.blocks.is_empty())?;
+        let ((steps, step), bytes) = (self.steps(roles)?, self.bytes(panels.buffer));
+        let bytes_per_step = panels.width * bytes;
+        let narrow = bytes_per_step < 2 * Machine::CACHE_LINE as i64 && schedule.jam?.count >= 4;
+        (narrow && steps * bytes_per_step > self.cx.machine.l1 as i64 / 2).then_some(())?;
+        let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
+        let position = start * bytes + (step + NEAR_STEPS) * bytes_per_step;
+        Some(Stream { buffer: panels.buffer, position, bytes_per_step, level: CacheLevel::L1 })
     }
 
     /// Looks a fixed way ahead in any number of rows that a few queries pass over once, as in a cache of keys.
@@ -109,7 +137,7 @@ impl Tile<'_, '_> {
                 self.fetch_line(buffer, &(&position + line));
             }
         } else {
-            self.ahead = Some(Stream { buffer, position, bytes_per_step });
+            self.ahead.push(Stream::far(buffer, position, bytes_per_step));
         }
         Some(())
     }
@@ -174,12 +202,12 @@ impl Tile<'_, '_> {
     }
 
     fn fetch_line(&mut self, buffer: graph::Value, position: &Expr) {
+        self.fetch_into(CacheLevel::L2, buffer, position);
+    }
+
+    fn fetch_into(&mut self, level: CacheLevel, buffer: graph::Value, position: &Expr) {
         let access = self.cx.code.access(self.cx.buffers[&buffer], position, DType::U8);
-        self.cx.code.b.push(Stmt::Prefetch {
-            address: access.address,
-            offset: access.offset,
-            level: CacheLevel::L2,
-        });
+        self.cx.code.b.push(Stmt::Prefetch { address: access.address, offset: access.offset, level });
     }
 
     /// Fetches the share of `steps` steps of the innermost axis, from `first`.
@@ -187,14 +215,16 @@ impl Tile<'_, '_> {
         // The later fields of a word are in the lines that its first has fetched.
         let again =
             self.compute.extents.keys().any(|axis| point.at[axis] != 0 && self.fields(axis).is_some());
-        let Some(stream) = self.ahead.clone().filter(|_| !again && self.fields(axis).is_none()) else {
+        if again || self.fields(axis).is_some() {
             return;
-        };
+        }
         let mut point = point.clone();
         point.at[axis] = first.clone();
-        let position = self.place(&mut point, &stream.position);
-        for line in (0..stream.bytes_per_step * steps).step_by(Machine::CACHE_LINE) {
-            self.fetch_line(stream.buffer, &(&position + line));
+        for stream in self.ahead.clone() {
+            let position = self.place(&mut point, &stream.position);
+            for line in (0..stream.bytes_per_step * steps).step_by(Machine::CACHE_LINE) {
+                self.fetch_into(stream.level, stream.buffer, &(&position + line));
+            }
         }
     }
 }

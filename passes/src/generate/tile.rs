@@ -52,7 +52,7 @@ pub struct Tile<'a, 'b> {
     pub lanes: u8,
     /// Guards that hold in the tiles being emitted.
     pub assumed: Vec<Expr>,
-    pub ahead: Option<Stream>,
+    pub ahead: Vec<Stream>,
     uses: SecondaryMap<Scalar, u32>,
     /// Expressions already placed, by the positions of the axes in them.
     placed: FxHashMap<(Expr, Vec<Expr>), Expr>,

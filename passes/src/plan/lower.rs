@@ -347,7 +347,9 @@ impl Lowering<'_> {
             setting,
         };
         let (knob, schedule) = Knob::schedule(&problem, self.options)?;
-        Ok(Nest { compute, schedule, knob, padded: Vec::new(), panels: None })
+        let small = compute.reads().filter(|(_, value, _)| self.graph.values[*value].small_bytes);
+        let small_reads = small.map(|(read, ..)| read).collect();
+        Ok(Nest { compute, schedule, knob, padded: Vec::new(), panels: None, small_reads })
     }
 }
 

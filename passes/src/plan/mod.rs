@@ -15,7 +15,7 @@ mod print;
 mod state;
 mod tied;
 
-use olc_ir::graph::{Compute, Counter, Failure, Source, Value};
+use olc_ir::graph::{Compute, Counter, Failure, Scalar, Source, Value};
 use olc_ir::{Expr, Sym};
 
 pub use isolate::{follows_from_inputs, isolate};
@@ -39,6 +39,8 @@ pub struct Nest {
     /// Buffers of which whole vectors can be read, even past the end of an axis.
     pub padded: Vec<Value>,
     pub panels: Option<Panels>,
+    /// The reads of [small bytes](olc_ir::graph::ValueInfo::small_bytes), wherever they are packed.
+    pub small_reads: Vec<Scalar>,
 }
 
 /// A contraction's packed operand, which it streams through one panel after another.

@@ -234,6 +234,7 @@ impl Generator {
 
     fn dot(&mut self, ty: Type) -> Option<Value> {
         let kind = match ty.elem {
+            Elem::I32 if ty.lanes > 4 => self.pick(&[Dot::Bytes, Dot::BytePairs, Dot::Words]),
             Elem::I32 if ty.is_vector() => self.pick(&[Dot::Bytes, Dot::Words]),
             Elem::F32 if ty.is_vector() => Dot::BFloats,
             _ => return None,

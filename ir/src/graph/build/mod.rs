@@ -104,6 +104,7 @@ impl Builder {
             dtype: tensor.dtype,
             shape,
             constant: Some(Constant::Data(tensor)),
+            small_bytes: false,
         })
     }
 

@@ -4,7 +4,7 @@
 //! read where it lies, unless it needs that, or padding that is not zero, or a whole last word.
 
 use olc_ir::graph::{
-    AxisSet, Binary, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Value, Writer, keep_reads,
+    AxisSet, Binary, Constant, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Value, Writer, keep_reads,
 };
 use olc_ir::{Axis, DType, Expr, Number};
 
@@ -26,6 +26,13 @@ impl Operand<'_> {
     fn is_centred(&self, product: &Product, dtype: DType) -> bool {
         let wanted = Number::from_int((self.dtype.range().0 - dtype.range().0) as i64);
         self.zero.map_or(wanted.0 == 0, |zero| *product.compute.op(zero) == ScalarOp::Const(wanted))
+    }
+
+    /// Whether it is stored with the model, and every byte is within ±64 once it is moved to `I8`.
+    fn is_small(&self, graph: &Graph) -> bool {
+        let Some(Constant::Data(tensor)) = &graph.values[self.tensor].constant else { return false };
+        let flip = if self.dtype == DType::I8 { 0 } else { 128 };
+        tensor.bytes.iter().all(|byte| (byte ^ flip).cast_signed().unsigned_abs() <= 64)
     }
 
     /// The zero point, moved to `dtype`.
@@ -180,6 +187,7 @@ impl Product<'_> {
                 });
                 writer.push(ScalarOp::Word(bytes), DType::I32)
             });
+        tables.graph.values[words].small_bytes = self.weights.is_small(tables.graph);
         let index =
             copier.exprs(writer, &axes.iter().copied().map(Expr::from).collect::<Vec<_>>(), &mut keep_reads);
         writer.read(tables.graph, words, index)

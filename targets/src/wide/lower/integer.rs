@@ -90,14 +90,26 @@ impl Lowering<'_> {
         self.combine(Vpsubd, a, whole)
     }
 
+    fn accumulate(&mut self, add: Mnemonic, sum: Value, term: Reg) -> Reg {
+        if self.known(sum) == Some(0) {
+            return term;
+        }
+        let sum = self.reg(sum);
+        self.combine(add, sum, term)
+    }
+
     pub(super) fn dot(&mut self, kind: Dot, sum: Value, a: Value, b: Value) -> Reg {
         let (mnemonic, (a, b)) = match kind {
             Dot::Bytes => (Vpdpbusd, (a, b)),
             Dot::BFloats => (Vdpbf16ps, self.memory_last(a, b)),
             Dot::Words if self.machine.int8_dot => (Vpdpwssd, self.memory_last(a, b)),
             Dot::Words => {
-                let (pairs, sum) = (self.commutative(Vpmaddwd, a, b), self.reg(sum));
-                return self.combine(Vpaddd, sum, pairs);
+                let pairs = self.commutative(Vpmaddwd, a, b);
+                return self.accumulate(Vpaddd, sum, pairs);
+            }
+            Dot::BytePairs => {
+                let pairs = self.binary(Vpmaddubsw, a, b);
+                return self.accumulate(Vpaddw, sum, pairs);
             }
         };
         let (sum, inputs) = (self.reg(sum), [self.reg(a).into(), self.source(mnemonic, b)]);
