@@ -13,7 +13,7 @@ use crate::legalise::legalise_variants;
 use crate::plan::{self, Kernel, Layouts, Memory, Packer, Step};
 use crate::rewrite::{
     attention, bfloat, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
-    split_sums, winograd,
+    split_sums, widen, winograd,
 };
 use crate::{Bundle, Knob, Variant, Weights};
 
@@ -169,6 +169,8 @@ impl Pipeline<'_> {
             self.run("share", share::run);
         }
         let algorithms = self.run("winograd", |graph| winograd::run(graph, options))?;
+        self.run("widen", widen::run);
+        self.run("share", share::run);
         self.run("split sums", |graph| split_sums::run(graph, &options.machine));
         self.run("dead code", dead_code::run);
         Ok(algorithms)

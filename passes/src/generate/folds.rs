@@ -30,6 +30,15 @@ struct Folding<'f> {
     bytes: Option<ByteSum>,
 }
 
+/// One axis of a fold, with the guards that are still to be applied inside its loop.
+#[derive(Clone, Copy)]
+struct Level<'f> {
+    folding: Folding<'f>,
+    depth: usize,
+    axis: Axis,
+    guards: &'f [Expr],
+}
+
 /// The steps of one axis: `count` of them from `first`.
 struct Span {
     first: Expr,
@@ -69,32 +78,40 @@ impl Tile<'_, '_> {
         if let Some(bytes) = bytes {
             totals.iter_mut().for_each(|sum| *sum = bytes.total(&mut self.cx.code.b, *sum));
         }
-        for (point, own) in points.iter_mut().zip(totals.chunks(folding.width)) {
-            let value = match fold.kind {
-                FoldKind::Arg { .. } => self.cx.code.b.binary_imm(Binary::Max, own[1], 0),
-                _ if across.is_some() => self.across_lanes(folding, own),
-                _ => own[0],
-            };
-            point.set(scalar, vector && across.is_none(), value);
-        }
+        let own = totals.chunks(folding.width);
+        let values: Vec<Value> = match fold.kind {
+            FoldKind::Arg { .. } => {
+                own.map(|own| self.cx.code.b.binary_imm(Binary::Max, own[1], 0)).collect()
+            }
+            _ if across.is_some() => self.across_lanes(folding, &totals),
+            _ => totals,
+        };
+        points
+            .iter_mut()
+            .zip(values)
+            .for_each(|(point, value)| point.set(scalar, vector && across.is_none(), value));
     }
 
-    fn across_lanes(&mut self, folding: Folding, parts: &[Value]) -> Value {
+    /// Combines each point's accumulators, and their lanes.
+    fn across_lanes(&mut self, folding: Folding, totals: &[Value]) -> Vec<Value> {
         let (b, machine) = (&mut self.cx.code.b, self.cx.machine);
-        let whole = parts
-            .iter()
-            .copied()
-            .reduce(|x, y| combine(b, machine, folding, x, y))
-            .expect("a point has an accumulator");
+        let whole = |own: &[Value]| own[1..].iter().fold(own[0], |x, &y| combine(b, machine, folding, x, y));
+        let wholes: Vec<Value> = totals.chunks(folding.width).map(whole).collect();
         if folding.dtype != DType::Bool {
-            let total = shuffles::reduce(b, whole, |b, x, y| combine(b, machine, folding, x, y));
-            return b.convert(total, arithmetic::elem(folding.dtype));
+            let totals = shuffles::reduce(b, &wholes, |b, x, y| combine(b, machine, folding, x, y));
+            return totals
+                .into_iter()
+                .map(|total| b.convert(total, arithmetic::elem(folding.dtype)))
+                .collect();
         }
-        let bits = b.op(Op::MaskBits(whole), Type::I32);
-        match folding.fold.kind {
-            FoldKind::Min => b.compare_imm(Cond::Eq, bits, (1 << self.lanes) - 1),
-            _ => b.compare_imm(Cond::Ne, bits, 0),
-        }
+        let decide = |whole: Value| {
+            let bits = b.op(Op::MaskBits(whole), Type::I32);
+            match folding.fold.kind {
+                FoldKind::Min => b.compare_imm(Cond::Eq, bits, (1 << self.lanes) - 1),
+                _ => b.compare_imm(Cond::Ne, bits, 0),
+            }
+        };
+        wholes.into_iter().map(decide).collect()
     }
 
     fn iterate(&mut self, points: &mut [Point], scalar: Scalar, fold: &Fold) {
@@ -167,7 +184,9 @@ impl Tile<'_, '_> {
             let results = self.branch(taken, &pick(totals, &slots), |this| {
                 let mut inside = totals.to_vec();
                 match folding.fold.axes.get(depth) {
-                    Some(&axis) => this.axis(folding, group, &mut inside, (depth, axis), &later),
+                    Some(&axis) => {
+                        this.axis(Level { folding, depth, axis, guards: &later }, group, &mut inside)
+                    }
                     None => (0..folding.bytes.map_or(1, ByteSum::passes))
                         .for_each(|pass| this.step(folding, group.clone(), &mut inside, pass)),
                 }
@@ -177,14 +196,8 @@ impl Tile<'_, '_> {
         }
     }
 
-    fn axis(
-        &mut self,
-        folding: Folding,
-        mut points: Vec<Point>,
-        totals: &mut [Value],
-        (depth, axis): (usize, Axis),
-        guards: &[Expr],
-    ) {
+    fn axis(&mut self, level: Level, mut points: Vec<Point>, totals: &mut [Value]) {
+        let Level { folding, depth, axis, guards } = level;
         let extent = &self.compute.extents[axis];
         let deeper = AxisSet::of(folding.fold.axes[depth + 1..].iter().copied());
         let slope = |guard: &Expr| {
@@ -223,10 +236,9 @@ impl Tile<'_, '_> {
         if let Some(width) =
             extent.as_const().filter(|&width| width <= MAX_WINDOW && !across && (by_lane || !agreed))
         {
-            return (0..width).for_each(|step| {
-                self.descend(folding, &points, totals, (depth, axis), &step.into(), guards)
-            });
+            return (0..width).for_each(|step| self.descend(level, &points, totals, &step.into()));
         }
+        let level = Level { guards: &rest, ..level };
         while let Some((first, end)) = spans.first().cloned() {
             let same: Vec<bool> = spans.iter().map(|span| span.0 == first && span.1 == end).collect();
             let mut flags = same.iter();
@@ -237,39 +249,24 @@ impl Tile<'_, '_> {
                 first,
             };
             if across {
-                self.vector_loop(folding, &group, totals, (depth, axis), &span, &rest)
+                self.vector_loop(level, &group, totals, &span)
             } else {
-                self.step_loop(folding, &group, totals, (depth, axis), &span, &rest)
+                self.step_loop(level, &group, totals, &span)
             }
         }
     }
 
-    fn descend(
-        &mut self,
-        folding: Folding,
-        points: &[Point],
-        totals: &mut [Value],
-        (depth, axis): (usize, Axis),
-        at: &Expr,
-        guards: &[Expr],
-    ) {
+    fn descend(&mut self, level: Level, points: &[Point], totals: &mut [Value], at: &Expr) {
         let mut points = points.to_vec();
-        points.iter_mut().for_each(|point| point.at[axis] = at.clone());
-        self.level(folding, points, totals, depth + 1, guards.to_vec());
+        points.iter_mut().for_each(|point| point.at[level.axis] = at.clone());
+        self.level(level.folding, points, totals, level.depth + 1, level.guards.to_vec());
     }
 
-    fn step_loop(
-        &mut self,
-        folding: Folding,
-        points: &[Point],
-        totals: &mut [Value],
-        level: (usize, Axis),
-        span: &Span,
-        guards: &[Expr],
-    ) {
-        let nested = self.compute.folds().any(|(scalar, _)| self.dependence.of(scalar).contains(level.1));
-        let innermost = level.0 + 1 == folding.fold.axes.len() && !nested;
-        let most = match self.fields(level.1) {
+    fn step_loop(&mut self, level: Level, points: &[Point], totals: &mut [Value], span: &Span) {
+        let Level { folding, depth, axis, .. } = level;
+        let nested = self.compute.folds().any(|(scalar, _)| self.dependence.of(scalar).contains(axis));
+        let innermost = depth + 1 == folding.fold.axes.len() && !nested;
+        let most = match self.fields(axis) {
             Some(fields) => fields,
             None if innermost => self.nest.schedule.unroll.into(),
             None => 1,
@@ -279,13 +276,12 @@ impl Tile<'_, '_> {
         self.repeat(&rounds, &slots, totals, |this, round, totals| {
             let first = &span.first + round * unroll;
             if innermost {
-                this.prefetch(&points[0], level.1, &first, unroll);
+                this.prefetch(&points[0], axis, &first, unroll);
             }
-            (0..unroll)
-                .for_each(|step| this.descend(folding, points, totals, level, &(&first + step), guards));
+            (0..unroll).for_each(|step| this.descend(level, points, totals, &(&first + step)));
         });
         self.repeat(&span.count.modulo(unroll), &slots, totals, |this, step, totals| {
-            this.descend(folding, points, totals, level, &(&span.first + &rounds * unroll + step), guards);
+            this.descend(level, points, totals, &(&span.first + &rounds * unroll + step));
         });
     }
 
@@ -297,16 +293,8 @@ impl Tile<'_, '_> {
     }
 
     /// The innermost loop of a fold whose own axis the vectors run along.
-    fn vector_loop(
-        &mut self,
-        folding: Folding,
-        points: &[Point],
-        totals: &mut [Value],
-        level: (usize, Axis),
-        span: &Span,
-        guards: &[Expr],
-    ) {
-        let (lanes, slots) = (i64::from(self.lanes), slots(folding, points, 0));
+    fn vector_loop(&mut self, level: Level, points: &[Point], totals: &mut [Value], span: &Span) {
+        let (lanes, slots) = (i64::from(self.lanes), slots(level.folding, points, 0));
         let vectors = |this: &mut Self,
                        first: Expr,
                        numbers: std::ops::Range<i64>,
@@ -317,17 +305,10 @@ impl Tile<'_, '_> {
                     .iter()
                     .map(|point| Point { slot: point.slot + number as usize, mask, ..point.clone() })
                     .collect();
-                this.descend(
-                    folding,
-                    &moved,
-                    totals,
-                    level,
-                    &(&first + number * lanes + Code::lane()),
-                    guards,
-                );
+                this.descend(level, &moved, totals, &(&first + number * lanes + Code::lane()));
             }
         };
-        let (count, mask_type) = (folding.width as i64, Type::BOOL.with_lanes(self.lanes));
+        let (count, mask_type) = (level.folding.width as i64, Type::BOOL.with_lanes(self.lanes));
         let (rounds, left) = (span.count.div_floor(count * lanes), span.count.modulo(count * lanes));
         self.repeat(&rounds, &slots, totals, |this, round, totals| {
             vectors(this, &span.first + round * (count * lanes), 0..count, None, totals)

@@ -27,11 +27,13 @@ pub struct Stream {
     position: Expr,
     bytes_per_step: i64,
     level: CacheLevel,
+    /// For rows in pages: their axis, and how far along it `position` is to be taken.
+    lead: Option<(Axis, i64)>,
 }
 
 impl Stream {
     fn far(buffer: graph::Value, position: Expr, bytes_per_step: i64) -> Self {
-        Self { buffer, position, bytes_per_step, level: CacheLevel::L2 }
+        Self { buffer, position, bytes_per_step, level: CacheLevel::L2, lead: None }
     }
 }
 
@@ -39,6 +41,7 @@ impl Tile<'_, '_> {
     /// Sets what one register tile fetches as it goes, and fetches the rest now.
     pub fn plan_prefetches(&mut self, points: &mut [Point], places: &SecondaryMap<Axis, Place>) {
         self.follow_rows(points);
+        self.next_band(points);
         let Some(roles) =
             self.nest.schedule.vector.and_then(|vector| Contraction::along(self.compute, vector.axis))
         else {
@@ -115,7 +118,7 @@ impl Tile<'_, '_> {
         (narrow && steps * bytes_per_step > self.cx.machine.l1 as i64 / 2).then_some(())?;
         let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
         let position = start * bytes + (step + NEAR_STEPS) * bytes_per_step;
-        Some(Stream { buffer: panels.buffer, position, bytes_per_step, level: CacheLevel::L1 })
+        Some(Stream { buffer: panels.buffer, position, bytes_per_step, level: CacheLevel::L1, lead: None })
     }
 
     /// Looks a fixed way ahead in any number of rows that a few queries pass over once, as in a cache of keys.
@@ -123,23 +126,72 @@ impl Tile<'_, '_> {
         let (compute, along) = (self.compute, self.nest.schedule.vector?.axis);
         let (queries, width) = (self.nest.schedule.jam?.axis, compute.extents[along].as_const()?);
         compute.extents[queries].as_const().filter(|_| !self.cx.scratch.is_empty())?;
-        let (rows, buffer, address) = compute.reads().find_map(|(_, buffer, index)| {
+        let guarded = compute.cone(compute.ops().flat_map(|(_, op)| match op {
+            ScalarOp::When { then, .. } => vec![*then],
+            ScalarOp::Fold(fold) if !fold.guards.is_empty() => fold.terms.to_vec(),
+            _ => Vec::new(),
+        }));
+        // An address that is looked up can be worked out only where its guards hold.
+        let mut reads =
+            compute.reads().filter(|&(read, ..)| !guarded[read] || compute.op(read).operands().is_empty());
+        let (rows, buffer, address) = reads.find_map(|(_, buffer, index)| {
             let steps = |axis: Axis, by: i64| index[0].stride(axis).is_some_and(|stride| stride == by);
+            let next_row = |axis: Axis| index[0].at(axis, &Expr::ONE) - index[0].at(axis, &Expr::ZERO);
+            let looked_up = |axis: Axis| index[0].stride(axis).is_none() && index[0].uses(axis);
             let mut open = compute.extents.keys().filter(|&axis| compute.extents[axis].as_const().is_none());
             let streamed = steps(along, 1) && steps(queries, 0) && !self.cx.scratch.contains(&buffer);
-            Some((open.find(|&axis| streamed && steps(axis, width))?, buffer, &index[0]))
+            let rows = open.find(|&axis| streamed && (next_row(axis) == width || looked_up(axis)))?;
+            Some((rows, buffer, &index[0]))
         })?;
-        let position = address.at(along, &Expr::ZERO) * self.bytes(buffer) + STREAM_DISTANCE;
         let bytes_per_step = width * self.bytes(buffer);
-        if compute.axes.contains(&rows) {
-            let position = self.place(&mut points[0], &position);
-            for line in (0..bytes_per_step).step_by(Machine::CACHE_LINE) {
-                self.fetch_line(buffer, &(&position + line));
+        let position = address.at(along, &Expr::ZERO) * self.bytes(buffer);
+        let stream = match address.stride(rows) {
+            Some(_) => Stream::far(buffer, position + STREAM_DISTANCE, bytes_per_step),
+            None => {
+                let lead = Some((rows, (STREAM_DISTANCE / bytes_per_step.max(1)).max(1)));
+                Stream { lead, ..Stream::far(buffer, position, bytes_per_step) }
             }
+        };
+        if compute.axes.contains(&rows) {
+            self.fetch_stream(&stream, &points[0], 1);
         } else {
-            self.ahead.push(Stream::far(buffer, position, bytes_per_step));
+            self.ahead.push(stream);
         }
         Some(())
+    }
+
+    /// Has a long map fetch the rows that its kernel takes next, for the short stages that wait on memory.
+    fn next_band(&mut self, points: &mut [Point]) -> Option<()> {
+        const LONG: f64 = 12.0;
+        let (compute, along) = (self.compute, self.nest.schedule.vector?.axis);
+        let staged = !self.cx.scratch.is_empty() && compute.folds().next().is_none();
+        (staged && estimate::body_instructions(compute) >= LONG).then_some(())?;
+        let band = compute.volume(compute.axes.iter().copied()).as_const()?;
+        for (read, buffer, index) in compute.reads() {
+            let contiguous = index[0].stride(along).is_some_and(|stride| stride == 1);
+            if contiguous && compute.op(read).operands().is_empty() && self.is_far(buffer, 0.5) {
+                self.fetch_points(points, buffer, &(&index[0] + band), &mut Vec::new());
+            }
+        }
+        Some(())
+    }
+
+    /// Fetches the line at `address` for each point, but for those in `fetched`.
+    fn fetch_points(
+        &mut self,
+        points: &mut [Point],
+        buffer: graph::Value,
+        address: &Expr,
+        fetched: &mut Vec<(graph::Value, Expr)>,
+    ) {
+        for point in points {
+            let position = self.place(point, address).at(Code::lane(), &Expr::ZERO) * self.bytes(buffer);
+            let line = (buffer, &position - position.offset().rem_euclid(Machine::CACHE_LINE as i64));
+            if !fetched.contains(&line) {
+                self.fetch_line(buffer, &position);
+                fetched.push(line);
+            }
+        }
     }
 
     /// The lines of the image that the tile below will read and this one does not. A small window
@@ -187,16 +239,8 @@ impl Tile<'_, '_> {
         for (buffer, address) in
             reads.chain(compute.stores.iter().map(|store| (store.target, &store.index[0])))
         {
-            if !self.is_far(buffer, 1.0) || address.any(&mut |atom| matches!(atom, Atom::Scalar(_))) {
-                continue;
-            }
-            for point in points.iter_mut() {
-                let position = self.place(point, address).at(Code::lane(), &Expr::ZERO) * self.bytes(buffer);
-                let line = (buffer, &position - position.offset().rem_euclid(Machine::CACHE_LINE as i64));
-                if !fetched.contains(&line) {
-                    self.fetch_line(buffer, &position);
-                    fetched.push(line);
-                }
+            if self.is_far(buffer, 1.0) && !address.any(&mut |atom| matches!(atom, Atom::Scalar(_))) {
+                self.fetch_points(points, buffer, address, &mut fetched);
             }
         }
     }
@@ -220,11 +264,20 @@ impl Tile<'_, '_> {
         }
         let mut point = point.clone();
         point.at[axis] = first.clone();
-        for stream in self.ahead.clone() {
-            let position = self.place(&mut point, &stream.position);
-            for line in (0..stream.bytes_per_step * steps).step_by(Machine::CACHE_LINE) {
-                self.fetch_into(stream.level, stream.buffer, &(&position + line));
-            }
+        self.ahead.clone().iter().for_each(|stream| self.fetch_stream(stream, &point, steps));
+    }
+
+    fn fetch_stream(&mut self, stream: &Stream, point: &Point, steps: i64) {
+        let mut point = point.clone();
+        if let Some((axis, lead)) = stream.lead {
+            // The look-up is a real load, so it must stay within the axis.
+            let last = self.place(&mut point, &(&self.compute.extents[axis] - 1));
+            point.at[axis] = (&point.at[axis] + lead).at_most(last);
+            point.values.clear();
+        }
+        let position = self.place(&mut point, &stream.position);
+        for line in (0..stream.bytes_per_step * steps).step_by(Machine::CACHE_LINE) {
+            self.fetch_into(stream.level, stream.buffer, &(&position + line));
         }
     }
 }

@@ -2,18 +2,49 @@
 
 use olc_ir::kernel::{Builder, Value};
 
-/// Combines all lanes of `vector` into a scalar.
+/// Combines all lanes of each of `vectors` into a scalar. Each round packs the partial results of two
+/// vectors into one, so that several cost little more than one: first whole 128-bit blocks, then lanes.
 pub fn reduce(
     b: &mut Builder,
-    mut vector: Value,
+    vectors: &[Value],
     mut combine: impl FnMut(&mut Builder, Value, Value) -> Value,
-) -> Value {
-    let lanes = b.ty(vector).lanes;
-    for level in (0..lanes.trailing_zeros()).rev() {
-        let swapped = b.shuffle(vector, vector, (0..lanes).map(|lane| lane ^ 1 << level));
-        vector = combine(b, vector, swapped);
+) -> Vec<Value> {
+    let ty = b.ty(vectors[0]);
+    let (lanes, block) = (ty.lanes, 16 / ty.elem.dtype().bytes() as u8);
+    let of_blocks = |lane: u8, odd: u8| (lane / block * 2 + odd) * block + lane % block;
+    let of_lanes = |lane: u8, odd: u8| {
+        let within = lane % block * 2 + odd;
+        lane / block * block + within % block + within / block * lanes
+    };
+    // Each vector, with the result that each of its lanes is a part of.
+    let mut packed: Vec<(Value, Vec<usize>)> =
+        vectors.iter().enumerate().map(|(result, &vector)| (vector, vec![result; lanes.into()])).collect();
+    let phases: [(u8, u8, &dyn Fn(u8, u8) -> u8); 2] =
+        [(block, lanes / block, &of_blocks), (1, block, &of_lanes)];
+    for (unit, mut parts, pick) in phases {
+        while parts > 1 && packed.len() > 1 {
+            let merge = |pair: &[(Value, Vec<usize>)]| {
+                let ((x, first), (y, second)) = (&pair[0], &pair[pair.len() - 1]);
+                let [even, odd] = [0, 1].map(|odd| b.shuffle(*x, *y, (0..lanes).map(|lane| pick(lane, odd))));
+                let results = [&first[..], second].concat();
+                (combine(b, even, odd), (0..lanes).map(|lane| results[usize::from(pick(lane, 0))]).collect())
+            };
+            packed = packed.chunks(2).map(merge).collect();
+            parts /= 2;
+        }
+        let last = &mut packed[0].0;
+        for round in 0..parts.ilog2() {
+            let swapped = b.shuffle(*last, *last, (0..lanes).map(|lane| lane ^ unit << round));
+            *last = combine(b, *last, swapped);
+        }
     }
-    b.extract(vector, 0)
+    let extract = |result: usize| {
+        let found =
+            packed.iter().find_map(|(vector, own)| Some((*vector, own.iter().position(|&n| n == result)?)));
+        let (vector, lane) = found.expect("no round drops a result");
+        b.extract(vector, lane as u8)
+    };
+    (0..vectors.len()).map(extract).collect()
 }
 
 /// Transposes a square of 32-bit lanes, with only shuffles that every machine does in one instruction:

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::layout::{Layouts, Placement, attends};
 use crate::estimate::{self, bytes};
-use crate::rewrite::Uses;
+use crate::rewrite::{Uses, as_view};
 
 const MAX_MEMBERS: usize = 8;
 /// Bytes per cycle between the second-level cache and the last.
@@ -63,7 +63,8 @@ impl Grouper<'_> {
         };
         let run: Vec<&Compute> =
             nodes.iter().take(MAX_MEMBERS).map_while(|node| node.compute().filter(eligible)).collect();
-        let outer: Vec<Vec<Axis>> = run.iter().map(|compute| self.outer_axes(graph, compute)).collect();
+        let outer: Vec<Vec<Axis>> =
+            run.iter().enumerate().map(|(n, compute)| self.outer_axes(graph, compute, n > 0)).collect();
         let mut best: Option<(f64, Chain, i64)> = None;
         for length in 2..=run.len() {
             let depth = outer[..length].iter().map(Vec::len).min().unwrap_or(0);
@@ -84,10 +85,12 @@ impl Grouper<'_> {
         best.and_then(|(_, chain, rows)| chain.tile(graph, self.layouts, rows))
     }
 
-    /// The axes longer than one, as its first target lies in memory.
-    fn outer_axes(&self, graph: &Graph, compute: &Compute) -> Vec<Axis> {
+    /// The axes longer than one, as its first target lies in memory. A copy that `follows` another
+    /// compute takes its source's order instead, which is that in which the source is made.
+    fn outer_axes(&self, graph: &Graph, compute: &Compute, follows: bool) -> Vec<Axis> {
         let store = &compute.stores[0];
-        let address = self.layouts.placement(graph, store.target).address(&store.index);
+        let (tensor, index) = as_view(compute).filter(|_| follows).unwrap_or((store.target, &store.index));
+        let address = self.layouts.placement(graph, tensor).address(index);
         let stride = |axis: Axis| estimate::stride(&address, axis, &compute.extents[axis]);
         let mut axes: Vec<Axis> =
             compute.axes.iter().copied().filter(|&axis| compute.extents[axis] != 1).collect();

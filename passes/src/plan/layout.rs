@@ -56,6 +56,8 @@ pub struct Layouts {
     fixed: FxHashSet<Value>,
     /// Tensors whose rows may be padded.
     paddable: FxHashSet<Value>,
+    /// Tensors that a contraction multiplies as they are.
+    multiplied: FxHashSet<Value>,
     /// Tensors whose last axis is cut into blocks of this length, each of which lies whole before the next.
     blocked: FxHashMap<Value, i64>,
     aliases: FxHashMap<Value, Alias>,
@@ -86,10 +88,19 @@ pub fn lay_out(graph: &mut Graph, delivery: &Delivery, machine: &Machine) -> Lay
         }
     });
     walk(&graph.nodes, &mut |node| layouts.words.extend(node.compute().into_iter().flat_map(word_axes)));
+    walk(&graph.nodes, &mut |node| layouts.multiplied.extend(node.compute().into_iter().flat_map(factors)));
     let mut nodes = std::mem::take(&mut graph.nodes);
     layouts.region(graph, &mut nodes);
     graph.nodes = nodes;
     layouts
+}
+
+/// Each tensor whose elements are terms of a contraction in `compute`.
+fn factors(compute: &Compute) -> impl Iterator<Item = Value> {
+    let terms =
+        compute.folds().filter(|(_, fold)| fold.kind == FoldKind::Dot).flat_map(|(_, fold)| &fold.terms);
+    terms
+        .filter_map(|&term| if let ScalarOp::Read(value, _) = compute.op(term) { Some(*value) } else { None })
 }
 
 /// Each tensor that `compute` reads words of, with the axis that they lie along.
@@ -343,7 +354,9 @@ impl Layouts {
         let axes =
             self.preferred(graph, compute, compute.outputs().any(|target| self.fixed.contains(&target)));
         let contracts = compute.folds().any(|(_, fold)| fold.kind == FoldKind::Dot);
-        let pads = contracts || compute.inputs().any(|input| self.paddable.contains(&input));
+        let pads = contracts
+            || compute.outputs().any(|output| self.multiplied.contains(&output))
+            || compute.inputs().any(|input| self.paddable.contains(&input));
         for mut target in compute.outputs().collect::<Vec<_>>() {
             let index =
                 &compute.stores.iter().find(|store| store.target == target).expect("it is a target").index;

@@ -2,33 +2,16 @@
 //!
 //! Only done on request, as it lowers precision. Sums and epilogues stay in f32. Needs epilogues to be fused.
 
-use olc_ir::graph::{
-    Binary, Compute, Copier, Fold, FoldKind, Graph, Node, Op, Scalar, ScalarOp, Writer, keep_reads,
-};
+use olc_ir::graph::{Binary, Compute, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Writer, keep_reads};
 use olc_ir::{Axis, DType, Expr, Number};
 
-use super::for_each_region;
-use super::tables::Tables;
+use super::tables::{Tables, replace_computes};
 
 /// A shorter sum does not repay the pass that rounds its operand.
 const MIN_TERMS: i64 = 32;
 
 pub fn run(graph: &mut Graph) {
-    for_each_region(graph, &mut |graph, nodes, _| {
-        for node in std::mem::take(nodes) {
-            let mut tables = Tables::new(graph);
-            match node.compute().and_then(|compute| in_pairs(&mut tables, compute)) {
-                Some(compute) => {
-                    let computes = tables.pending.into_iter().chain([compute]);
-                    nodes.extend(
-                        computes
-                            .map(|compute| Node { op: Op::Compute(compute), sources: node.sources.clone() }),
-                    );
-                }
-                None => nodes.push(node),
-            }
-        }
-    });
+    replace_computes(graph, in_pairs);
 }
 
 /// A word of the two numbers that `element` gives for 0 and 1, each rounded to bf16.

@@ -14,6 +14,7 @@ pub mod simplify;
 pub mod split_sums;
 mod tables;
 mod uses;
+pub mod widen;
 pub mod winograd;
 
 pub use obstacle::Obstacle;

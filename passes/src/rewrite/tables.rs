@@ -1,7 +1,26 @@
 //! Moves parts of a compute into tensors of their own, which are constants where they can be.
 
-use olc_ir::graph::{Compute, Constant, Copier, Graph, Scalar, Store, Value, Writer, keep_reads};
+use olc_ir::graph::{Compute, Constant, Copier, Graph, Node, Op, Scalar, Store, Value, Writer, keep_reads};
 use olc_ir::{Axis, Expr};
+
+use super::for_each_region;
+
+/// Replaces each compute that `rewrite` gives another for, and puts the computes of its tables before it.
+pub fn replace_computes(graph: &mut Graph, rewrite: impl Fn(&mut Tables, &Compute) -> Option<Compute>) {
+    for_each_region(graph, &mut |graph, nodes, _| {
+        for node in std::mem::take(nodes) {
+            let mut tables = Tables::new(graph);
+            let Some(compute) = node.compute().and_then(|compute| rewrite(&mut tables, compute)) else {
+                nodes.push(node);
+                continue;
+            };
+            let computes = tables.pending.into_iter().chain([compute]);
+            nodes.extend(
+                computes.map(|compute| Node { op: Op::Compute(compute), sources: node.sources.clone() }),
+            );
+        }
+    });
+}
 
 pub struct Tables<'a> {
     pub graph: &'a mut Graph,

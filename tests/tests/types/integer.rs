@@ -66,6 +66,55 @@ fn a_convolution_takes_any_groups_and_padding() {
     }
 }
 
+#[test]
+fn the_largest_products_do_not_saturate() {
+    // Weights within ±64 take a shorter sequence on processors without a dot product of bytes.
+    for weight in [64_i8, -64, 65, -65, 127, -128] {
+        for depth in [4, 64] {
+            // One column differs, since a tensor of equal elements is compiled as a number.
+            let row: Vec<i8> = (0..40).map(|column| if column == 0 { 1 } else { weight }).collect();
+            let sums: Vec<i32> = row.iter().map(|&weight| 255 * i32::from(weight) * depth as i32).collect();
+            let model = Onnx::new(21)
+                .input("x", ElementType::U8, &format!("7 {depth}"))
+                .constant("w", &tensor(&[depth, 40], &row.repeat(depth)))
+                .node("MatMulInteger", "x w", "y")
+                .output("y");
+            let y = run_everywhere(&model.load(), &[tensor(&[7, depth], &vec![255_u8; 7 * depth])], 0.0);
+            assert_eq!(y[0].as_slice::<i32>().unwrap(), sums.repeat(7));
+            fusion(&model);
+        }
+    }
+}
+
+#[test]
+fn blocks_with_scales_of_their_own_are_summed_in_integers() {
+    let scales = |shape: &[usize]| {
+        let powers = (0..shape.iter().product()).map(|cell: usize| 0.5_f32.powi(cell as i32 % 3));
+        tensor(shape, &powers.collect::<Vec<_>>())
+    };
+    for (operator, x, weights, cells, axis) in [
+        ("MatMul", &[5, 48][..], &[48, 35][..], &[3, 35][..], 0),
+        ("Conv", &[1, 32, 4, 5], &[20, 32, 3, 3], &[20, 2, 1, 1], 1),
+    ] {
+        let shape: Vec<String> = x.iter().map(usize::to_string).collect();
+        let model = Onnx::new(21)
+            .input("x", ElementType::U8, &shape.join(" "))
+            .constant("step", &scalar(0.25_f32))
+            .constant("zero", &scalar(120_u8))
+            .constant("levels", &levels(true, weights, 1))
+            .constant("scales", &scales(cells))
+            .constant("zeros", &levels(true, cells, 2))
+            .node("DequantizeLinear", "levels scales zeros", "w")
+            .attribute("axis", axis)
+            .attribute("block_size", 16)
+            .node("DequantizeLinear", "x step zero", "real")
+            .node(operator, "real w", "y");
+        let model = if operator == "Conv" { model.attribute("pads", [1; 4]) } else { model }.output("y");
+        run_everywhere(&model.load(), &[levels(false, x, 3)], 1e-6);
+        fusion(&model);
+    }
+}
+
 /// Two layers of `operator` between quantise and dequantise pairs, with a residual sum.
 fn residual_block(operator: &str, input: &str, weights: &[usize], axis: i64) -> Onnx {
     let scales: Vec<f32> = (0..16).map(|channel| 0.5_f32.powi(7 + channel % 2)).collect();

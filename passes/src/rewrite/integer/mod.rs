@@ -3,6 +3,7 @@
 //! Needs views to be inlined and maps not to be. With zero points `y` and `z`, the sum of
 //! `(a - y) * (b - z)` is `sum(a * b) - y * sum(b) - z * sum(a - y)`, and the scales multiply that.
 
+mod blocks;
 mod operand;
 mod requantise;
 mod words;
@@ -44,7 +45,10 @@ pub fn run(graph: &mut Graph) {
                     )?;
                     merge_sources(&mut sources, &producer.sources);
                 }
-                Product::of(tables.graph, &whole)?.in_integers(&mut tables)
+                match Product::of(tables.graph, &whole) {
+                    Some(product) => product.in_integers(&mut tables),
+                    None => blocks::in_integers(&whole, &mut tables),
+                }
             });
             let Some(compute) = rewritten else {
                 nodes.push(node.clone());
