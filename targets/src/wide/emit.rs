@@ -1,7 +1,7 @@
 //! Emits an allocated function: its instructions and the jumps between its blocks.
 
 use iced_x86::Mnemonic::{Kmovw, Mov, Nop, Vgatherdps, Vmovaps, Vxorps};
-use iced_x86::Register::{self, RBP, RIP, RSP};
+use iced_x86::Register::{self, RBP, RIP, RSP, YMM4};
 use smallvec::SmallVec;
 
 use super::frame::Frame;
@@ -122,6 +122,19 @@ impl Emitter<'_> {
         let mask = inst.mask.map(|mask| WriteMask { register: register(next(), 2), zeroing: mask.zeroing });
         match (inst.mnemonic, &operands[..]) {
             (Nop, _) => Ok(()),
+            // QEMU 7.2 takes an index in `ymm4` for none, so the index and the mask trade places.
+            (Vgatherdps, &[result, Operand::Mem(memory), Reg(scratch), mask])
+                if memory.index == YMM4 && !scratch.is_k() =>
+            {
+                self.asm.emit(Vxorps, &[result; 3])?;
+                self.asm.emit(Vmovaps, &[Reg(scratch), Reg(YMM4)])?;
+                self.asm.emit(Vmovaps, &[Reg(YMM4), mask])?;
+                self.asm.emit(
+                    Vgatherdps,
+                    &[result, Operand::Mem(Memory { index: scratch, ..memory }), Reg(YMM4)],
+                )?;
+                self.asm.emit(Vmovaps, &[Reg(YMM4), Reg(scratch)])
+            }
             (Vgatherdps, &[result, memory, Reg(scratch), mask]) => {
                 // Lanes that are off keep this zero. The gather clears its mask as it goes.
                 self.asm.emit(Vxorps, &[result; 3])?;
