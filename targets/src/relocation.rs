@@ -20,10 +20,10 @@ pub enum Symbol {
 /// The instruction that refers to a symbol. Each is relative to its own address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reference {
-    /// The last four bytes of an x86-64 `call`.
-    X86Call,
-    /// Those of a `lea`.
-    X86Address,
+    /// The last four bytes of an x86-64 `call` of a function in another library.
+    X86Import,
+    /// Those of any other `call`, or of a `lea`.
+    X86Local,
     /// AArch64's `bl`.
     ArmCall,
     /// `adrp`, and the `add` after it.
@@ -50,7 +50,7 @@ impl Relocation {
         let distance = position as i64 + self.addend - self.offset as i64;
         let field: &mut [u8; 4] = text[self.offset..].first_chunk_mut().expect("it lies in the code");
         let (bits, reach) = match self.reference {
-            Reference::X86Call | Reference::X86Address => (distance as u32, 1 << 31),
+            Reference::X86Import | Reference::X86Local => (distance as u32, 1 << 31),
             Reference::ArmCall => {
                 (u32::from_le_bytes(*field) | (distance >> 2) as u32 & 0x03ff_ffff, 1 << 27)
             }

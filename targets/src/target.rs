@@ -88,6 +88,7 @@ impl Target {
                     l1: 64 << 10,
                     l2: 512 << 10,
                     fma: true,
+                    prefetch: true,
                     ..Machine::BASELINE
                 };
                 vec![Self {
@@ -117,7 +118,7 @@ impl Target {
 
     fn x86(platform: Platform, name: &'static str, required: Vec<Feature>) -> Self {
         let has = |wanted| required.iter().any(|feature| feature.enables == wanted);
-        let mut machine = Machine::BASELINE;
+        let mut machine = Machine { prefetch: true, ..Machine::BASELINE };
         if has(CpuidFeature::AVX2) {
             let avx512 = has(CpuidFeature::AVX512F);
             machine = Machine {

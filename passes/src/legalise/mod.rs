@@ -2,7 +2,7 @@
 //!
 //! A function with vectors wider than 128 bits is legalised for the given machine. Where the machine
 //! has such vectors, every other function must run before the processor is checked or in any variant,
-//! and is legalised for [`Machine::BASELINE`]. Afterwards each optional operation is left only where
+//! and is legalised for [`Machine::BASELINE`], with prefetches. Afterwards each optional operation is left only where
 //! its capability is set, and no function holds:
 //!
 //! - the `BF16` format or `RoundBF16`;
@@ -31,8 +31,8 @@ pub fn legalise(program: &mut Program, machine: &Machine) {
 pub fn legalise_variants(program: &mut Program, machines: &[&Machine]) {
     for function in program.functions.values_mut() {
         let own = machines[usize::from(function.variant)];
-        let machine =
-            if function.vector_bits > 128 || own.vector_bits == 128 { own } else { &Machine::BASELINE };
+        let narrow = Machine { prefetch: own.prefetch, ..Machine::BASELINE };
+        let machine = if function.vector_bits > 128 || own.vector_bits == 128 { own } else { &narrow };
         *function = Legaliser::rebuild(function, machine);
         dead_code::remove(function);
     }

@@ -5,21 +5,38 @@ use olc_ir::DType;
 use olc_ir::kernel::{Access, Type, Value};
 
 use super::translate::{Translator, clif_type};
+use crate::Architecture;
 use crate::error::{Error, Result};
 
 /// In range, but not known to be aligned.
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
 impl Translator<'_> {
-    fn address(&mut self, access: Access) -> Result<clif::Value> {
+    fn address(&mut self, access: Access) -> Result<(clif::Value, i32)> {
         if access.mask.is_some() || matches!(access.format, DType::F16 | DType::BF16) {
             return Err(Error::not_legal(access));
         }
-        self.get(access.address)
+        self.near(access.address, access.offset)
+    }
+
+    /// The same place, as a base and an offset that an instruction can hold. On AArch64 that is small
+    /// and not negative, so accesses that lie close together share a base.
+    pub fn near(&mut self, address: Value, offset: i32) -> Result<(clif::Value, i32)> {
+        const REACH: i32 = 4096;
+        let (base, rest) = (self.get(address)?, offset.rem_euclid(REACH));
+        if self.architecture != Architecture::Aarch64 || rest == offset || self.function.vector_bits == 0 {
+            return Ok((base, offset));
+        }
+        let moved = self.once_in_block(address, offset - rest, |this| {
+            // Cranelift would fold an addition back into each access.
+            let back = this.ins().iconst(types::I64, -i64::from(offset - rest));
+            Ok(this.ins().isub(base, back))
+        })?;
+        Ok((moved, rest))
     }
 
     pub fn load(&mut self, access: Access, ty: Type) -> Result<clif::Value> {
-        let (address, offset, output) = (self.address(access)?, access.offset, clif_type(ty));
+        let ((address, offset), output) = (self.address(access)?, clif_type(ty));
         let signed = access.format.is_signed();
         Ok(match (access.format.bytes(), ty.is_vector(), signed) {
             (1, false, true) => self.ins().sload8(output, FLAGS, address, offset),
@@ -43,7 +60,7 @@ impl Translator<'_> {
 
     pub fn store(&mut self, access: Access, value: Value) -> Result<()> {
         let is_vector = self.function.types[value].is_vector();
-        let (address, offset, value) = (self.address(access)?, access.offset, self.get(value)?);
+        let ((address, offset), value) = (self.address(access)?, self.get(value)?);
         match (access.format.bytes() as u8, is_vector) {
             (1, false) => self.ins().istore8(FLAGS, value, address, offset),
             (2, false) => self.ins().istore16(FLAGS, value, address, offset),

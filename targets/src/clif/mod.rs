@@ -1,15 +1,16 @@
 //! The Cranelift back end, for the entry point, scalar kernels and 128-bit kernels.
 //!
-//! Only this file knows the instruction set. The translation to CLIF is the same for all.
+//! The translation to CLIF is the same for all platforms, but for how it reaches memory and constants.
 
 mod memory;
 mod ops;
+mod prefetch;
 mod translate;
+mod unwind;
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
-use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, Context, FinalizedRelocTarget};
@@ -37,10 +38,14 @@ impl Cranelift {
     }
 
     pub fn text(&self, program: &Program, function: &Function) -> Result<String> {
-        Ok(translate(program, function, &**self.isa_for(function))?.0.display().to_string())
+        Ok(translate(program, function, &**self.isa_for(function), self.platform.architecture)?
+            .0
+            .display()
+            .to_string())
     }
 
-    /// Cranelift's own listing of the instructions, after register allocation.
+    /// Cranelift's own listing of the instructions, after register allocation. A prefetch shows as the
+    /// load that it is made from.
     pub fn assembly(
         &self,
         program: &Program,
@@ -48,45 +53,29 @@ impl Cranelift {
         name: impl Fn(Symbol) -> String,
     ) -> Result<String> {
         let (compiled, symbols) = self.run(program, function, true)?;
-        let text = compiled.vcode.unwrap_or_default();
-        let named = |text: String, (index, &symbol)| {
-            text.replace(&format!("User(userextname{index})"), &name(symbol))
+        let relocations = relocations(&compiled, &symbols)?;
+        let mut named =
+            relocations.iter().filter(|relocation| relocation.reference != Reference::ArmPageOffset);
+        let line = |line: &str| {
+            let refers =
+                ["bl ", "load_ext_name_near "].iter().any(|start| line.trim_start().starts_with(start));
+            match refers.then(|| named.next()).flatten() {
+                Some(relocation) => format!("{line}  ; {}\n", name(relocation.symbol)),
+                None => format!("{line}\n"),
+            }
         };
-        Ok(symbols.iter().enumerate().fold(text, named))
+        Ok(compiled.vcode.unwrap_or_default().lines().map(line).collect())
     }
 
     pub fn compile(&self, program: &Program, function: &Function) -> Result<Code> {
         let (compiled, symbols) = self.run(program, function, false)?;
-        let relocations = compiled.buffer.relocs().iter().map(|reloc| {
-            let reference = match reloc.kind {
-                Reloc::X86CallPCRel4 => Reference::X86Call,
-                Reloc::X86PCRel4 => Reference::X86Address,
-                Reloc::Arm64Call => Reference::ArmCall,
-                Reloc::Aarch64AdrPrelPgHi21 => Reference::ArmPage,
-                Reloc::Aarch64AddAbsLo12Nc => Reference::ArmPageOffset,
-                _ => return Err(Error::not_legal(reloc)),
-            };
-            let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = reloc.target else {
-                return Err(Error::not_legal(reloc));
-            };
-            let (offset, symbol) = (reloc.offset as usize, symbols[name.as_u32() as usize]);
-            Ok(Relocation { offset, reference, symbol, addend: reloc.addend })
-        });
-        let mut unwind = Vec::new();
-        if self.platform.system == System::Windows
-            && let Some(UnwindInfo::WindowsX64(info)) =
-                compiled.create_unwind_info(&*self.literal).map_err(Error::internal)?
-        {
-            unwind.resize(info.emit_size(), 0);
-            info.emit(&mut unwind);
-        }
-        let bytes = compiled.code_buffer().to_vec();
-        Ok(Code {
-            instructions: bytes.len(),
-            bytes,
-            relocations: relocations.collect::<Result<_>>()?,
-            unwind,
-        })
+        let unwind = match self.platform.system {
+            System::Windows => unwind::describe(&compiled.buffer.unwind_info)?,
+            _ => Vec::new(),
+        };
+        let mut bytes = compiled.code_buffer().to_vec();
+        prefetch::patch(&mut bytes, compiled.buffer.traps(), self.platform.architecture)?;
+        Ok(Code { instructions: bytes.len(), bytes, relocations: relocations(&compiled, &symbols)?, unwind })
     }
 
     /// The machine code, and the symbol for each of its external names.
@@ -97,7 +86,7 @@ impl Cranelift {
         listing: bool,
     ) -> Result<(CompiledCode, Vec<Symbol>)> {
         let isa = &**self.isa_for(function);
-        let (clif, symbols) = translate(program, function, isa)?;
+        let (clif, symbols) = translate(program, function, isa, self.platform.architecture)?;
         let symbols =
             clif.params.user_named_funcs().values().map(|name| symbols[name.index as usize]).collect();
         let mut context = Context::for_function(clif);
@@ -118,6 +107,26 @@ impl Cranelift {
         let optimise = function.vector_bits == 0 && loops && statements <= MAX_OPTIMISED_STATEMENTS;
         if optimise { &self.optimising } else { &self.literal }
     }
+}
+
+fn relocations(compiled: &CompiledCode, symbols: &[Symbol]) -> Result<Vec<Relocation>> {
+    let relocations = compiled.buffer.relocs().iter().map(|reloc| {
+        let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = reloc.target else {
+            return Err(Error::not_legal(reloc));
+        };
+        let symbol = symbols[name.as_u32() as usize];
+        let reference = match (reloc.kind, symbol) {
+            // Cranelift gives a `lea` the kind of a call, but Mach-O tells them apart.
+            (Reloc::X86CallPCRel4, Symbol::Libm(_)) => Reference::X86Import,
+            (Reloc::X86CallPCRel4 | Reloc::X86PCRel4, _) => Reference::X86Local,
+            (Reloc::Arm64Call, _) => Reference::ArmCall,
+            (Reloc::Aarch64AdrPrelPgHi21, _) => Reference::ArmPage,
+            (Reloc::Aarch64AddAbsLo12Nc, _) => Reference::ArmPageOffset,
+            _ => return Err(Error::not_legal(reloc)),
+        };
+        Ok(Relocation { offset: reloc.offset as usize, reference, symbol, addend: reloc.addend })
+    });
+    relocations.collect()
 }
 
 fn baseline(platform: Platform, opt_level: &str) -> Result<OwnedTargetIsa> {

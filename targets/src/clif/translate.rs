@@ -15,6 +15,7 @@ use olc_ir::kernel::{Block, Carried, Elem, FuncId, Function, Op, Program, StackS
 use olc_runtime::abi::Executor;
 use rustc_hash::FxHashMap;
 
+use crate::Architecture;
 use crate::error::{Error, Result};
 use crate::image::ALIGNMENT;
 use crate::relocation::Symbol;
@@ -24,6 +25,7 @@ pub fn translate(
     program: &Program,
     function: &Function,
     isa: &dyn TargetIsa,
+    architecture: Architecture,
 ) -> Result<(clif::Function, Vec<Symbol>)> {
     let convention = isa.default_call_conv();
     let mut output =
@@ -32,12 +34,14 @@ pub fn translate(
     let mut translator = Translator {
         program,
         function,
+        architecture,
         convention,
         builder: FunctionBuilder::new(&mut output, &mut context),
         values: SecondaryMap::new(),
         slots: PrimaryMap::new(),
         symbols: Vec::new(),
         callees: FxHashMap::default(),
+        local: FxHashMap::default(),
     };
     translator.body()?;
     let Translator { mut builder, symbols, .. } = translator;
@@ -86,12 +90,15 @@ pub enum Binding<'a> {
 pub struct Translator<'a> {
     program: &'a Program,
     pub function: &'a Function,
+    pub architecture: Architecture,
     convention: CallConv,
     pub builder: FunctionBuilder<'a>,
     pub values: SecondaryMap<Value, Binding<'a>>,
     slots: PrimaryMap<StackSlot, clif::StackSlot>,
     symbols: Vec<Symbol>,
     callees: FxHashMap<Symbol, FuncRef>,
+    /// What each block has made of a value and an offset. See [`Self::once_in_block`].
+    local: FxHashMap<(Option<clif::Block>, Value, i32), clif::Value>,
 }
 
 /// What a block yields, or `None` if control never reaches its end.
@@ -115,9 +122,29 @@ impl<'a> Translator<'a> {
                 let (ty, address) = (self.function.types[value], self.ins().stack_addr(types::I64, slot, 0));
                 Ok(self.ins().load(clif_type(ty), MemFlagsData::trusted(), address, 0))
             }
+            // AArch64 has registers to spare, and takes three instructions for most constants.
+            Binding::Constant(op)
+                if self.architecture == Architecture::Aarch64 && self.function.types[value].is_vector() =>
+            {
+                self.once_in_block(value, 0, |this| this.op(op, this.function.types[value]))
+            }
             Binding::Constant(op) => self.op(op, self.function.types[value]),
             Binding::Unknown => Err(Error::Internal(format!("{value} is used before it is defined"))),
         }
+    }
+
+    /// What `make` gives for `value` plus `offset`, which the rest of the current block uses again.
+    pub fn once_in_block(
+        &mut self,
+        value: Value,
+        offset: i32,
+        make: impl FnOnce(&mut Self) -> Result<clif::Value>,
+    ) -> Result<clif::Value> {
+        let key = (self.builder.current_block(), value, offset);
+        if let Some(&made) = self.local.get(&key) {
+            return Ok(made);
+        }
+        make(self).inspect(|&made| _ = self.local.insert(key, made))
     }
 
     /// Stores a value right after its definition, if that lies far back in an entry point. Register
@@ -232,7 +259,7 @@ impl<'a> Translator<'a> {
                 self.values[value] = Binding::Computed(self.op(op, self.function.types[value])?);
             }
             Stmt::Store(access, value) => self.store(access, value)?,
-            Stmt::Prefetch { .. } => return Err(Error::not_legal(stmt)),
+            Stmt::Prefetch { address, offset, level } => self.prefetch(address, offset, level)?,
             Stmt::For { index, start, end, step, ref carried, ref body } => {
                 self.for_loop(index, [start, end], step, carried, body)?;
             }

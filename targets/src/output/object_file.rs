@@ -227,8 +227,8 @@ fn symbol(name: &str, kind: SymbolKind, section: SectionId, range: Range<usize>)
 
 fn flags_of(reference: Reference, system: System) -> RelocationFlags {
     let (elf, macho) = match reference {
-        Reference::X86Call => (elf::R_X86_64_PLT32, macho::X86_64_RELOC_BRANCH),
-        Reference::X86Address => (elf::R_X86_64_PC32, macho::X86_64_RELOC_SIGNED),
+        Reference::X86Import => (elf::R_X86_64_PLT32, macho::X86_64_RELOC_BRANCH),
+        Reference::X86Local => (elf::R_X86_64_PC32, macho::X86_64_RELOC_SIGNED),
         Reference::ArmCall => (elf::R_AARCH64_CALL26, macho::ARM64_RELOC_BRANCH26),
         Reference::ArmPage => (elf::R_AARCH64_ADR_PREL_PG_HI21, macho::ARM64_RELOC_PAGE21),
         Reference::ArmPageOffset => (elf::R_AARCH64_ADD_ABS_LO12_NC, macho::ARM64_RELOC_PAGEOFF12),

@@ -70,14 +70,14 @@ impl Frame {
         if self.convention == Convention::Windows {
             if self.pushed_at > 0 {
                 asm.emit(Sub, &[Reg(RSP), Imm(self.pushed_at.into())])?;
-                unwind.allocate(asm.position(), self.pushed_at);
             }
+            unwind.allocate(asm.position(), self.pushed_at);
             asm.emit(Mov, &[Reg(RBP), Reg(RSP)])?;
-            unwind.set_frame(asm.position(), RBP);
+            unwind.set_frame(asm.position(), RBP, 0);
         }
         for &(register, offset) in &self.saved_vectors {
             asm.emit(Movups, &[Mem(Memory::at(RBP, offset, 16)), Reg(register)])?;
-            unwind.save_vector(asm.position(), register, offset);
+            unwind.save(asm.position(), register, offset);
         }
         self.make_room(asm).map(|()| unwind)
     }

@@ -8,7 +8,8 @@ pub struct Unwind {
     /// The codes of the latest step come first.
     codes: Vec<u8>,
     prologue_bytes: u8,
-    frame_register: u8,
+    /// The frame register, and above it how far that points into the frame.
+    frame: u8,
 }
 
 impl Unwind {
@@ -18,19 +19,22 @@ impl Unwind {
 
     pub fn allocate(&mut self, end: usize, bytes: i32) {
         match bytes {
+            0 => {}
             ..=128 => self.step(end, 2, (bytes / 8 - 1) as u8, None),
             _ => self.step(end, 1, 0, Some((bytes / 8) as u16)),
         }
     }
 
-    /// `register` has been set to `rsp`, which may now move freely.
-    pub fn set_frame(&mut self, end: usize, register: Register) {
-        self.frame_register = register.number() as u8;
+    /// `register` has been set to `rsp + offset`. The frame starts at that `rsp`, which may now move freely.
+    pub fn set_frame(&mut self, end: usize, register: Register, offset: i32) {
+        self.frame = register.number() as u8 | ((offset / 16) as u8) << 4;
         self.step(end, 3, 0, None);
     }
 
-    pub fn save_vector(&mut self, end: usize, register: Register, frame_offset: i32) {
-        self.step(end, 8, register.number() as u8, Some((frame_offset / 16) as u16));
+    /// A general or a vector register has been stored at an offset from the start of the frame.
+    pub fn save(&mut self, end: usize, register: Register, offset: i32) {
+        let operation = if register.is_xmm() { 8 } else { 4 };
+        self.step(end, operation, register.number() as u8, Some((offset / register.size() as i32) as u16));
     }
 
     fn step(&mut self, end: usize, operation: u8, info: u8, operand: Option<u16>) {
@@ -41,7 +45,7 @@ impl Unwind {
 
     pub fn finish(self) -> Vec<u8> {
         const VERSION: u8 = 1;
-        let header = [VERSION, self.prologue_bytes, (self.codes.len() / 2) as u8, self.frame_register];
+        let header = [VERSION, self.prologue_bytes, (self.codes.len() / 2) as u8, self.frame];
         let mut bytes = [&header, &self.codes[..]].concat();
         bytes.resize(bytes.len().next_multiple_of(4), 0);
         bytes
