@@ -2,6 +2,7 @@
 
 mod bounds;
 mod differential;
+mod foreign;
 mod linking;
 mod random;
 mod selection;

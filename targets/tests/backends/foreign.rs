@@ -1,0 +1,150 @@
+//! Code for AArch64, and code with the calling convention of Windows, against the interpreter.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use cranelift_entity::EntityRef;
+use fastrand::Rng;
+use olc_ir::kernel::{FuncId, Function, Program, interpret, verify};
+use olc_targets::{Image, Platform, Target, write_object};
+
+use crate::random::{self, CELL, Generator};
+
+/// Random functions `f0`, `f1` and so on, with the output that each must give for `input`.
+fn cases(target: &Target, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
+    let (mut program, mut outputs) = (Program::default(), Vec::new());
+    for seed in 0..count {
+        let (reuse, statements, depth) = if seed % 20 == 0 { (85, 60, 2) } else { (20, 20, 0) };
+        let mut generator = Generator::new(seed, target.machine().vector_bits, reuse);
+        generator.statements(statements, depth);
+        let (function, output_size) = generator.finish();
+        program.functions.push(Function { name: format!("f{seed}"), exported: true, ..function });
+        outputs.push(vec![0x55; output_size]);
+    }
+    verify(&program).unwrap();
+    olc_passes::legalise(&mut program, target.machine());
+    for (number, output) in outputs.iter_mut().enumerate() {
+        let args = [input.as_ptr() as i64, output.as_mut_ptr() as i64];
+        // SAFETY: the function has this signature, and stays inside both buffers.
+        unsafe { interpret(&program, std::ptr::null(), FuncId::new(number), &args) };
+    }
+    (program, outputs)
+}
+
+#[track_caller]
+fn assert_same(actual: &[u8], expected: &[u8], function: &Function) {
+    for (cell, (actual, expected)) in actual.chunks(CELL).zip(expected.chunks(CELL)).enumerate() {
+        assert!(actual == expected, "at {}:\n{actual:02x?}\n{expected:02x?}\n{function}", cell * CELL);
+    }
+}
+
+#[test]
+fn neon_code_agrees_with_the_interpreter() {
+    const CC: &str = "aarch64-linux-gnu-gcc";
+    if let Some(tool) =
+        [CC, "qemu-aarch64"].iter().find(|tool| Command::new(tool).arg("--version").output().is_err())
+    {
+        return println!("skipping: there is no {tool}");
+    }
+    let targets = [Target::on(Platform::named("aarch64-unknown-linux-gnu").unwrap(), "neon").unwrap()];
+    let input = random::input(&mut Rng::with_seed(1));
+    let (program, expected) = cases(&targets[0], &input, 300);
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    let image = Image::new(&program, &targets, &|_| ()).unwrap();
+    write_object(&image, &Vec::new(), &mut File::create(path("functions.o")).unwrap()).unwrap();
+    let calls: String =
+        expected.iter().zip(0..).map(|(output, n)| format!("RUN(f{n}, {})\n", output.len())).collect();
+    let bytes: String = input.iter().map(|byte| format!("{byte},")).collect();
+    let run = "{ void f(const void *, void *); char out[size]; f(input, memset(out, 0x55, size)); fwrite(out, size, 1, stdout); }";
+    let main = format!(
+        "#include <stdio.h>\n#include <string.h>\n#define RUN(f, size) {run}\n\
+         const unsigned char input[] = {{{bytes}}};\nint main(void) {{\n{calls}}}\n"
+    );
+    fs::write(path("main.c"), main).unwrap();
+    let link =
+        Command::new(CC).args(["-static", "main.c", "functions.o", "-lm"]).current_dir(&folder).status();
+    assert!(link.unwrap().success());
+
+    let outcome = Command::new("qemu-aarch64").arg(path("a.out")).output().unwrap();
+    assert!(outcome.status.success(), "{}", String::from_utf8_lossy(&outcome.stderr));
+    let mut rest = &outcome.stdout[..];
+    for (expected, function) in expected.iter().zip(program.functions.values()) {
+        assert_same(rest.split_off(..expected.len()).unwrap(), expected, function);
+    }
+}
+
+#[cfg(all(target_arch = "x86_64", unix))]
+mod windows {
+    use std::arch::asm;
+
+    use olc_ir::kernel::{Builder, Stmt, Type};
+    use olc_targets::Jit;
+
+    use super::*;
+    use crate::{program_of, runnable_targets};
+
+    fn targets() -> impl Iterator<Item = Target> {
+        let windows = Platform::named("x86_64-pc-windows-msvc").unwrap();
+        runnable_targets().map(move |target| Target::on(windows, target.name()).unwrap())
+    }
+
+    /// Calls `function(input, output)` as Windows does, and returns whether the registers that it must
+    /// preserve are as they were.
+    ///
+    /// # Safety
+    ///
+    /// The call must be sound.
+    unsafe fn preserves_registers(function: *const u8, input: &[u8], output: &mut [u8]) -> bool {
+        let before: [i64; 16] = std::array::from_fn(|number| 0x0123_4567_89ab_cd00 + number as i64);
+        let mut kept = before;
+        // SAFETY: the caller vouches for the function. The stack is aligned, and has its shadow space.
+        unsafe {
+            asm!(
+                "sub rsp, 32", "call rax", "add rsp, 32",
+                in("rax") function, in("rcx") input.as_ptr(), in("rdx") output.as_mut_ptr(),
+                inout("rsi") kept[0], inout("rdi") kept[1], inout("r12") kept[2], inout("r13") kept[3],
+                inout("r14") kept[4], inout("r15") kept[5], inout("xmm6") kept[6], inout("xmm7") kept[7],
+                inout("xmm8") kept[8], inout("xmm9") kept[9], inout("xmm10") kept[10], inout("xmm11") kept[11],
+                inout("xmm12") kept[12], inout("xmm13") kept[13], inout("xmm14") kept[14], inout("xmm15") kept[15],
+                clobber_abi("win64"),
+            );
+        }
+        kept == before
+    }
+
+    #[test]
+    fn functions_give_the_same_bits_and_preserve_registers() {
+        let input = random::input(&mut Rng::with_seed(1));
+        for target in targets() {
+            let (program, expected) = cases(&target, &input, 61);
+            let jit = Jit::new(&program, &target, &Vec::new()).unwrap();
+            for (function, expected) in program.functions.values().zip(&expected) {
+                let mut output = vec![0x55; expected.len()];
+                // SAFETY: the function stays inside both buffers, and this processor has its instructions.
+                let kept =
+                    unsafe { preserves_registers(jit.address(&function.name).unwrap(), &input, &mut output) };
+                assert!(kept, "on {}, registers are lost in\n{function}", target.name());
+                assert_same(&output, expected, function);
+            }
+        }
+    }
+
+    #[test]
+    fn arguments_past_the_fourth_lie_beyond_the_shadow_space() {
+        for target in targets() {
+            let (mut b, lanes) =
+                (Builder::new("f", &[Type::I32; 6], Some(Type::I32)), target.machine().lanes(4) as u8);
+            let [fourth, sixth] = [3, 5].map(|position| b.splat(b.param(position), lanes));
+            let difference = b.sub(sixth, fourth);
+            let result = b.extract(difference, lanes - 1);
+            b.push(Stmt::Return(Some(result)));
+            let jit = Jit::new(&program_of(b.finish(), target.machine()), &target, &Vec::new()).unwrap();
+            // SAFETY: the function has this signature, and `jit` outlives the call.
+            let f: extern "win64" fn(i32, i32, i32, i32, i32, i32) -> i32 =
+                unsafe { std::mem::transmute(jit.address("f").unwrap()) };
+            assert_eq!(f(1, 2, 4, 8, 16, 32), 24, "{}", target.name());
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Code for other systems than the one that compiles.
+
+use std::path::Path;
+
+use olc::{CompileOptions, ElementType, Stage, Tensor};
+use olc_targets::{Architecture, Platform, System};
+use olc_tests::{Onnx, random};
+
+use crate::driver::{AARCH64, Tools};
+use crate::folder::{Folder, has};
+use crate::{assert_right, inputs, network};
+
+const ARM: &str = "aarch64-unknown-linux-gnu";
+
+#[test]
+fn aarch64_code_links_and_runs() {
+    if !AARCH64.are_installed() {
+        return;
+    }
+    let folder = Folder::with(&[("model.onnx", network(1))]);
+    let pie = Tools { cc: "aarch64-linux-gnu-gcc -pie", emulator: "qemu-aarch64 -L /usr/aarch64-linux-gnu" };
+    for (tools, code, flags, weights) in [(pie, "model.o", "", ""), (AARCH64, "model.a", "--weights w", "w")]
+    {
+        folder.run(&format!("olc compile model.onnx -o {code} --target {ARM} {flags}")).succeeds();
+        tools.link(&folder, code);
+        assert_right(&tools.run(&folder, &inputs(5), weights).unwrap(), &network(1), &inputs(5), code);
+        let message = tools.run(&folder, &inputs(48), weights).unwrap_err();
+        assert!(message.contains("picked"), "{message}");
+    }
+}
+
+/// Runs the folders in ONNX's test layout that `OLC_AARCH64_CASES` lists, with colons between them.
+#[test]
+#[ignore = "needs models of its own"]
+fn aarch64_code_gives_the_expected_outputs_of_real_models() {
+    let cases = std::env::var("OLC_AARCH64_CASES").expect("OLC_AARCH64_CASES names the folders");
+    for case in std::env::split_paths(&cases) {
+        let folder = Folder::with(&[]);
+        let compiled = olc::Model::load(case.join("model.onnx")).unwrap();
+        let compiled = compiled.compile(&CompileOptions::new().name("model").target(ARM)).unwrap();
+        compiled.write(folder.path("model.o")).unwrap();
+        AARCH64.link(&folder, "model.o");
+        let load = |set: &Path, kind: &str, count: usize| -> Vec<Tensor> {
+            (0..count).map(|number| Tensor::load(set.join(format!("{kind}_{number}.pb"))).unwrap()).collect()
+        };
+        let set = case.join("test_data_set_0");
+        let outputs = AARCH64.run(&folder, &load(&set, "input", compiled.inputs().len()), "").unwrap();
+        for (got, expected) in outputs.iter().zip(load(&set, "output", outputs.len())) {
+            olc_tests::assert_close(got, &expected, 1e-3, &case.display().to_string());
+        }
+    }
+}
+
+#[test]
+fn a_neon_tile_stays_in_its_registers() {
+    let model = Onnx::new(17)
+        .input("x", ElementType::F32, "48 256")
+        .constant("matrix", &random(&[256, 192], 1))
+        .node("MatMul", "x matrix", "y")
+        .output("y");
+    let listing = model.load().compile(&CompileOptions::new().target(ARM)).unwrap().emit(Stage::Asm).unwrap();
+    let count = |block: &str, mnemonic: &str| block.matches(&format!("  {mnemonic} ")).count();
+    let inner = listing.split("\nblock").max_by_key(|block| count(block, "fmla")).unwrap();
+    let sums = inner.lines().filter_map(|line| line.trim().strip_prefix("fmla ")?.split('.').next());
+    assert!(sums.collect::<std::collections::HashSet<_>>().len() > 16, "{inner}");
+    assert!(!inner.contains("[sp") && count(inner, "mov") == 0, "{inner}");
+    assert!(inner.lines().count() < 2 * count(inner, "fmla"), "{inner}");
+}
+
+/// The linker's arguments for a shared library that needs the three functions of the model `code`.
+fn link_line(platform: Platform, code: &str) -> String {
+    let names =
+        |before: &str| ["run", "message", "describe"].map(|name| format!("{before}model_{name}")).join(" ");
+    match (platform.system, platform.architecture) {
+        (System::Linux, architecture) => format!(
+            "gnu -m {} --fatal-warnings -shared -z text {} {code} -o linked",
+            if architecture == Architecture::Aarch64 { "aarch64linux" } else { "elf_x86_64" },
+            names("-u "),
+        ),
+        (System::MacOs, architecture) => format!(
+            "darwin -fatal_warnings -dylib -arch {} -platform_version macos 11.0 11.0 -U _sin -U dyld_stub_binder {} {code} -o linked",
+            if architecture == Architecture::Aarch64 { "arm64" } else { "x86_64" },
+            names("-u _"),
+        ),
+        (System::Windows, _) if platform.triple.ends_with("gnu") => {
+            format!("gnu -m i386pep --shared -e model_describe {} {code} maths.lib -o linked", names("-u "))
+        }
+        (System::Windows, _) => {
+            format!("link /WX /dll /noentry /machine:x64 {} {code} maths.lib /out:linked", names("/export:"))
+        }
+    }
+}
+
+#[test]
+fn lld_links_an_object_and_an_archive_for_every_target() {
+    if !has("ld.lld") {
+        return;
+    }
+    let folder = Folder::with(&[("model.onnx", network(1))]);
+    folder.write("maths.def", "LIBRARY maths.dll\nEXPORTS\nsin\n");
+    folder.run("lld -flavor link /def:maths.def /machine:x64 /out:maths.lib").succeeds();
+    for platform in Platform::ALL.into_iter().filter(|platform| !platform.triple.ends_with("musl")) {
+        let compiled =
+            network(1).load().compile(&CompileOptions::new().name("model").target(platform.triple)).unwrap();
+        for code in if platform.triple.ends_with("msvc") {
+            ["model.obj", "model.lib"]
+        } else {
+            ["model.o", "model.a"]
+        } {
+            compiled.write(folder.path(code)).unwrap();
+            let outcome = folder.run(&format!("lld -flavor {}", link_line(platform, code))).succeeds();
+            assert_eq!(outcome.err, "", "{}", platform.triple);
+            assert!(
+                folder.read("linked").len() > 144 * 200 * 4,
+                "{}: the weights are missing",
+                platform.triple
+            );
+        }
+    }
+}
+
+#[test]
+fn what_a_foreign_target_cannot_have_is_refused() {
+    let folder = Folder::with(&[("model.onnx", network(1))]);
+    let before = folder.contents();
+    for (line, expected) in [
+        (
+            "compile model.onnx -o m.o --target riscv64gc-unknown-linux-gnu",
+            "choose one of x86_64-unknown-linux-gnu, ",
+        ),
+        ("compile model.onnx -o m.so --target x86_64-apple-darwin", "staticlib --target x86_64-apple-darwin"),
+        (
+            "compile model.onnx -o m.o --target x86_64-pc-windows-gnu --cpu native",
+            "\"native\" is this machine's",
+        ),
+        (
+            "compile model.onnx -o m.o --target aarch64-apple-darwin --cpu avx2",
+            "choose one of neon, for aarch64",
+        ),
+        (
+            "run model.onnx --target x86_64-pc-windows-msvc",
+            "code for x86_64-pc-windows-msvc cannot run on this machine",
+        ),
+    ] {
+        let outcome = folder.run(&format!("olc {line}"));
+        assert!(outcome.code == Some(2) && outcome.err.contains(expected), "{line}: {outcome:?}");
+    }
+    assert!(folder.contents() == before);
+}

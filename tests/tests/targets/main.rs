@@ -1,0 +1,49 @@
+//! Tests of code for other machines: fat objects, other targets, and weights in a file.
+
+mod driver;
+mod fat;
+#[allow(dead_code, reason = "the interface's tests use the rest")]
+#[path = "../interface/folder.rs"]
+mod folder;
+mod foreign;
+mod weights;
+
+use olc::{ElementType, Tensor};
+use olc_tests::{Onnx, random};
+
+/// A Winograd convolution, a product with a ragged last panel, a softmax, a look-up that can fail
+/// and a call of the maths library. `seed` decides the weights.
+fn network(seed: u64) -> Onnx {
+    Onnx::new(17)
+        .input("image", ElementType::F32, "1 32 12 12")
+        .input("places", ElementType::I64, "2")
+        .constant("filters", &random(&[48, 32, 3, 3], seed))
+        .constant("matrix", &random(&[144, 200], seed + 1))
+        .ints("shape", &[48, 144])
+        .node("Conv", "image filters", "convolved")
+        .attribute("pads", [1, 1, 1, 1])
+        .node("Tanh", "convolved", "features")
+        .node("Reshape", "features shape", "rows")
+        .node("MatMul", "rows matrix", "scores")
+        .node("Softmax", "scores", "probabilities")
+        .node("Gather", "probabilities places", "picked")
+        .node("Cast", "picked", "doubles")
+        .attribute("to", 11)
+        .node("Sin", "doubles", "sines")
+        .output("probabilities")
+        .output("sines")
+}
+
+/// Inputs for [`network`]. A `place` past 47 is out of range.
+fn inputs(place: i64) -> [Tensor; 2] {
+    [random(&[1, 32, 12, 12], 9), Tensor::new(&[2], &[3, place]).unwrap()]
+}
+
+#[track_caller]
+fn assert_right(got: &[Tensor], model: &Onnx, inputs: &[Tensor], context: &str) {
+    let expected = model.load().interpret(inputs, 0).unwrap();
+    assert_eq!(got.len(), expected.len());
+    got.iter()
+        .zip(&expected)
+        .for_each(|(got, expected)| olc_tests::assert_close(got, expected, 1e-3, context));
+}
