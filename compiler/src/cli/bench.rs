@@ -10,7 +10,7 @@ use super::flags::{ModelFlags, SessionFlags};
 use super::inputs::InputFlags;
 use super::progress::Meter;
 use super::table::{Table, abridged, counted, duration, or_dash, percent};
-use super::{Verdict, say};
+use super::{Verdict, check_distinct, say};
 use crate::measure::{Kernel, Latency, Profile, Repeats};
 use crate::output::Staging;
 use crate::{CompileOptions, Compiled, Model, Processor, Result, SessionOptions, Tensor};
@@ -55,6 +55,13 @@ impl Bench {
     pub fn execute(self) -> Result<Verdict> {
         let meter = Meter::default();
         let (model, options) = meter.during(|| self.model.open(Some(self.session.threads)))?;
+        if let Some(path) = &self.trace {
+            check_distinct(
+                "--trace",
+                path,
+                self.model.files(&model).into_iter().chain(self.inputs.files(&model)),
+            )?;
+        }
         let (options, inputs) = (meter.watch(&options), self.inputs.read(&model, self.session.seed)?);
         let compiled = meter.during(|| model.compile(&options))?;
         self.model.compile.report(&compiled, None);

@@ -1,5 +1,7 @@
 //! The inputs of `olc run` and `olc bench`: read from files, or made from a seed.
 
+use std::path::Path;
+
 use super::note;
 use crate::{Dim, Error, Model, Port, Result, Tensor};
 
@@ -12,6 +14,10 @@ pub struct InputFlags {
 }
 
 impl InputFlags {
+    /// The files that the flags name, but for flags that [`Self::read`] refuses.
+    pub fn files<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = &'a Path> {
+        self.inputs.iter().filter_map(|flag| Some(Path::new(split(flag, model.inputs()).ok()?.1)))
+    }
     pub fn read(&self, model: &Model, seed: u64) -> Result<Vec<Tensor>> {
         let ports = model.inputs();
         if self.inputs.is_empty() {
@@ -41,7 +47,7 @@ impl InputFlags {
 fn split<'a>(flag: &'a str, ports: &[Port]) -> Result<(usize, &'a str)> {
     let file = |port: &Port| flag.strip_prefix(&port.name)?.strip_prefix('=');
     let fits = ports.iter().enumerate().filter_map(|(position, port)| Some((position, file(port)?)));
-    let bare = ports.len() == 1 && (!flag.contains('=') || std::path::Path::new(flag).exists());
+    let bare = ports.len() == 1 && (!flag.contains('=') || Path::new(flag).exists());
     fits.min_by_key(|(_, file)| file.len()).or(bare.then_some((0, flag))).ok_or_else(|| {
         let names: Vec<_> = ports.iter().map(|port| format!("\"{}\"", port.name)).collect();
         let names = if names.is_empty() { "none".into() } else { names.join(", ") };

@@ -27,7 +27,8 @@ pub enum FoldKind {
     },
     /// A contraction: the sum of the products of two terms. If one is `U32` and the other `I32`,
     /// each holds four bytes of its own signedness, and the `I32` result sums the products of those.
-    /// If both are `U32` and the result is `F32`, each holds two bf16.
+    /// If both are `U32` and the result is `F32`, each holds two bf16. A sum of `F32` terms may also
+    /// have a 16-bit float type, to which it is not rounded until it is cast or stored.
     Dot,
     /// The mean of the second term, weighted by the softmax of the first along the fold's one axis.
     /// Where the weights are NaN, as they are if every score is minus infinity, the result is NaN,
@@ -292,6 +293,22 @@ impl Compute {
         self.ops().filter_map(
             |(scalar, op)| if let ScalarOp::Fold(fold) = op { Some((scalar, fold)) } else { None },
         )
+    }
+
+    /// Its fold, if it has exactly one.
+    pub fn only_fold(&self) -> Option<(Scalar, &Fold)> {
+        let mut folds = self.folds();
+        folds.next().filter(|_| folds.next().is_none())
+    }
+
+    /// The fold that decides what kind of compute it is: the last, or the contraction that this sums by blocks.
+    pub fn main_fold(&self) -> Option<&Fold> {
+        let mut folds: Vec<&Fold> = self.folds().map(|(_, fold)| fold).collect();
+        let last = folds.pop()?;
+        folds
+            .into_iter()
+            .rfind(|&inner| last.kind == FoldKind::Sum && self.byte_terms(inner).is_some())
+            .or(Some(last))
     }
 
     /// The unsigned and the signed term of a [`FoldKind::Dot`] over words of four bytes.

@@ -37,6 +37,13 @@ impl<'a> Copier<'a> {
         self.axes[axis] = Some(position);
     }
 
+    /// Gives each axis of `fold` a new one in `to`, for a fold that is written in its place.
+    pub fn bind_fold(&mut self, to: &mut Writer, fold: &Fold) -> Vec<Axis> {
+        let axes: Vec<Axis> = fold.axes.iter().map(|&old| to.axis(self.from.extents[old].clone())).collect();
+        fold.axes.iter().zip(&axes).for_each(|(&old, &new)| self.bind(old, new.into()));
+        axes
+    }
+
     /// Uses `new` wherever `old` would be copied.
     pub fn replace(&mut self, old: Scalar, new: Scalar) {
         self.scalars[old] = Some(new);

@@ -47,9 +47,17 @@ struct Member<'a> {
 /// Computes whose shared axes line up.
 struct Chain<'a> {
     members: Vec<Member<'a>>,
-    /// Each tensor that one member makes and another reads: its maker, its dimension for each
-    /// shared axis, and whether it is used only here.
-    passed: Vec<(Value, usize, Vec<usize>, bool)>,
+    passed: Vec<Passed>,
+}
+
+/// A tensor that one member makes and another reads.
+struct Passed {
+    value: Value,
+    maker: usize,
+    /// Its dimension for each shared axis.
+    dims: Vec<usize>,
+    /// Whether it is used only in the group.
+    private: bool,
 }
 
 impl Grouper<'_> {
@@ -131,12 +139,8 @@ impl Grouper<'_> {
                     })
                 });
                 aligned.then_some(())?;
-                passed.push((
-                    value,
-                    position,
-                    dims,
-                    self.uses.readers(value) == readers.len() && self.layouts.is_alone(value),
-                ));
+                let private = self.uses.readers(value) == readers.len() && self.layouts.is_alone(value);
+                passed.push(Passed { value, maker: position, dims, private });
             }
             (passed.len() > before || position + 1 == members.len()).then_some(())?;
         }
@@ -165,7 +169,7 @@ impl Chain<'_> {
         let mut bands = vec![own; self.members.len()];
         for (position, maker) in self.members.iter().enumerate().rev().skip(1) {
             let mut needed: Option<Band> = None;
-            for (value, _, dims, _) in self.passed.iter().filter(|passed| passed.1 == position) {
+            for Passed { value, dims, .. } in self.passed.iter().filter(|passed| passed.maker == position) {
                 for (reader, band) in self.members.iter().zip(&bands).skip(position + 1) {
                     for (_, _, index) in reader.compute.reads().filter(|(_, read, _)| read == value) {
                         let row = &index[dims[dims.len() - 1]];
@@ -193,7 +197,7 @@ impl Chain<'_> {
             let escapes = maker
                 .compute
                 .outputs()
-                .any(|value| !self.passed.iter().any(|passed| passed.0 == value && passed.3));
+                .any(|value| !self.passed.iter().any(|passed| passed.value == value && passed.private));
             (!escapes || (bands[position] == own && maker.extent() == self.last().extent())).then_some(())?;
         }
         Some(bands)
@@ -257,9 +261,9 @@ impl Chain<'_> {
         let inputs = self.members.iter().flat_map(|member| member.compute.inputs());
         let weights: f64 =
             inputs.filter(|&value| graph.is_constant(value)).map(|value| bytes(graph, value)).sum();
-        let inside = || self.passed.iter().filter(|passed| passed.3);
+        let inside = || self.passed.iter().filter(|passed| passed.private);
         let saved: f64 = inside()
-            .map(|passed| bytes(graph, passed.0))
+            .map(|passed| bytes(graph, passed.value))
             .filter(|&bytes| bytes > room / 2.0)
             .map(|bytes| 1.5 * bytes / FAR_BANDWIDTH)
             .sum();
@@ -275,7 +279,8 @@ impl Chain<'_> {
             let share = |position: usize| {
                 bands[position].span as f64 / estimate::size(self.members[position].extent())
             };
-            let live: f64 = inside().map(|passed| bytes(graph, passed.0) * share(passed.1) / images).sum();
+            let live: f64 =
+                inside().map(|passed| bytes(graph, passed.value) * share(passed.maker) / images).sum();
             let repeated = self.members.iter().enumerate().map(|(position, member)| {
                 let again = (bands[position].span - bands[position].step).max(0) as f64 * (tiles - 1.0)
                     / estimate::size(member.extent());
@@ -331,16 +336,18 @@ impl Chain<'_> {
             writer.finish(None)
         });
         let members = members.collect();
-        let scratch = self.passed.iter().filter(|passed| passed.3).map(|(value, maker, dims, _)| {
-            let (mut shape, mut origin) =
-                (graph.values[*value].shape.clone(), vec![Expr::ZERO; graph.values[*value].shape.len()]);
-            for (&dim, start) in dims.iter().zip(starts(bands[*maker])) {
-                (shape[dim], origin[dim]) = (Expr::ONE, start);
-            }
-            shape[dims[dims.len() - 1]] = bands[*maker].span.into();
-            let placement = layouts.with_shape(graph, *value, &shape);
-            (*value, Placement { offset: -placement.address(&origin), ..placement })
-        });
+        let scratch = self.passed.iter().filter(|passed| passed.private).map(
+            |Passed { value, maker, dims, .. }| {
+                let (mut shape, mut origin) =
+                    (graph.values[*value].shape.clone(), vec![Expr::ZERO; graph.values[*value].shape.len()]);
+                for (&dim, start) in dims.iter().zip(starts(bands[*maker])) {
+                    (shape[dim], origin[dim]) = (Expr::ONE, start);
+                }
+                shape[dims[dims.len() - 1]] = bands[*maker].span.into();
+                let placement = layouts.with_shape(graph, *value, &shape);
+                (*value, Placement { offset: -placement.address(&origin), ..placement })
+            },
+        );
         Some(Group { scratch: scratch.collect(), grid, members })
     }
 }

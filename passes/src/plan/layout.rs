@@ -297,7 +297,7 @@ impl Layouts {
             .filter(|axis| stride(**axis) > 0.0)
             .for_each(|axis| *axis = moving.next().unwrap_or(*axis));
 
-        let Some((_, dot)) = compute.folds().last().filter(|(_, fold)| fold.kind == FoldKind::Dot) else {
+        let Some(dot) = compute.main_fold().filter(|fold| fold.kind == FoldKind::Dot) else {
             return if attends(compute) {
                 // Each query's heads lie side by side, as the projection that follows reads them.
                 let mut order = natural;

@@ -46,7 +46,7 @@ pub fn lower(
 
 /// A word for what a compute does.
 pub fn kind(compute: &Compute) -> &'static str {
-    match compute.folds().last().map(|(_, fold)| fold) {
+    match compute.main_fold() {
         _ if compute.seed.is_some() => "update",
         None if compute.scalars.len() == 1 => "copy",
         None => "map",

@@ -30,8 +30,17 @@ pub struct Packer {
     shared_bits: Option<u16>,
     /// Each shared constant and the width of its panels, by [`Blocking::order`]: those of earlier
     /// variants, and those of this one.
-    fixed: FxHashMap<Compute, (Value, i64)>,
-    fresh: FxHashMap<Compute, (Value, i64)>,
+    fixed: FxHashMap<Order, (Value, i64)>,
+    fresh: FxHashMap<Order, (Value, i64)>,
+}
+
+/// A packed layout, but for the width of its panels.
+#[derive(PartialEq, Eq, Hash)]
+struct Order {
+    /// For panels of one element, which do not show the axis that they lie along.
+    recipe: Compute,
+    /// How many axes come before that one.
+    outer_axes: usize,
 }
 
 /// How a read's axes lie in its packed buffer.
@@ -86,10 +95,10 @@ impl Blocking {
     }
 
     /// What is packed and in which order, whatever the width.
-    fn order(&self, graph: &Graph, compute: &Compute, read: Scalar, source: Value) -> Compute {
-        let mut order = Self { width: 1, ..self.clone() }.recipe(graph, compute, read, source);
-        order.stores[0].guards.clear();
-        order
+    fn order(&self, graph: &Graph, compute: &Compute, read: Scalar, source: Value) -> Order {
+        let mut recipe = Self { width: 1, ..self.clone() }.recipe(graph, compute, read, source);
+        recipe.stores[0].guards.clear();
+        Order { recipe, outer_axes: self.outer.len() }
     }
 
     /// The compute that fills `target`, which is one-dimensional, from `read`. It leaves the padding alone.

@@ -89,6 +89,8 @@ pub fn share_tables(graph: &Graph, tables: &[PackedTable], steps: &mut [Step]) {
             // The schedule names axes, so it holds only if they are the same.
             if shared.extents == nest.compute.extents && shared.axes == nest.compute.axes {
                 nest.compute = shared;
+                // Its scalars are numbered anew.
+                nest.small_reads.clear();
             }
         }
     }

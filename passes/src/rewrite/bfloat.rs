@@ -28,7 +28,7 @@ fn pair(writer: &mut Writer, mut element: impl FnMut(&mut Writer, i64) -> Scalar
 }
 
 fn in_pairs(tables: &mut Tables, compute: &Compute) -> Option<Compute> {
-    let [(sum, fold)] = compute.folds().collect::<Vec<_>>()[..] else { return None };
+    let (sum, fold) = compute.only_fold()?;
     let (&axis, [image, weights]) = (fold.axes.first()?, &fold.terms[..]) else { return None };
     let (ScalarOp::Read(source, index), ScalarOp::Read(filter, _)) =
         (compute.op(*image), compute.op(*weights))

@@ -102,9 +102,7 @@ fn fold(graph: &mut Graph, compute: &Compute) -> Option<Compute> {
 
     let (mut writer, point) = Writer::over(compute.shape());
     let mut copier = Copier::at(compute, &point);
-    for &axis in &dot.axes {
-        copier.bind(axis, writer.axis(compute.extents[axis].clone()).into());
-    }
+    copier.bind_fold(&mut writer, dot);
     let mut read = |copier: &mut Copier, value, axes: AxisSet| {
         let index =
             copier.exprs(&mut writer, &axes.iter().map(Into::into).collect::<Vec<_>>(), &mut keep_reads);

@@ -32,7 +32,7 @@ pub fn run(graph: &mut Graph, machine: &Machine) {
 }
 
 fn split(graph: &mut Graph, compute: &Compute, machine: &Machine) -> Option<Vec<Compute>> {
-    let [(sum, fold)] = compute.folds().collect::<Vec<_>>()[..] else { return None };
+    let (sum, fold) = compute.only_fold()?;
     let (dtype, dependence) = (compute.dtype(sum), compute.dependence());
     let reused = |&term| {
         let others = compute.axes.iter().copied().filter(|&axis| !dependence.of(term).contains(axis));

@@ -17,7 +17,7 @@ pub fn run(graph: &mut Graph) {
 }
 
 fn widened(tables: &mut Tables, compute: &Compute) -> Option<Compute> {
-    let [(sum, fold)] = compute.folds().collect::<Vec<_>>()[..] else { return None };
+    let (sum, fold) = compute.only_fold()?;
     let narrow = matches!(compute.dtype(fold.terms[0]), DType::F16 | DType::BF16);
     (fold.kind == FoldKind::Dot && narrow && !fold.axes.is_empty() && compute.seed.is_none()).then_some(())?;
     let staged = [0, 1].map(|side| {
@@ -30,8 +30,7 @@ fn widened(tables: &mut Tables, compute: &Compute) -> Option<Compute> {
 
     let (mut writer, point) = Writer::over(compute.shape());
     let mut copier = Copier::at(compute, &point);
-    let axes: Vec<_> = fold.axes.iter().map(|&axis| writer.axis(compute.extents[axis].clone())).collect();
-    fold.axes.iter().zip(&axes).for_each(|(&old, &new)| copier.bind(old, new.into()));
+    let axes = copier.bind_fold(&mut writer, fold);
     let term = |(&term, staged): (&Scalar, Option<_>)| {
         let Some((source, index)): Option<(_, &Vec<_>)> = staged else {
             let narrow = copier.scalar(&mut writer, term, &mut keep_reads);

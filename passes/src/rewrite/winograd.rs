@@ -138,7 +138,7 @@ struct Layer<'a> {
 
 impl<'a> Layer<'a> {
     fn find(graph: &Graph, compute: &'a Compute) -> Option<Self> {
-        let [(sum, fold)] = compute.folds().collect::<Vec<_>>()[..] else { return None };
+        let (sum, fold) = compute.only_fold()?;
         let ([image, filter], FoldKind::Dot) = (&fold.terms[..], fold.kind) else { return None };
         let (ScalarOp::Read(_, at), ScalarOp::Read(weights, taps)) =
             (compute.op(*image), compute.op(*filter))

@@ -115,6 +115,24 @@ fn blocks_with_scales_of_their_own_are_summed_in_integers() {
     }
 }
 
+#[test]
+fn a_scale_for_each_row_is_not_read_in_the_padding() {
+    let model = Onnx::new(21)
+        .input("x", ElementType::U8, "1 16 2 1")
+        .input("steps", ElementType::F32, "2")
+        .constant("levels", &tensor(&[8, 16, 1, 1], &[1_i8, 2].repeat(64)))
+        .constant("unit", &scalar(1.0_f32))
+        .node("DequantizeLinear", "levels unit", "w")
+        .node("DequantizeLinear", "x steps", "real")
+        .attribute("axis", 2)
+        .node("Conv", "real w", "y")
+        .attribute("pads", [3, 0, 0, 0])
+        .output("y");
+    let y =
+        run_everywhere(&model.load(), &[tensor(&[1, 16, 2, 1], &[1_u8; 32]), vector(&[2.0_f32, 4.0])], 0.0);
+    assert_eq!(y[0].as_slice::<f32>().unwrap(), [0.0, 0.0, 0.0, 48.0, 96.0].repeat(8));
+}
+
 /// Two layers of `operator` between quantise and dequantise pairs, with a residual sum.
 fn residual_block(operator: &str, input: &str, weights: &[usize], axis: i64) -> Onnx {
     let scales: Vec<f32> = (0..16).map(|channel| 0.5_f32.powi(7 + channel % 2)).collect();

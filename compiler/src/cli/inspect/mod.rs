@@ -92,7 +92,7 @@ impl Inspect {
         compiled: Compiled,
         meter: Meter,
     ) -> Result<()> {
-        check_distinct("--html", path, self.model.files(model))?;
+        check_distinct("--html", path, self.model.files(model).into_iter().chain(self.inputs.files(model)))?;
         let name = compiled.name().to_owned();
         if self.no_profile {
             let open = model.graph.inputs.iter().flat_map(|port| &port.shape).filter_map(Expr::as_sym);

@@ -62,9 +62,8 @@ pub fn run(graph: &mut Graph) {
 
 /// The compute's one fold, if that is a contraction.
 fn contraction(compute: &Compute) -> Option<(Scalar, &Fold)> {
-    let mut folds = compute.folds();
     let plain = compute.seed.is_none() && compute.stores.iter().all(|store| compute.is_plain(store));
-    folds.next().filter(|(_, fold)| fold.kind == FoldKind::Dot && plain && folds.next().is_none())
+    compute.only_fold().filter(|(_, fold)| fold.kind == FoldKind::Dot && plain)
 }
 
 /// A contraction of two quantised operands whose parameters are the same for all its terms.
@@ -88,7 +87,9 @@ impl<'a> Product<'a> {
         let mut parameters = [image.zero, image.scale, weights.zero, weights.scale].into_iter().flatten();
         let fits = compute.dtype(sum) == DType::I32
             || compute.volume(summed.iter()).as_const().is_some_and(|terms| terms <= MAX_TERMS);
-        (fits && !parameters.any(|parameter| dependence.of(parameter).meets(summed))).then_some(Self {
+        // The parameters leave the fold, and so also the guards that keep an image's reads inside it.
+        let moving = summed.union(dependence.of_exprs(&fold.guards));
+        (fits && !parameters.any(|parameter| dependence.of(parameter).meets(moving))).then_some(Self {
             compute,
             sum,
             fold,
@@ -118,21 +119,11 @@ impl<'a> Product<'a> {
 
     /// The sum with each byte widened in registers, which suits a depthwise convolution.
     fn by_elements(&self, writer: &mut Writer, copier: &mut Copier) -> Scalar {
-        let axes = self.bind_fold(writer, copier);
+        let axes = copier.bind_fold(writer, self.fold);
         let guards = copier.exprs(writer, &self.fold.guards, &mut keep_reads);
         let terms =
             [&self.image, &self.weights].map(|side| copier.scalar(writer, side.steps, &mut keep_reads));
         writer
             .push(ScalarOp::Fold(Fold { kind: FoldKind::Dot, axes, guards, terms: terms.into() }), DType::I32)
-    }
-
-    /// Gives each axis of the fold a new one in `writer`.
-    fn bind_fold(&self, writer: &mut Writer, copier: &mut Copier) -> Vec<olc_ir::Axis> {
-        let bind = |&old| {
-            let new = writer.axis(self.compute.extents[old].clone());
-            copier.bind(old, new.into());
-            new
-        };
-        self.fold.axes.iter().map(bind).collect()
     }
 }

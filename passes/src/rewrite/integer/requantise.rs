@@ -27,7 +27,7 @@ fn positive_literal(compute: &Compute, scalar: Scalar) -> Option<f64> {
 }
 
 fn shortened(graph: &mut Graph, compute: &Compute) -> Option<Compute> {
-    let (scalar, fold) = compute.folds().next().filter(|_| compute.folds().count() == 1)?;
+    let (scalar, fold) = compute.only_fold()?;
     let to_bytes =
         compute.stores.iter().all(|store| matches!(compute.dtype(store.value), DType::U8 | DType::I8));
     let (writer, point) = Writer::over(compute.shape());
@@ -57,12 +57,7 @@ impl Epilogue<'_> {
     fn greatest_integer(&mut self, greatest: Scalar, fold: &Fold) -> Option<()> {
         let operand = Operand::of(self.compute, fold.terms[0])?;
         let scale = operand.scale.filter(|&scale| positive_literal(self.compute, scale).is_some())?;
-        let bind = |&old| {
-            let new = self.writer.axis(self.compute.extents[old].clone());
-            self.copier.bind(old, new.into());
-            new
-        };
-        let axes = fold.axes.iter().map(bind).collect();
+        let axes = self.copier.bind_fold(&mut self.writer, fold);
         let guards = self.copier.exprs(&mut self.writer, &fold.guards, &mut keep_reads);
         let (terms, scale) = ([self.copy(operand.steps)].into_iter().collect(), self.copy(scale));
         let steps =

@@ -199,7 +199,7 @@ impl Product<'_> {
         let zero = writer.push(ScalarOp::Cast(zero), DType::I32);
         let (known, axes) = (writer.constant(zero), self.outer_axes(self.weights.index, None));
         let sums = tables.look_up((self.compute, &axes), (writer, copier), |writer, copier| {
-            let axes = self.bind_fold(writer, copier);
+            let axes = copier.bind_fold(writer, self.fold);
             let at = copier.exprs(writer, self.weights.index, &mut keep_reads);
             let byte = self.weights.byte_as(writer, at, DType::I8);
             let terms = [writer.push(ScalarOp::Cast(byte), DType::I32)].into_iter().collect();
@@ -215,7 +215,7 @@ impl Product<'_> {
     fn weights_zero_by_image(&self, tables: &mut Tables, writer: &mut Writer, copier: &mut Copier) -> Scalar {
         let axes = self.outer_axes(&self.fold.guards, Some(self.image.steps));
         let sums = tables.look_up((self.compute, &axes), (writer, copier), |writer, copier| {
-            let axes = self.bind_fold(writer, copier);
+            let axes = copier.bind_fold(writer, self.fold);
             let guards = copier.exprs(writer, &self.fold.guards, &mut keep_reads);
             let terms = [copier.scalar(writer, self.image.steps, &mut keep_reads)].into_iter().collect();
             writer.push(ScalarOp::Fold(Fold { kind: FoldKind::Sum, axes, guards, terms }), DType::I32)

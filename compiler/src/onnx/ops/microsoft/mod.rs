@@ -1,6 +1,7 @@
 //! The com.microsoft domain.
 
 mod attention;
+mod cache;
 mod fused;
 mod group_query;
 mod normalisation;

@@ -37,13 +37,20 @@ fn scaler(node: &Node, b: &mut Builder) -> Result<Value> {
     Ok(b.zip(operands, |[x, offset, scale]| ((x.cast(wide) - offset) * scale).cast(DType::F32))?)
 }
 
+#[derive(Clone, Copy)]
+enum Norm {
+    Max,
+    L1,
+    L2,
+}
+
 fn normalizer(node: &Node, b: &mut Builder) -> Result<Value> {
     let x = b.cast(node.numeric(0)?, DType::F32)?;
     let last = [b.rank(x).checked_sub(1).ok_or_else(|| Error::invalid("cannot normalise a scalar"))?];
-    let norm = match node.choice("norm", &[("MAX", 0), ("L1", 1), ("L2", 2)])? {
-        0 => b.reduce(x, &last, FoldKind::Max, |x| x)?,
-        1 => b.reduce(x, &last, FoldKind::Sum, |x| x.abs())?,
-        _ => {
+    let norm = match node.choice("norm", &[("MAX", Norm::Max), ("L1", Norm::L1), ("L2", Norm::L2)])? {
+        Norm::Max => b.reduce(x, &last, FoldKind::Max, |x| x)?,
+        Norm::L1 => b.reduce(x, &last, FoldKind::Sum, |x| x.abs())?,
+        Norm::L2 => {
             let squares = b.reduce(x, &last, FoldKind::Sum, |x| x * x)?;
             b.map(squares, |sum| sum.sqrt())?
         }

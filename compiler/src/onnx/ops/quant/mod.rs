@@ -1,6 +1,6 @@
 //! Quantised tensors: conversions to and from them, and the operators that compute on them.
 //!
-//! Passes recognise integer arithmetic by its form, so every operator here goes through [`grid`].
+//! Passes recognise integer arithmetic by its form, so every 8-bit product here goes through [`grid`].
 
 mod blocks;
 mod fused;
