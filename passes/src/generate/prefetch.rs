@@ -265,6 +265,22 @@ impl Tile<'_, '_> {
         let mut point = point.clone();
         point.at[axis] = first.clone();
         self.ahead.clone().iter().for_each(|stream| self.fetch_stream(stream, &point, steps));
+        self.fetch_columns(&mut point, axis, steps);
+    }
+
+    /// A tile that is narrower than its panel, as in a fat object, skips memory at each step, which the
+    /// hardware does not follow. If it reads less than a line, it has time to fetch its own ahead.
+    fn fetch_columns(&mut self, point: &mut Point, axis: Axis, steps: i64) -> Option<()> {
+        const LEAD: i64 = 8;
+        let panels = self.nest.panels.as_ref().filter(|_| self.nest.schedule.jam.is_some())?;
+        let (.., index) = self.compute.reads().find(|(_, buffer, _)| *buffer == panels.buffer)?;
+        let (stride, bytes) = (index[0].stride(axis)?.as_const()?, self.bytes(panels.buffer));
+        (stride > panels.width && panels.width * bytes < Machine::CACHE_LINE as i64).then_some(())?;
+        let first = self.place(point, &index[0]).at(Code::lane(), &Expr::ZERO);
+        for step in LEAD..LEAD + steps {
+            self.fetch_into(CacheLevel::L1, panels.buffer, &((&first + step * stride) * bytes));
+        }
+        Some(())
     }
 
     fn fetch_stream(&mut self, stream: &Stream, point: &Point, steps: i64) {

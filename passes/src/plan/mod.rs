@@ -47,7 +47,8 @@ pub struct Nest {
 #[derive(Clone, Debug)]
 pub struct Panels {
     pub buffer: Value,
-    /// The position of the panel that a point reads.
+    /// Where the fetching of the next panel counts from: the position of the one that a point reads,
+    /// unless the panels were packed for another tile.
     pub start: Expr,
     /// How many elements each step of the fold reads.
     pub width: i64,
