@@ -62,8 +62,8 @@ impl Library {
             (None, None) => None,
         };
         let count = |ports: &str| description[ports].as_array().map_or(0, Vec::len);
-        // SAFETY: the functions and counts are one model's, which checks that the weights are its own, and
-        // `Self` keeps both in memory.
+        // SAFETY: the functions and counts are one model's, and `Self` keeps it and its weights in memory.
+        // The model checks only their size and header: their contents are trusted, as its code is.
         let model = unsafe {
             let model = Model::from_raw(run, message, count("inputs"), count("outputs"));
             weights.iter().fold(model, |model, weights| model.with_weights(weights))

@@ -71,7 +71,8 @@ impl Build {
     }
 
     /// Changes how the model is compiled. The options start with Cargo's target and, on x86-64, the CPUs
-    /// `avx512,avx2,sse4.2`. Their [name](CompileOptions::name) is the one for `include_model!`.
+    /// `avx512,avx2,sse4.2`. Their [name](CompileOptions::name) is the one for `include_model!`, and a
+    /// relative path for the [weights](CompileOptions::weights) starts at `OUT_DIR`.
     pub fn compile_options(self, change: impl FnOnce(CompileOptions) -> CompileOptions) -> Self {
         Self { compile: change(self.compile), ..self }
     }
@@ -91,11 +92,12 @@ impl Build {
     }
 
     /// [`Self::run`], for a script that handles the error itself.
-    pub fn try_run(self) -> Result<()> {
+    pub fn try_run(mut self) -> Result<()> {
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(|| {
             Error::InvalidOption("`olc::Build` works only in a build script, where Cargo sets OUT_DIR".into())
         })?);
         self.compile.resolve()?;
+        self.compile.weights = self.compile.weights.map(|file| out.join(file));
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = self.compile.name.clone().unwrap_or_else(|| identifier(&stem, "model"));
 
@@ -103,8 +105,7 @@ impl Build {
         model.files().iter().chain(&self.compile.tuning).for_each(|file| watch(file));
         let library = library_name(&name);
         let compiled = model.compile(&self.compile.clone().name(&library))?;
-        let has_weights_file = self.compile.weights.is_some();
-        let module = Module::new(&compiled, self.keep_state, has_weights_file)?.to_string();
+        let module = Module::new(&compiled, self.keep_state, self.compile.weights.as_deref())?.to_string();
 
         claim(&name)?;
         compiled.write(out.join(format!("lib{library}.a")))?;

@@ -21,6 +21,5 @@ fn main() {
     let dense = Build::new("models/dense.onnx").load_options(|options| options.dim("rows", 1));
     let twin = dense.clone().compile_options(quick).try_run().unwrap_err();
     assert!(twin.to_string().contains("already built a model named \"dense\""), "{twin}");
-    let weights = format!("{}/dense.weights", std::env::var("OUT_DIR").unwrap());
-    dense.compile_options(|options| quick(options).name("mapped").weights(weights)).run();
+    dense.compile_options(|options| quick(options).name("mapped").weights("dense.weights")).run();
 }

@@ -117,6 +117,7 @@ fn weights_come_from_a_file() -> Result<f32, Error> {
     struct Aligned<T: ?Sized>(T);
     static FILE: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/dense.weights")));
 
+    assert_eq!(std::fs::read(mapped::WEIGHTS_FILE).unwrap(), FILE.0);
     let inputs = mapped::Inputs { x: &[1.0; 160] };
     // SAFETY: they are the model's weights, or else of a size that it refuses.
     let [mut whole, mut short] = [&FILE.0, &FILE.0[..64]].map(|file| unsafe { mapped::Session::new(file) });
