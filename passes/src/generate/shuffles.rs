@@ -2,6 +2,9 @@
 
 use olc_ir::kernel::{Builder, Value};
 
+/// For a lane and for the first or second result of a round, the lane of two vectors that it comes from.
+type Pick<'a> = &'a dyn Fn(u8, u8) -> u8;
+
 /// Combines all lanes of each of `vectors` into a scalar. Each round packs the partial results of two
 /// vectors into one, so that several cost little more than one: first whole 128-bit blocks, then lanes.
 pub fn reduce(
@@ -19,8 +22,7 @@ pub fn reduce(
     // Each vector, with the result that each of its lanes is a part of.
     let mut packed: Vec<(Value, Vec<usize>)> =
         vectors.iter().enumerate().map(|(result, &vector)| (vector, vec![result; lanes.into()])).collect();
-    let phases: [(u8, u8, &dyn Fn(u8, u8) -> u8); 2] =
-        [(block, lanes / block, &of_blocks), (1, block, &of_lanes)];
+    let phases: [(u8, u8, Pick); 2] = [(block, lanes / block, &of_blocks), (1, block, &of_lanes)];
     for (unit, mut parts, pick) in phases {
         while parts > 1 && packed.len() > 1 {
             let merge = |pair: &[(Value, Vec<usize>)]| {
@@ -51,7 +53,7 @@ pub fn reduce(
 /// two rounds within 128-bit blocks, and then rounds of whole blocks.
 pub fn transpose(b: &mut Builder, rows: &mut [Value]) {
     let lanes = rows.len() as u8;
-    let mut round = |distance: usize, pick: &dyn Fn(u8, u8) -> u8| {
+    let mut round = |distance: usize, pick: Pick| {
         for first in (0..rows.len()).filter(|row| row & distance == 0) {
             let (x, y) = (rows[first], rows[first + distance]);
             [rows[first], rows[first + distance]] =
