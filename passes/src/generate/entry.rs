@@ -27,7 +27,7 @@ pub struct Entry<'a> {
     pub module: &'a mut Module,
     pub variant: u8,
     /// Of the symbols of its functions.
-    prefix: String,
+    suffix: String,
     pub too_large: i64,
     memory: &'a Memory,
     /// The function of each kernel so far.
@@ -51,11 +51,11 @@ impl<'a> Entry<'a> {
         memory: &'a Memory,
     ) -> (Function, Vec<FuncId>) {
         let Variant { cpu, options } = &bundle.variants[variant];
-        let prefix = match bundle.is_fat() {
-            true => format!("{}_{}", options.name, cpu.replace(|c: char| !c.is_ascii_alphanumeric(), "_")),
-            false => options.name.clone(),
+        let suffix = match bundle.is_fat() {
+            true => format!("_{}", cpu.replace(|c: char| !c.is_ascii_alphanumeric(), "_")),
+            false => String::new(),
         };
-        let mut b = Builder::new(format!("{prefix}_run"), &[Type::I64; 4], Some(Type::I32));
+        let mut b = Builder::new(format!("{}_run{suffix}", options.name), &[Type::I64; 4], Some(Type::I32));
         let arguments = plan::kernels(steps).iter().map(|kernel| kernel.arguments().len()).max().unwrap_or(1);
         let (frame, closure) =
             (b.stack(SLOTS as u32 + 16 * memory.slots.len() as u32), b.stack(8 * arguments as u32));
@@ -68,7 +68,7 @@ impl<'a> Entry<'a> {
                 .add("the inputs' shapes or values make a tensor too large for any memory"),
             module,
             variant: variant as u8,
-            prefix,
+            suffix,
             memory,
             called: Vec::new(),
             frame,
@@ -335,8 +335,12 @@ impl<'a> Entry<'a> {
             let label: String =
                 source.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(48).collect();
             let kind = kernel.kind.split('+').next().unwrap_or_default();
-            let name = format!("{}_k{}_{kind}_{}", self.prefix, self.called.len(), label.trim_matches('_'));
-            program.functions.push(Function { name: name.trim_end_matches('_').into(), ..function.clone() })
+            let name =
+                format!("{}_k{}_{kind}_{}", self.options.name, self.called.len(), label.trim_matches('_'));
+            program.functions.push(Function {
+                name: name.trim_end_matches('_').to_owned() + &self.suffix,
+                ..function.clone()
+            })
         })
     }
 
