@@ -69,14 +69,16 @@ impl Platform {
         Self::ALL.into_iter().find(|platform| platform.is_host()).unwrap_or(Self::ALL[0])
     }
 
-    /// Generated code needs only the maths library, so it does not matter which C library the host has.
+    /// Whether it is the one that olc was built for.
     pub fn is_host(self) -> bool {
         let system = match OS {
             "macos" => System::MacOs,
             "windows" => System::Windows,
             _ => System::Linux,
         };
-        self.system == system && self.architecture.is_host()
+        self.system == system
+            && self.triple.ends_with("musl") == cfg!(target_env = "musl")
+            && self.architecture.is_host()
     }
 }
 

@@ -17,9 +17,6 @@ const LEVELS: [(&str, &[&[Feature]]); 6] = [
     ("avx512-bf16", &[SSE42, AVX2, AVX512, AVX512_VNNI, AVX512_BF16]),
 ];
 
-/// Every AArch64 processor that runs Linux or macOS has it, so there is nothing to check.
-const NEON: &str = "neon";
-
 /// A platform, an instruction set, and the [`Machine`] that passes schedule for.
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -32,6 +29,8 @@ pub struct Target {
 }
 
 impl Target {
+    /// The one for AArch64. Every processor that runs Linux or macOS has it, so there is nothing to check.
+    pub const NEON: &str = "neon";
     /// Those for x86-64.
     pub const NAMES: &[&str] =
         &["native", LEVELS[0].0, LEVELS[1].0, LEVELS[2].0, LEVELS[3].0, LEVELS[4].0, LEVELS[5].0];
@@ -41,7 +40,10 @@ impl Target {
         let host = Platform::host();
         let x86 =
             |other: &Platform| (other.architecture, other.system) == (Architecture::X86_64, host.system);
-        Self::on(Platform::ALL.into_iter().find(x86).filter(|_| name != "native").unwrap_or(host), name)
+        Self::on(
+            [host].into_iter().chain(Platform::ALL).find(x86).filter(|_| name != "native").unwrap_or(host),
+            name,
+        )
     }
 
     /// Only `native` looks at the host: it takes the best instruction set and the real cache sizes.
@@ -93,7 +95,7 @@ impl Target {
                 };
                 vec![Self {
                     platform,
-                    name: NEON,
+                    name: Self::NEON,
                     is_native: false,
                     machine,
                     required: Vec::new(),
@@ -107,7 +109,7 @@ impl Target {
     pub fn portable(platform: Platform) -> &'static str {
         match platform.architecture {
             Architecture::X86_64 => "avx2,sse4.2",
-            Architecture::Aarch64 => NEON,
+            Architecture::Aarch64 => Self::NEON,
         }
     }
 

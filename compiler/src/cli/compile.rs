@@ -12,7 +12,7 @@ use crate::{CompileOptions, Model, Result};
 /// Write an object, archive or shared library, with a C header beside it
 #[derive(clap::Args)]
 pub struct Compile {
-    /// The file to write, which ends in .o, .a or .so
+    /// The file to write, which ends in .o (or .obj), .a (or .lib) or .so
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Also write a rule for Make or Ninja that lists the files read

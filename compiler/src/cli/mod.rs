@@ -7,6 +7,7 @@ mod depfile;
 mod flags;
 mod inputs;
 mod inspect;
+mod interrupt;
 mod kernels;
 mod progress;
 mod run;
@@ -61,7 +62,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     guard::silence_panics();
     let outcome = guard::guarded(|| match command {
-        Command::Compile(command) => command.execute(),
+        Command::Compile(command) => interrupt::cleaning_up(|| command.execute()),
         Command::Run(command) => command.execute(),
         Command::Test(command) => command.execute(),
         Command::Bench(command) => command.execute(),

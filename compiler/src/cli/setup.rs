@@ -40,7 +40,9 @@ impl Completions {
     pub fn execute(self) -> Result<Verdict> {
         // These flags take more than their usual values, so only the script is told of those.
         let suggest = |flag: clap::Arg| match flag.get_id().as_str() {
-            "cpu" => flag.value_parser(PossibleValuesParser::new(Target::NAMES)),
+            "cpu" => {
+                flag.value_parser(PossibleValuesParser::new(Target::NAMES.iter().chain(&[Target::NEON])))
+            }
             "target" => flag.value_parser(Platform::ALL.map(|platform| platform.triple)),
             _ => flag,
         };

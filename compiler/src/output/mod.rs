@@ -12,7 +12,7 @@ pub(crate) use header::{header, identifier};
 use olc_ir::kernel::WeightsHeader;
 use olc_runtime::c_library;
 use olc_targets::{Image, Platform, System, Weights};
-pub(crate) use staging::Staging;
+pub(crate) use staging::{Staging, abandon};
 
 use crate::guard::guarded;
 use crate::{Compiled, Error, Result};
@@ -32,9 +32,10 @@ impl Format {
             Some("o" | "obj") => Ok(Self::Object),
             Some("a" | "lib") => Ok(Self::Archive),
             Some("so") => Ok(Self::Shared),
-            _ => {
-                Err(Error::InvalidOption(format!("{}: the output must end in .o, .a or .so", path.display())))
-            }
+            _ => Err(Error::InvalidOption(format!(
+                "{}: the output must end in .o, .a or .so, or else .obj or .lib",
+                path.display()
+            ))),
         }
     }
 
@@ -70,20 +71,15 @@ fn check_weights_path(weights: &Path, others: [&Path; 2]) -> Result<()> {
     let refuse = |why| {
         Error::InvalidOption(format!("{}: {why}\n  help: give the weights another name", weights.display()))
     };
-    let place =
-        |path: &Path| Some((staging::folder_of(path).canonicalize().ok()?, path.file_name()?.to_owned()));
-    if place(weights).is_some_and(|own| others.iter().any(|other| place(other).as_ref() == Some(&own))) {
+    let own = staging::destination(weights).map_err(Error::at(weights))?;
+    if others.iter().any(|other| staging::destination(other).is_ok_and(|other| other == own)) {
         return Err(refuse("the code or its header goes there too"));
     }
     let mut start = Vec::new();
-    let is_ours = |start: &[u8]| start.is_empty() || start == WeightsHeader::MAGIC;
-    let replaceable = match fs::metadata(weights) {
-        Ok(found) if found.is_file() => {
-            let read = File::open(weights).and_then(|file| file.take(8).read_to_end(&mut start));
-            read.map(|_| is_ours(&start)).map_err(Error::at(weights))?
-        }
-        found => found.is_err(),
-    };
+    if own.exists() {
+        File::open(own).and_then(|file| file.take(8).read_to_end(&mut start)).map_err(Error::at(weights))?;
+    }
+    let replaceable = start.is_empty() || start == WeightsHeader::MAGIC;
     replaceable.then_some(()).ok_or_else(|| refuse("it exists, and is not a weights file that olc wrote"))
 }
 
@@ -147,8 +143,7 @@ impl Code<'_> {
 
     /// The linker runs in a folder of its own on fixed names, since it records them in its output.
     fn link(&self, library: &Path, blamed: &Path) -> Result<()> {
-        let folder = tempfile::Builder::new().prefix(".olc").tempdir_in(staging::folder_of(blamed));
-        let folder = folder.map_err(Error::at(blamed))?;
+        let (folder, _listed) = staging::folder_beside(library).map_err(Error::at(blamed))?;
         let [model, pool, linked] = ["model.o", "pool.o", "model.so"];
         let inside = |name| folder.path().join(name);
         self.write(Format::Object, &File::create(inside(model)).map_err(Error::at(blamed))?, blamed)?;

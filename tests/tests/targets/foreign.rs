@@ -128,6 +128,7 @@ fn what_a_foreign_target_cannot_have_is_refused() {
             "compile model.onnx -o m.o --target riscv64gc-unknown-linux-gnu",
             "choose one of x86_64-unknown-linux-gnu, ",
         ),
+        ("compile model.onnx -o m.so --target x86_64-unknown-linux-musl", "cannot link a shared library"),
         ("compile model.onnx -o m.so --target x86_64-apple-darwin", "staticlib --target x86_64-apple-darwin"),
         (
             "compile model.onnx -o m.o --target x86_64-pc-windows-gnu --cpu native",

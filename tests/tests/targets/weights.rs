@@ -82,6 +82,8 @@ fn no_other_file_is_lost_and_a_failure_writes_nothing() {
         ("olc compile model.onnx -o new.o --weights ./new.o", "the code or its header goes there too"),
         ("olc compile model.onnx -o new.o --weights new.h", "the code or its header goes there too"),
         ("olc compile model.onnx -o new.o --weights absent/w", "absent/w: No such file"),
+        ("olc compile model.onnx -o new.o/ --cpu avx2 --weights w", "new.o/: is a directory"),
+        ("olc compile model.onnx -o new.o --depfile absent/", "absent/: is a directory"),
         ("CC=false olc compile model.onnx -o model.so --cpu avx512 --weights w", "`false` failed"),
     ] {
         let outcome = folder.run(line);
@@ -90,6 +92,32 @@ fn no_other_file_is_lost_and_a_failure_writes_nothing() {
     }
     folder.run("olc compile model.onnx -o model.so --cpu sse4.2 --weights w").succeeds();
     assert!(folder.contents() == before, "the same flags give the same bytes");
+}
+
+#[test]
+fn a_link_is_written_through_and_a_pipe_is_not_replaced() {
+    let folder = Folder::with(&[("model.onnx", network(1))]);
+    std::os::unix::fs::symlink("real", folder.path("link")).unwrap();
+    folder.run("olc compile model.onnx -o model.o --weights link").succeeds();
+    assert!(folder.path("link").is_symlink() && folder.read("real").starts_with(b"\x89OLCW"));
+    folder.run("mkfifo pipe").succeeds();
+    let outcome = folder.run("olc compile model.onnx -o model.o --depfile pipe");
+    assert!(outcome.err.contains("not a regular file") && !folder.path("pipe").is_file(), "{outcome:?}");
+}
+
+#[test]
+fn an_interruption_leaves_nothing_behind() {
+    let folder = Folder::with(&[("model.onnx", network(1))]);
+    // The linker runs when the weights have been written. This one waits for olc to end.
+    folder.write("linker", "kill -INT $PPID\nwhile kill -0 $PPID; do sleep 0.05; done\n");
+    let before = folder.contents();
+    let status = std::process::Command::new(env!("CARGO_BIN_EXE_olc-tests"))
+        .args("compile model.onnx -o model.so --weights w --depfile d".split(' '))
+        .env("CC", "sh ../linker")
+        .current_dir(folder.path(""))
+        .status();
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status.unwrap()), Some(2));
+    assert!(folder.contents() == before);
 }
 
 #[test]
