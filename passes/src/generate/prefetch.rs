@@ -113,6 +113,7 @@ impl Tile<'_, '_> {
         let schedule = &self.nest.schedule;
         let panels = self.nest.panels.as_ref().filter(|_| schedule.prefetch && roles.blocks.is_empty())?;
         let ((steps, step), bytes) = (self.steps(roles)?, self.bytes(panels.buffer));
+        self.panel_read(*roles.fold.axes.last()?).filter(|&(_, stride)| stride == panels.width)?;
         let bytes_per_step = panels.width * bytes;
         let narrow = bytes_per_step < 2 * Machine::CACHE_LINE as i64 && schedule.jam?.count >= 4;
         (narrow && steps * bytes_per_step > self.cx.machine.l1 as i64 / 2).then_some(())?;
@@ -268,15 +269,22 @@ impl Tile<'_, '_> {
         self.fetch_columns(&mut point, axis, steps);
     }
 
+    /// The address that the tile reads its panel at, and its stride along an axis of the fold. In a fat
+    /// object, that need not be the tile's width.
+    fn panel_read(&self, axis: Axis) -> Option<(Expr, i64)> {
+        let panels = self.nest.panels.as_ref()?;
+        let (.., index) = self.compute.reads().find(|(_, buffer, _)| *buffer == panels.buffer)?;
+        Some((index[0].clone(), index[0].stride(axis)?.as_const()?))
+    }
+
     /// A tile that is narrower than its panel, as in a fat object, skips memory at each step, which the
     /// hardware does not follow. If it reads less than a line, it has time to fetch its own ahead.
     fn fetch_columns(&mut self, point: &mut Point, axis: Axis, steps: i64) -> Option<()> {
         const LEAD: i64 = 8;
         let panels = self.nest.panels.as_ref().filter(|_| self.nest.schedule.jam.is_some())?;
-        let (.., index) = self.compute.reads().find(|(_, buffer, _)| *buffer == panels.buffer)?;
-        let (stride, bytes) = (index[0].stride(axis)?.as_const()?, self.bytes(panels.buffer));
+        let ((address, stride), bytes) = (self.panel_read(axis)?, self.bytes(panels.buffer));
         (stride > panels.width && panels.width * bytes < Machine::CACHE_LINE as i64).then_some(())?;
-        let first = self.place(point, &index[0]).at(Code::lane(), &Expr::ZERO);
+        let first = self.place(point, &address).at(Code::lane(), &Expr::ZERO);
         for step in LEAD..LEAD + steps {
             self.fetch_into(CacheLevel::L1, panels.buffer, &((&first + step * stride) * bytes));
         }

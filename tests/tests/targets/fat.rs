@@ -1,7 +1,7 @@
 //! Objects with code for several processors.
 
 use olc::{CompileOptions, ElementType, SessionOptions, Tensor};
-use olc_tests::{Onnx, cpus, random};
+use olc_tests::{Onnx, assert_close, cpus, random};
 
 use crate::driver::{HOST, Tools};
 use crate::folder::Folder;
@@ -130,4 +130,30 @@ fn commands_take_a_list() {
 
     let outcome = folder.run("olc compile model.onnx -o model.o --cpu avx2,pentium");
     assert!(outcome.code == Some(2) && outcome.err.contains("unknown CPU \"pentium\""), "{outcome:?}");
+}
+
+#[test]
+fn variants_tell_two_packings_of_one_constant_apart() {
+    let model = Onnx::new(21)
+        .input("x", ElementType::F32, "8 48")
+        .input("z", ElementType::F32, "80 48")
+        .constant("w", &random(&[48, 80], 1))
+        .node("MatMul", "x w", "y")
+        .node("Transpose", "w", "turned")
+        .node("Add", "z turned", "u")
+        .output("y")
+        .output("u")
+        .load();
+    let inputs = [random(&[8, 48], 2), random(&[80, 48], 3)];
+    let expected = model.interpret(&inputs, 0).unwrap();
+    for list in ["avx2,avx512", "sse4.2,avx2"] {
+        let compiled = model.compile(&CompileOptions::new().cpu(list));
+        let Ok(mut session) = compiled.unwrap().session(&SessionOptions::new()) else {
+            eprintln!("skipping {list}: this processor cannot run it");
+            continue;
+        };
+        for (got, expected) in session.run(&inputs).unwrap().iter().zip(&expected) {
+            assert_close(got, expected, 1e-5, list);
+        }
+    }
 }
