@@ -1,10 +1,17 @@
 //! The constants that a program reads, each worked out as it is written.
 
-use std::io;
+use std::collections::VecDeque;
+use std::{io, panic, thread};
 
 use olc_ir::graph::{Constant, Value};
 use olc_ir::{Machine, Tensor, kernel};
 use rustc_hash::FxHashMap;
+
+/// The bytes from which a constant is worth a thread.
+const LARGE: usize = 256 << 10;
+/// How many are under way at once. Each holds what it is made from, so more would cost memory.
+const AHEAD: usize = 4;
+const STACK_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Weights {
@@ -47,7 +54,24 @@ impl kernel::Weights for Weights {
         self.size
     }
 
+    /// The next few large constants are worked out meanwhile, each on a thread of its own.
     fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
-        self.write_with(out, Constant::tensor)
+        let ends = self.constants.iter().skip(1).map(|(offset, _)| *offset).chain([self.size]);
+        let large: Vec<bool> =
+            self.constants.iter().zip(ends).map(|((start, _), end)| end - start >= LARGE).collect();
+        let mut waiting = self.constants.iter().zip(&large).filter(|(_, large)| **large);
+        thread::scope(|scope| {
+            let (mut started, mut is_large) = (VecDeque::new(), large.iter());
+            self.write_with(out, |constant| {
+                for ((_, next), _) in waiting.by_ref().take(AHEAD - started.len()) {
+                    let thread = thread::Builder::new().stack_size(STACK_BYTES);
+                    started.push_back(thread.spawn_scoped(scope, || next.tensor()));
+                }
+                match is_large.next().filter(|large| **large).and_then(|_| started.pop_front()?.ok()) {
+                    Some(thread) => thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)),
+                    None => constant.tensor(),
+                }
+            })
+        })
     }
 }

@@ -154,14 +154,13 @@ impl Problem<'_> {
         for (across, width) in widths {
             let wide = (width / lanes).ceil();
             for &(down, tall) in &heights {
-                let limits = [
-                    (tall + unpacking) * wide / PIPES,
-                    (tall + wide) / PIPES * 1.15,
-                    LATENCY,
-                    wide * vector_bytes / NEAR_BANDWIDTH,
-                ];
-                cycles +=
-                    across * down * (limits.into_iter().fold(0.0, f64::max) + 0.04 * (tall + wide) + 0.1);
+                let (arithmetic, stream) =
+                    ((tall + unpacking) * wide / PIPES, wide * vector_bytes / NEAR_BANDWIDTH);
+                let limits = [arithmetic, (tall + wide) / PIPES * 1.15, LATENCY, stream];
+                // A stream begins to hold the arithmetic up at about half of its own limit.
+                let stalls = 0.15 * (stream - arithmetic / 2.0).max(0.0);
+                let overhead = stalls + 0.04 * (tall + wide) + 0.1;
+                cycles += across * down * (limits.into_iter().fold(0.0, f64::max) + overhead);
             }
         }
         let panel = self.size(roles.summed()) * count as f64 * vector_bytes;
