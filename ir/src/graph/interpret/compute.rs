@@ -1,4 +1,4 @@
-//! Evaluates a [`Compute`], a row of points at a time, which is quick enough to pack weights with.
+//! Evaluates a [`Compute`], a row of points at a time, which is quick enough to transform weights with.
 //!
 //! Sums are kept in f64, so that the result is at least as accurate as any order of f32 additions.
 
@@ -7,6 +7,7 @@ use std::rc::Rc;
 use cranelift_entity::SecondaryMap;
 
 use super::Memory;
+use super::rearrange::rearranged;
 use crate::graph::arithmetic::carried;
 use crate::graph::{AxisSet, Binary, Compute, Dependence, Failure, Fold, FoldKind, Scalar, ScalarOp, Value};
 use crate::{Atom, Axis, DType, Expr, Number, Tensor};
@@ -120,6 +121,13 @@ pub(crate) fn run_compute(
     memory: &mut Memory,
     type_of: impl Fn(Value) -> (DType, Vec<usize>),
 ) -> Result<(), Failure> {
+    if let [store] = &compute.stores[..]
+        && let (dtype, shape) = type_of(store.target)
+        && let Some(bytes) = rearranged(compute, memory, &shape)
+    {
+        memory.tensors.insert(store.target, Tensor { dtype, shape, bytes: bytes.into() });
+        return Ok(());
+    }
     let target = |value: Value| {
         let (dtype, shape) = type_of(value);
         let seeded = compute.seed.map(|seed| memory.tensors[&seed].bytes.to_vec());
