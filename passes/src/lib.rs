@@ -8,6 +8,7 @@ mod knob;
 mod legalise;
 mod pipeline;
 mod plan;
+mod renumber;
 mod rewrite;
 mod schedule;
 mod weights;

@@ -3,10 +3,12 @@
 use olc_ir::graph::{self, Counter, Graph, Port};
 use olc_ir::kernel::{Access, Binary, Builder, Cond, FuncId, Function, Op, Stmt, Type, Unary, Value};
 use olc_ir::{DType, Expr, Machine, Sym};
+use rustc_hash::FxHashMap;
 
 use super::index::Code;
 use super::interface::field;
 use super::kernel::{self, Argument};
+use super::likeness::Likeness;
 use super::program::Module;
 use super::status;
 use crate::plan::{self, Home, Kernel, Memory, Step, follows_from_inputs};
@@ -32,6 +34,7 @@ pub struct Entry<'a> {
     memory: &'a Memory,
     /// The function of each kernel so far.
     called: Vec<FuncId>,
+    generated: FxHashMap<Likeness, FuncId>,
     frame: Value,
     closure: Value,
     executor: Value,
@@ -71,6 +74,7 @@ impl<'a> Entry<'a> {
             suffix,
             memory,
             called: Vec::new(),
+            generated: FxHashMap::default(),
             frame,
             closure,
             executor: frame,
@@ -325,6 +329,13 @@ impl<'a> Entry<'a> {
     }
 
     fn function(&mut self, kernel: &Kernel) -> FuncId {
+        let likeness = Likeness::of(self.graph, kernel);
+        let function = self.generated.get(&likeness).copied().unwrap_or_else(|| self.generate(kernel));
+        self.generated.insert(likeness, function);
+        function
+    }
+
+    fn generate(&mut self, kernel: &Kernel) -> FuncId {
         let function = kernel::emit(self.graph, &self.options.machine, kernel);
         // Variants share the kernels that are not wide, if they are equal.
         let function =

@@ -10,7 +10,7 @@ use super::{induction, nest, sort};
 use crate::plan::{Kernel, Stage};
 
 /// One `i64` of a kernel's closure. The first is the kernel's number, which only a profiler reads.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Argument {
     Number,
     Status,

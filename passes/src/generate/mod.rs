@@ -10,6 +10,7 @@ mod index;
 mod induction;
 mod interface;
 mod kernel;
+mod likeness;
 pub mod math;
 mod memory;
 mod nest;

@@ -44,7 +44,7 @@ pub struct Nest {
 }
 
 /// A contraction's packed operand, which it streams through one panel after another.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Panels {
     pub buffer: Value,
     /// Where the fetching of the next panel counts from: the position of the one that a point reads,
@@ -55,7 +55,7 @@ pub struct Panels {
 }
 
 /// See [`Op::Sort`](olc_ir::graph::Op::Sort).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sort {
     pub keys: Value,
     pub output: Value,

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use olc_ir::graph::{AxisSet, Compute, Graph, ScalarOp, Value};
-use olc_ir::{Atom, Machine, Sym};
+use olc_ir::Machine;
+use olc_ir::graph::{AxisSet, Compute, Graph};
 
 use super::{Problem, Setting};
+use crate::renumber::Renumbering;
 
 /// A [`Problem`] that owns its parts, with buffers and symbols numbered as they come.
 #[derive(Debug)]
@@ -17,37 +18,13 @@ pub struct Canonical {
     setting: Setting,
 }
 
-fn number<T: PartialEq>(seen: &mut Vec<T>, item: T) -> u32 {
-    seen.iter().position(|other| *other == item).unwrap_or_else(|| {
-        seen.push(item);
-        seen.len() - 1
-    }) as u32
-}
-
 impl Canonical {
     pub fn of(problem: &Problem) -> Self {
-        let (mut buffers, mut symbols): (Vec<Value>, Vec<Sym>) = Default::default();
-        let mut compute = problem.compute.clone();
-        let stored =
-            compute.stores.iter_mut().flat_map(|store| store.index.iter_mut().chain(&mut store.guards));
-        let inner = compute.scalars.values_mut().flat_map(|(op, _)| op.exprs_mut());
-        for expr in compute.extents.values_mut().chain(inner).chain(stored) {
-            *expr = expr.substitute(&mut |atom| match *atom {
-                Atom::Sym(sym) => Some(Sym { id: number(&mut symbols, sym), ..sym }.into()),
-                _ => None,
-            });
-        }
-        let read = compute
-            .scalars
-            .values_mut()
-            .filter_map(|(op, _)| if let ScalarOp::Read(value, _) = op { Some(value) } else { None });
-        let stored = compute.stores.iter_mut().map(|store| &mut store.target);
-        for value in read.chain(stored).chain(&mut compute.seed) {
-            *value = Value::from_u32(number(&mut buffers, *value));
-        }
+        let mut new = Renumbering::default();
+        let compute = new.compute(problem.compute);
         let graph = Graph {
-            values: buffers.iter().map(|&buffer| problem.graph.values[buffer].clone()).collect(),
-            symbols: (0..symbols.len()).map(|id| format!("n{id}")).collect(),
+            values: new.buffers.iter().map(|&buffer| problem.graph.values[buffer].clone()).collect(),
+            symbols: (0..new.symbols.len()).map(|id| format!("n{id}")).collect(),
             ..Graph::default()
         };
         let (sequential, machine, setting) = (problem.sequential, problem.machine.clone(), problem.setting);

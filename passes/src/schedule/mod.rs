@@ -18,7 +18,7 @@ use olc_ir::{Axis, Machine};
 pub use tiles::{Run, Tiling};
 
 /// The axis that vectors run along, in the index space or last in a fold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Vectors {
     pub axis: Axis,
     pub lanes: u8,
@@ -27,13 +27,13 @@ pub struct Vectors {
 }
 
 /// A second axis of the register tile, whose positions are worked out together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Jam {
     pub axis: Axis,
     pub count: u8,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Schedule {
     pub vector: Option<Vectors>,
     pub jam: Option<Jam>,
