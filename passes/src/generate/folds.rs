@@ -335,7 +335,11 @@ impl Tile<'_, '_> {
         let masks = self.nest.schedule.vector.is_some_and(|along| {
             fold.axes.contains(&along.axis) || self.dependence.of_exprs(&fold.guards).contains(along.axis)
         });
-        for point in &mut points {
+        for number in 0..points.len() {
+            if pass == 0 {
+                self.fetch_near(fold, &mut points, number);
+            }
+            let point = &mut points[number];
             let terms: Vec<Value> = fold.terms.iter().map(|&term| self.value(point, term, vector)).collect();
             let (old, machine) = (totals[point.slot], self.cx.machine);
             if let FoldKind::Arg { max, last } = fold.kind {

@@ -169,6 +169,7 @@ impl Loops<'_, '_> {
         self.tile.plan_prefetches(&mut points, &self.places);
         let folds = self.tile.prepare(&mut points, roots.iter().copied());
         self.tile.ahead.clear();
+        self.tile.near = None;
         let outside = self.tile.unconditional(roots);
         let epilogue: f64 = compute
             .scalars

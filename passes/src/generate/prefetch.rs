@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
-use olc_ir::graph::{self, ScalarOp};
+use olc_ir::graph::{self, Fold, FoldKind, ScalarOp};
 use olc_ir::kernel::{CacheLevel, Stmt};
 use olc_ir::{Atom, Axis, DType, Expr, Machine};
 
@@ -16,24 +16,36 @@ use crate::schedule::Contraction;
 /// The bytes that memory delivers while one load is under way, and some to spare.
 const STREAM_DISTANCE: i64 = 4096;
 
-/// The steps of a narrow tile that pass while a line comes from the second-level cache.
-const NEAR_STEPS: i64 = 4;
+const LINE: i64 = Machine::CACHE_LINE as i64;
 
-/// Memory of which each step of the fold fetches a little.
+/// The steps of a tile that pass while a line comes from the second-level cache.
+const NEAR_STEPS: i64 = 8;
+
+/// A panel that is fetched into the first-level cache a few steps before it is read.
+#[derive(Clone)]
+pub struct Near {
+    buffer: graph::Value,
+    /// In bytes, with the compute's axes still in it.
+    position: Expr,
+    /// The bytes that each step reads, and those from one step to the next.
+    width: i64,
+    stride: i64,
+}
+
+/// Memory of which each step of the fold fetches a little into the second-level cache.
 #[derive(Clone)]
 pub struct Stream {
     buffer: graph::Value,
     /// In bytes, with the fold's axes still in it.
     position: Expr,
     bytes_per_step: i64,
-    level: CacheLevel,
     /// For rows in pages: their axis, and how far along it `position` is to be taken.
     lead: Option<(Axis, i64)>,
 }
 
 impl Stream {
     fn far(buffer: graph::Value, position: Expr, bytes_per_step: i64) -> Self {
-        Self { buffer, position, bytes_per_step, level: CacheLevel::L2, lead: None }
+        Self { buffer, position, bytes_per_step, lead: None }
     }
 }
 
@@ -48,9 +60,9 @@ impl Tile<'_, '_> {
             return;
         };
         if self.ahead.is_empty() {
-            let streams =
-                [self.next_panel(&roles, &mut points[0], places), self.own_panel(&roles, &mut points[0])];
-            self.ahead.extend(streams.into_iter().flatten());
+            let stream = self.next_panel(&roles, &mut points[0], places);
+            self.ahead.extend(stream);
+            self.near = self.own_panel(&roles);
         }
         self.next_rows(&roles, &mut points[0], places);
         self.fetch_epilogue(points);
@@ -107,19 +119,39 @@ impl Tile<'_, '_> {
         Some(Stream::far(panels.buffer, position, bytes_per_step))
     }
 
-    /// The next few steps of a panel that the first-level cache cannot keep from one tile to the next.
-    /// A wider tile leaves the hardware time enough to fetch them by itself.
-    fn own_panel(&mut self, roles: &Contraction, point: &mut Point) -> Option<Stream> {
-        let schedule = &self.nest.schedule;
-        let panels = self.nest.panels.as_ref().filter(|_| schedule.prefetch && roles.blocks.is_empty())?;
-        let ((steps, step), bytes) = (self.steps(roles)?, self.bytes(panels.buffer));
-        self.panel_read(*roles.fold.axes.last()?).filter(|&(_, stride)| stride == panels.width)?;
-        let bytes_per_step = panels.width * bytes;
-        let narrow = bytes_per_step < 2 * Machine::CACHE_LINE as i64 && schedule.jam?.count >= 4;
-        (narrow && steps * bytes_per_step > self.cx.machine.l1 as i64 / 2).then_some(())?;
-        let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
-        let position = start * bytes + (step + NEAR_STEPS) * bytes_per_step;
-        Some(Stream { buffer: panels.buffer, position, bytes_per_step, level: CacheLevel::L1, lead: None })
+    /// The tile's own panel, if the first-level cache cannot keep it from one tile to the next, or if the
+    /// tile is narrower than it, as in a fat object, and so skips memory at each step.
+    fn own_panel(&self, roles: &Contraction) -> Option<Near> {
+        let (schedule, panels) = (&self.nest.schedule, self.nest.panels.as_ref()?);
+        let (.., index) = self.compute.reads().find(|(_, buffer, _)| *buffer == panels.buffer)?;
+        let (bytes, height) = (self.bytes(panels.buffer), schedule.jam?.count);
+        let stride = index[0].stride(*roles.fold.axes.last()?)?.as_const()? * bytes;
+        let width = panels.width * bytes;
+        let large = estimate::size(&self.compute.volume(roles.summed())) * width as f64
+            > self.cx.machine.l1 as f64 / 2.0;
+        // A short tile has no load to spare.
+        let streams = schedule.prefetch && roles.blocks.is_empty() && height >= 4 && large;
+        let skips = stride > width && width < LINE;
+        let position = &index[0] * bytes + NEAR_STEPS * stride;
+        (streams || skips).then_some(Near { buffer: panels.buffer, position, width, stride })
+    }
+
+    /// Fetches the share of the tile's own panel that is due before point `number` of a step. All at once,
+    /// they would hold up the loads behind them.
+    pub fn fetch_near(&mut self, fold: &Fold, points: &mut [Point], number: usize) {
+        let Some(near) = self.near.as_ref().filter(|_| fold.kind == FoldKind::Dot) else { return };
+        let (lines, count) = ((near.width + LINE - 1) / LINE, points.len() as i64);
+        let due: Vec<i64> = (0..lines).filter(|line| line * count / lines == number as i64).collect();
+        if due.is_empty() {
+            return;
+        }
+        let Near { buffer, position, stride, .. } = near.clone();
+        let position = self.place(&mut points[0], &position).at(Code::lane(), &Expr::ZERO);
+        // Several steps of a narrow panel share a line.
+        if position.offset().rem_euclid(LINE) < stride {
+            due.into_iter()
+                .for_each(|line| self.fetch_into(CacheLevel::L1, buffer, &(&position + line * LINE)));
+        }
     }
 
     /// Looks a fixed way ahead in any number of rows that a few queries pass over once, as in a cache of keys.
@@ -187,7 +219,7 @@ impl Tile<'_, '_> {
     ) {
         for point in points {
             let position = self.place(point, address).at(Code::lane(), &Expr::ZERO) * self.bytes(buffer);
-            let line = (buffer, &position - position.offset().rem_euclid(Machine::CACHE_LINE as i64));
+            let line = (buffer, &position - position.offset().rem_euclid(LINE));
             if !fetched.contains(&line) {
                 self.fetch_line(buffer, &position);
                 fetched.push(line);
@@ -224,7 +256,7 @@ impl Tile<'_, '_> {
         for offset in offsets.iter().map(|offset| offset + down).filter(|offset| !offsets.contains(offset)) {
             if offset >= fetched {
                 self.fetch_line(*buffer, &(&first + offset));
-                fetched = offset + Machine::CACHE_LINE as i64;
+                fetched = offset + LINE;
             }
         }
         Some(())
@@ -266,29 +298,6 @@ impl Tile<'_, '_> {
         let mut point = point.clone();
         point.at[axis] = first.clone();
         self.ahead.clone().iter().for_each(|stream| self.fetch_stream(stream, &point, steps));
-        self.fetch_columns(&mut point, axis, steps);
-    }
-
-    /// The address that the tile reads its panel at, and its stride along an axis of the fold. In a fat
-    /// object, that need not be the tile's width.
-    fn panel_read(&self, axis: Axis) -> Option<(Expr, i64)> {
-        let panels = self.nest.panels.as_ref()?;
-        let (.., index) = self.compute.reads().find(|(_, buffer, _)| *buffer == panels.buffer)?;
-        Some((index[0].clone(), index[0].stride(axis)?.as_const()?))
-    }
-
-    /// A tile that is narrower than its panel, as in a fat object, skips memory at each step, which the
-    /// hardware does not follow. If it reads less than a line, it has time to fetch its own ahead.
-    fn fetch_columns(&mut self, point: &mut Point, axis: Axis, steps: i64) -> Option<()> {
-        const LEAD: i64 = 8;
-        let panels = self.nest.panels.as_ref().filter(|_| self.nest.schedule.jam.is_some())?;
-        let ((address, stride), bytes) = (self.panel_read(axis)?, self.bytes(panels.buffer));
-        (stride > panels.width && panels.width * bytes < Machine::CACHE_LINE as i64).then_some(())?;
-        let first = self.place(point, &address).at(Code::lane(), &Expr::ZERO);
-        for step in LEAD..LEAD + steps {
-            self.fetch_into(CacheLevel::L1, panels.buffer, &((&first + step * stride) * bytes));
-        }
-        Some(())
     }
 
     fn fetch_stream(&mut self, stream: &Stream, point: &Point, steps: i64) {
@@ -301,7 +310,7 @@ impl Tile<'_, '_> {
         }
         let position = self.place(&mut point, &stream.position);
         for line in (0..stream.bytes_per_step * steps).step_by(Machine::CACHE_LINE) {
-            self.fetch_into(stream.level, stream.buffer, &(&position + line));
+            self.fetch_line(stream.buffer, &(&position + line));
         }
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::arithmetic::{self, elem};
 use super::index::Code;
-use super::prefetch::Stream;
+use super::prefetch::{Near, Stream};
 use super::{status, strings};
 use crate::plan::Nest;
 
@@ -53,6 +53,7 @@ pub struct Tile<'a, 'b> {
     /// Guards that hold in the tiles being emitted.
     pub assumed: Vec<Expr>,
     pub ahead: Vec<Stream>,
+    pub near: Option<Near>,
     uses: SecondaryMap<Scalar, u32>,
     /// Expressions already placed, by the positions of the axes in them.
     placed: FxHashMap<(Expr, Vec<Expr>), Expr>,
@@ -79,8 +80,19 @@ impl<'a, 'b> Tile<'a, 'b> {
         operands.chain(compute.stores.iter().map(|store| store.value)).for_each(|scalar| uses[scalar] += 1);
         let lanes = nest.schedule.vector.map_or(1, |vector| vector.lanes);
         cx.code.ranges.set_extent(Code::lane(), &i64::from(lanes).into());
-        let (assumed, ahead, placed) = Default::default();
-        Self { cx, nest, compute, dependence: compute.dependence(), lanes, assumed, ahead, uses, placed }
+        let (assumed, ahead, near, placed) = Default::default();
+        Self {
+            cx,
+            nest,
+            compute,
+            dependence: compute.dependence(),
+            lanes,
+            assumed,
+            ahead,
+            near,
+            uses,
+            placed,
+        }
     }
 
     /// Whether a scalar differs between lanes.
