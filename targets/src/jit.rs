@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 
-use memmap2::{Mmap, MmapMut};
+use memmap2::{Mmap, MmapMut, MmapOptions};
 use olc_ir::kernel::{Libm, Program};
 use rustc_hash::FxHashMap;
 
@@ -35,7 +35,7 @@ impl Jit {
         }
         let Image { targets, mut text, tables, functions, relocations } = image;
 
-        let mut mapped = MmapMut::map_anon(weights.size())?;
+        let mut mapped = MmapOptions::new().len(weights.size()).populate().map_anon()?;
         weights::stream(weights, &mut &mut mapped[..])?;
         let mapped = mapped.make_read_only()?;
 

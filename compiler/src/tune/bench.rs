@@ -142,9 +142,17 @@ impl<'a> Bench<'a> {
         Ok(turns)
     }
 
-    /// Times whole runs of the code that `olc compile` would write.
-    pub fn race(&self, builds: [&mut Build; 2], time: Duration) -> Result<Turns> {
-        let turns = self.alternate(builds, Turns::CONVINCING, time)?;
-        Ok(Turns(turns.into_iter().map(|times| times.map(|time| time[0])).collect()))
+    /// Times whole runs of the code that `olc compile` would write. A rout ends it early.
+    pub fn race(&self, [old, new]: [&mut Build; 2], time: Duration) -> Result<Turns> {
+        let (start, mut turns) = (Instant::now(), Turns::default());
+        for count in [Turns::FEW, Turns::CONVINCING - Turns::FEW] {
+            let left = if turns.0.is_empty() { Duration::ZERO } else { time.saturating_sub(start.elapsed()) };
+            let more = self.alternate([&mut *old, &mut *new], count, left)?;
+            turns.0.extend(more.into_iter().map(|times| times.map(|time| time[0])));
+            if turns.is_rout() {
+                break;
+            }
+        }
+        Ok(turns)
     }
 }

@@ -1,7 +1,7 @@
 //! Searches for a model's fastest algorithms and schedules on this machine, and keeps them in a file.
 //!
 //! The search itself trusts quick, noisy times. Nothing reaches the file until it has clearly won twice
-//! more: kernel by kernel, and then as a whole model.
+//! more: kernel by kernel, and then as a whole model. Only a rout skips the first.
 
 mod beam;
 mod bench;
@@ -218,7 +218,7 @@ impl Tuner<'_> {
         let random = fastrand::Rng::with_seed(self.options.session.seed ^ self.kept.values.len() as u64);
         let mut search = Search::new(&self.bench, start, phase, seeds, random)?;
         let (before, mut checkpoint) = (self.so_far.clone(), Instant::now());
-        let kept_turn = Duration::from_secs_f64(search.seconds() * Turns::CONVINCING as f64);
+
         while search.round(&mut self.bench)? {
             self.so_far = TuneProgress {
                 elapsed: self.start.elapsed(),
@@ -226,7 +226,7 @@ impl Tuner<'_> {
                 speedup: before.speedup * search.speedup(),
             };
             self.stopped = (self.progress)(&self.so_far).is_break();
-            let race = self.race_time().max(kept_turn.mul_f64(1.0 + 1.0 / search.speedup()));
+            let race = self.race_time().max(search.least_race());
             let closing =
                 if phase == Phase::Schedules { 4 * self.bench.build_time + 3 * race } else { Duration::ZERO };
             if self.stopped || self.start.elapsed() + closing.min(deadline / 2) >= deadline {
@@ -247,6 +247,7 @@ impl Tuner<'_> {
         let Ok(mut build) = self.bench.build(values, false) else { return Ok(()) };
         if self.bench.race([&mut self.kept, &mut build], time)?.gains(MARGIN) {
             self.kept = build;
+            search.keep();
             self.save()?;
         }
         Ok(())

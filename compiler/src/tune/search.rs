@@ -16,8 +16,10 @@ use crate::Result;
 const LEAST_SHARE: f64 = 0.002;
 /// The least gain that changes a site's setting. Where memory happens to lie is worth about as much.
 const SITE_MARGIN: f64 = 0.02;
-/// How many rounds are timed against one reference.
+/// The most rounds that are timed against one reference.
 const ROUNDS_PER_REFERENCE: usize = 6;
+/// A reference is replaced sooner once the leaders take this share of its time, as timing it wastes the budget.
+const OUTDATED: f64 = 0.7;
 
 pub struct Search {
     sites: Sites,
@@ -27,10 +29,13 @@ pub struct Search {
     /// The seconds of a run outside every site.
     elsewhere: f64,
     start_seconds: f64,
+    /// About the seconds of the build that was last confirmed.
+    kept_seconds: f64,
     /// A profiled build, and each site's seconds in it on the scale that the beams use.
     reference: (Build, Vec<f64>),
     /// Candidates to build together: the halves of a round in which something went wrong.
     suspects: Vec<Vec<(usize, Candidate)>>,
+    /// Since the reference was renewed.
     rounds: usize,
     record: Record,
     random: Rng,
@@ -75,6 +80,7 @@ impl Search {
             sites,
             base,
             start_seconds,
+            kept_seconds: start_seconds,
             suspects: Vec::new(),
             rounds: 0,
             record: Record::default(),
@@ -91,6 +97,22 @@ impl Search {
 
     pub fn speedup(&self) -> f64 {
         if self.seconds() > 0.0 { self.start_seconds / self.seconds() } else { 1.0 }
+    }
+
+    /// Whether the leaders are so far ahead of the kept build that no site needs a trial of its own.
+    fn routs(&self) -> bool {
+        self.seconds() < OUTDATED * Turns::ROUT * self.kept_seconds
+    }
+
+    /// The least time that a race of the leaders against the kept build takes.
+    pub fn least_race(&self) -> Duration {
+        let turns = if self.routs() { Turns::FEW } else { Turns::CONVINCING };
+        Duration::from_secs_f64(turns as f64 * (self.kept_seconds + self.seconds()))
+    }
+
+    /// Notes that the last [winners](Self::winners) were confirmed.
+    pub fn keep(&mut self) {
+        self.kept_seconds = self.seconds();
     }
 
     fn leaders(&self) -> Values {
@@ -147,7 +169,9 @@ impl Search {
                     self.beams[site].score(candidate, seconds[site], &mut self.record);
                 }
                 self.rounds += 1;
-                if self.rounds.is_multiple_of(ROUNDS_PER_REFERENCE) {
+                let reference = self.elsewhere + self.reference.1.iter().sum::<f64>();
+                if self.rounds >= ROUNDS_PER_REFERENCE || self.seconds() < OUTDATED * reference {
+                    self.rounds = 0;
                     self.renew_reference(bench)?;
                 }
             }
@@ -202,6 +226,8 @@ impl Search {
         old.extend(kept.clone());
         if old == leaders {
             return Ok(None);
+        } else if self.routs() {
+            return Ok(Some(leaders));
         }
         let Ok(mut challenger) = bench.build(leaders, true) else { return Ok(None) };
         let aside = match self.reference.0.values == old {

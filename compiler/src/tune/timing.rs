@@ -13,6 +13,9 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 impl Turns {
     /// The fewest turns whose spread says anything.
     pub const CONVINCING: usize = 9;
+    /// The turns that are enough if one build takes at most [`Self::ROUT`] of the other's time in each.
+    pub const FEW: usize = 3;
+    pub const ROUT: f64 = 0.5;
 
     /// The least seconds of each build. Noise only ever adds time, so few turns are enough for this.
     pub fn least(&self) -> [f64; 2] {
@@ -29,6 +32,13 @@ impl Turns {
         self.0.iter().map(|[old, new]| new / old)
     }
 
+    /// Whether either build is so much the faster that no noise can explain it.
+    pub fn is_rout(&self) -> bool {
+        let always = |test: fn(f64) -> bool| self.ratios().all(test);
+        self.0.len() >= Self::FEW
+            && (always(|ratio| ratio <= Self::ROUT) || always(|ratio| 1.0 / ratio <= Self::ROUT))
+    }
+
     /// Whether the new build saves at least the fraction `margin`, and more than noise can explain.
     pub fn gains(&self, margin: f64) -> bool {
         /// From the median absolute deviation to the standard error of a median, times the root of the count.
@@ -38,7 +48,8 @@ impl Turns {
         let deviation = median(self.ratios().map(|each| (each - ratio).abs()));
         let noise = SIGMAS * SPREAD * deviation / (self.0.len() as f64).sqrt();
         let [old, new] = self.least();
-        self.0.len() >= Self::CONVINCING && ratio <= 1.0 - margin.max(noise) && new < old
+        let clear = self.0.len() >= Self::CONVINCING && ratio <= 1.0 - margin.max(noise);
+        (clear || self.is_rout()) && new < old
     }
 
     pub fn loses(&self, margin: f64) -> bool {
@@ -68,7 +79,10 @@ mod tests {
         assert_eq!(wins(25, 0.95, 0.03), 200);
         assert_eq!(wins(25, 0.995, 0.001), 0);
         assert_eq!(wins(25, 1.03, 0.1), 0);
-        assert_eq!(wins(Turns::CONVINCING - 1, 0.5, 0.0), 0);
+        assert_eq!(wins(Turns::CONVINCING - 1, 0.6, 0.0), 0);
+        assert_eq!(wins(Turns::FEW, 0.3, 0.5), 200);
+        assert_eq!(wins(Turns::FEW, 3.3, 0.5), 0);
+        assert_eq!(wins(Turns::FEW - 1, 0.1, 0.0), 0);
         assert!(wins(25, 1.0, 0.3) <= 4);
         assert!(turns(0, 25, 1.05, 0.03).loses(0.01));
     }
