@@ -73,8 +73,10 @@ pub fn exp(b: &mut Builder, machine: &Machine, x: Value) -> Value {
 /// `exp` of an `x` that is not positive. Results under 2^-126 may be zero, and that of -inf is.
 pub fn exp_of_nonpositive(b: &mut Builder, machine: &Machine, x: Value) -> Value {
     let mut m = Math::new(b, machine, x);
-    // Without `Scale`, the bound gives the biased exponent 0, whose bits are those of zero.
-    let x = m.binary(Max, if m.scale { -150.0 } else { -88.0 }, x);
+    // Some processors take 150 cycles over a `Scale` that underflows, as it would for every masked score.
+    m.scale = false;
+    // The bound gives the biased exponent 0, whose bits are those of zero.
+    let x = m.binary(Max, -88.0, x);
     let n = m.nearest_whole(x, LOG2_E, BIAS);
     let r = m.reduce(x, n, if m.fused { &[LN_2] } else { &LN_2_PARTS });
     let fraction = m.polynomial(r, &SHORT_EXP);
