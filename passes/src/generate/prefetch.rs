@@ -145,20 +145,21 @@ impl Tile<'_, '_> {
         if due.is_empty() {
             return;
         }
-        let Near { buffer, position, stride, .. } = near.clone();
+        let Near { buffer, position, width, stride } = near.clone();
         let position = self.place(&mut points[0], &position).at(Code::lane(), &Expr::ZERO);
-        // Several steps of a narrow panel share a line.
-        if position.offset().rem_euclid(LINE) < stride {
-            due.into_iter()
-                .for_each(|line| self.fetch_into(CacheLevel::L1, buffer, &(&position + line * LINE)));
+        // Where steps share a line, the one that it starts in fetches it.
+        let first = if stride == width { (-position.offset()).rem_euclid(LINE) } else { 0 };
+        for offset in due.into_iter().map(|line| first + line * LINE).filter(|&offset| offset < width) {
+            self.fetch_into(CacheLevel::L1, buffer, &(&position + offset));
         }
     }
 
     /// Looks a fixed way ahead in any number of rows that a few queries pass over once, as in a cache of keys.
     fn follow_rows(&mut self, points: &mut [Point]) -> Option<()> {
+        const FEW: i64 = 16;
         let (compute, along) = (self.compute, self.nest.schedule.vector?.axis);
         let (queries, width) = (self.nest.schedule.jam?.axis, compute.extents[along].as_const()?);
-        compute.extents[queries].as_const().filter(|_| !self.cx.scratch.is_empty())?;
+        compute.extents[queries].as_const().filter(|&count| count <= FEW && !self.cx.scratch.is_empty())?;
         let guarded = compute.cone(compute.ops().flat_map(|(_, op)| match op {
             ScalarOp::When { then, .. } => vec![*then],
             ScalarOp::Fold(fold) if !fold.guards.is_empty() => fold.terms.to_vec(),

@@ -1,7 +1,7 @@
 //! Schedules matrix products and convolutions: the register tile, the cache blocks and the tasks.
 
-use olc_ir::Axis;
-use olc_ir::graph::{AxisSet, Compute, Fold, FoldKind, Scalar};
+use olc_ir::graph::{AxisSet, Compute, Fold, FoldKind, Scalar, ScalarOp};
+use olc_ir::{Axis, DType};
 
 use super::choose::TASK_CYCLES;
 use super::{Jam, Problem, Schedule, Setting, Vectors, worth_sharing};
@@ -104,11 +104,26 @@ impl Problem<'_> {
         Some(schedule)
     }
 
+    /// Whether the streamed term is a 16-bit float, each vector of which costs a conversion.
+    fn widens(&self, roles: &Contraction) -> bool {
+        let read = match *self.compute.op(roles.streamed) {
+            ScalarOp::Cast(narrow) => narrow,
+            _ => roles.streamed,
+        };
+        matches!(self.compute.scalars[read], (ScalarOp::Read(..), DType::F16 | DType::BF16))
+    }
+
     /// The tallest tile that is so many vectors wide, and its cycles for one step of the fold over its two axes.
     fn tile(&self, roles: &Contraction, vector: Vectors, jam: Option<Axis>) -> Option<(f64, Schedule)> {
         let (count, lanes) = (i64::from(vector.count), f64::from(vector.lanes));
         let cone = self.compute.cone(roles.fold.terms.iter().copied());
-        let formula = self.compute.scalars.keys().filter(|&scalar| cone[scalar]).count() > 2;
+        // A 16-bit float is widened as it is loaded, into the same register.
+        let widens = self.widens(roles);
+        let casts = self
+            .compute
+            .ops()
+            .filter(|&(scalar, op)| widens && cone[scalar] && matches!(op, ScalarOp::Cast(_)));
+        let formula = self.compute.scalars.keys().filter(|&scalar| cone[scalar]).count() > 2 + casts.count();
         let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(formula);
         let registers = i64::from(self.machine.vector_registers);
         let accumulators = if roles.blocks.is_empty() { count } else { 2 * count };
@@ -134,7 +149,7 @@ impl Problem<'_> {
         let long = depth.is_some_and(|depth| depth >= 256);
         let steps = if registers < 32 && long {
             8
-        } else if registers < 32 || count == 1 {
+        } else if registers < 32 || count == 1 || long {
             4
         } else {
             2
@@ -149,7 +164,7 @@ impl Problem<'_> {
         let (columns, full) = (self.size([vector.axis]), count as f64 * lanes);
         let widths = [((columns / full).floor(), full), ((columns % full).min(1.0), columns % full)];
         let vector_bytes = f64::from(self.machine.vector_bits / 8);
-        let unpacking = if roles.blocks.is_empty() { 0.0 } else { 1.0 };
+        let unpacking = if roles.blocks.is_empty() && !widens { 0.0 } else { 1.0 };
         let mut cycles = 0.0;
         for (across, width) in widths {
             let wide = (width / lanes).ceil();

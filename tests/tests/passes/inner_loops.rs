@@ -81,3 +81,24 @@ fn convolutions() {
         check(convolution(taps, stride).node(activation, "sum", "y"));
     }
 }
+
+#[test]
+fn a_long_product_fetches_each_line_of_its_panel_between_multiply_adds() {
+    let model = Onnx::new(20).input("x", ElementType::F32, "96 512").constant("w", &random(&[512, 192], 1));
+    let model = model.node("MatMul", "x w", "y").output("y").load();
+    for (cpu, vectors_in_line) in [("avx2", 2), ("avx512", 1)] {
+        let assembly = model.compile(&CompileOptions::new().cpu(cpu)).unwrap().emit(Stage::Asm).unwrap();
+        let body = innermost_loops(&assembly).into_iter().find(|body| accumulates(body)).unwrap();
+        let count = |prefix| body.iter().filter(|line| line.starts_with(prefix)).count();
+        assert_eq!(count("prefetcht0") * vectors_in_line, count("vmovups"), "{}", body.join("\n"));
+        assert!(!body.windows(2).any(|pair| pair.iter().all(|line| line.starts_with("prefetcht0"))));
+    }
+}
+
+#[test]
+fn softmax_has_no_instruction_that_is_slow_for_masked_scores() {
+    let model = Onnx::new(20).input("x", ElementType::F32, "64 64").node("Softmax", "x", "y").output("y");
+    let assembly =
+        model.load().compile(&CompileOptions::new().cpu("avx512")).unwrap().emit(Stage::Asm).unwrap();
+    assert!(assembly.contains("vpslld") && !assembly.contains("vscalef"), "{assembly}");
+}
