@@ -119,9 +119,16 @@ pub fn evaluations(compute: &Compute) -> SecondaryMap<Scalar, Expr> {
     counts
 }
 
-/// Arithmetic operations, with a multiply-add as two.
+/// Arithmetic operations, with a multiply-add as two. The operands of a contraction count once for each element.
 pub fn operations(compute: &Compute) -> Expr {
-    let counts = evaluations(compute);
+    let (mut counts, dependence) = (evaluations(compute), compute.dependence());
+    let dots = compute.folds().filter(|(_, fold)| fold.kind == FoldKind::Dot);
+    let operands = compute.cone(dots.flat_map(|(_, fold)| fold.terms.iter().copied()));
+    for (scalar, _) in
+        compute.ops().filter(|&(scalar, op)| operands[scalar] && !matches!(op, ScalarOp::Fold(_)))
+    {
+        counts[scalar] = compute.volume(dependence.of(scalar).iter());
+    }
     let each = |(scalar, op): (Scalar, &ScalarOp)| match op {
         ScalarOp::Fold(fold) if compute.byte_terms(fold).is_some() => &counts[scalar] * 8,
         ScalarOp::Fold(fold) => &counts[scalar] * if fold.kind == FoldKind::Dot { 2 } else { 1 },

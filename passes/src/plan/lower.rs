@@ -199,11 +199,15 @@ impl Lowering<'_> {
             .collect();
         touched.sort();
         touched.dedup();
-        // A look-up touches no more of its table than it has points.
+        // A look-up touches no more of its table than it has points, nor does an update of its target.
         let elements = |value: Value| {
             let count = self.graph.values[value].count();
-            match computes.iter().find(|compute| compute.inputs().any(|input| input == value)) {
-                Some(reader) if reader.checks() => count.at_most(reader.volume(reader.extents.keys())),
+            let touches =
+                |compute: &&&Compute| compute.inputs().chain(compute.outputs()).any(|used| used == value);
+            match computes.iter().find(touches) {
+                Some(user) if user.checks() || user.seed.is_some() => {
+                    count.at_most(user.volume(user.extents.keys()))
+                }
                 _ => count,
             }
         };

@@ -170,6 +170,28 @@ fn bench_sets_products_of_bytes_against_their_own_peak() {
 }
 
 #[test]
+fn bench_counts_a_weight_as_widened_once_and_an_update_by_what_it_writes() {
+    let model = Onnx::new(18)
+        .input("x", ElementType::F16, "64 64")
+        .constant("single", &olc_tests::random(&[64, 64], 0))
+        .node("Cast", "single", "w")
+        .attribute("to", 10)
+        .node("MatMul", "x w", "y")
+        .input("table", ElementType::F32, "1000 8")
+        .input("row", ElementType::F32, "1 8")
+        .constant("at", &Tensor::new(&[1, 1], &[5_i64]).unwrap())
+        .node("ScatterND", "table at row", "z");
+    let folder = Folder::with(&[("m.onnx", model.output("y").output("z"))]);
+    let report = folder.run("olc bench m.onnx --cpu sse4.2 --runs 2 --json").json();
+    let figure = |kind: &str, key: &str| {
+        let mut kernels = report["kernels"].as_array().unwrap().iter();
+        kernels.find(|kernel| kernel["kind"].as_str().unwrap().contains(kind)).unwrap()[key].as_f64().unwrap()
+    };
+    assert!((2.0..2.1).contains(&(figure("contraction", "operations") / 64_f64.powi(3))), "{report}");
+    assert!((64.0..256.0).contains(&figure("update", "bytes")), "{report}");
+}
+
+#[test]
 fn cpu_measures_every_level() {
     let report = Folder::with(&[]).run("olc cpu --cpu sse4.2 --json").json();
     let levels = report["memory"].as_array().unwrap();
