@@ -39,7 +39,18 @@ impl<'a> Copier<'a> {
 
     /// Gives each axis of `fold` a new one in `to`, for a fold that is written in its place.
     pub fn bind_fold(&mut self, to: &mut Writer, fold: &Fold) -> Vec<Axis> {
-        let axes: Vec<Axis> = fold.axes.iter().map(|&old| to.axis(self.from.extents[old].clone())).collect();
+        let from = self.from;
+        self.bind_fold_over(to, fold, |old| from.extents[old].clone())
+    }
+
+    /// Like [`Self::bind_fold`], for new axes whose extents may differ.
+    pub fn bind_fold_over(
+        &mut self,
+        to: &mut Writer,
+        fold: &Fold,
+        extent: impl Fn(Axis) -> Expr,
+    ) -> Vec<Axis> {
+        let axes: Vec<Axis> = fold.axes.iter().map(|&old| to.axis(extent(old))).collect();
         fold.axes.iter().zip(&axes).for_each(|(&old, &new)| self.bind(old, new.into()));
         axes
     }

@@ -53,8 +53,7 @@ fn in_pairs(tables: &mut Tables, compute: &Compute) -> Option<Compute> {
     let (mut writer, point) = Writer::over(compute.shape());
     let mut copier = Copier::at(compute, &point);
     let steps = |each: Axis| compute.extents[each].div_floor(if each == axis { 2 } else { 1 });
-    let axes: Vec<Axis> = fold.axes.iter().map(|&each| writer.axis(steps(each))).collect();
-    fold.axes.iter().zip(&axes).for_each(|(&old, &new)| copier.bind(old, new.into()));
+    let axes = copier.bind_fold_over(&mut writer, fold, steps);
     let operand = |(term, in_place): (Scalar, Option<usize>)| {
         let (table, at) = match in_place {
             Some(dim) => {

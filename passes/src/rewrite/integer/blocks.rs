@@ -31,12 +31,9 @@ pub(super) fn in_integers(compute: &Compute, tables: &mut Tables) -> Option<Comp
     let (mut writer, point) = Writer::over(compute.shape().into_iter().chain([count.clone()]));
     let (block, outer) = point.split_last()?;
     let mut copier = Copier::at(compute, outer);
-    let bind = |&old: &Axis| {
-        let new = writer.axis(if old == axis { size.into() } else { compute.extents[old].clone() });
-        copier.bind(old, block * if old == axis { size } else { 0 } + new);
-        new
-    };
-    let axes = fold.axes.iter().map(bind).collect();
+    let extent = |old| if old == axis { size.into() } else { compute.extents[old].clone() };
+    let axes = copier.bind_fold_over(&mut writer, fold, extent);
+    copier.bind(axis, block * size + axes[fold.axes.iter().position(|&old| old == axis)?]);
     let terms = fold.terms.iter().map(|&term| copier.scalar(&mut writer, term, &mut keep_reads)).collect();
     let guards = copier.exprs(&mut writer, &fold.guards, &mut keep_reads);
     let value = writer.push(ScalarOp::Fold(Fold { kind: FoldKind::Dot, axes, guards, terms }), dtype);
