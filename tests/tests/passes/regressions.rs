@@ -1,8 +1,10 @@
-//! The smallest graphs that show faults which random ones found.
+//! The smallest graphs that show faults which random ones found, or would seldom find.
 
+use olc::ElementType;
 use olc_ir::DType::{self, *};
 use olc_ir::{Expr, Tensor};
 use olc_tests::graphs::{Case, Sketch};
+use olc_tests::{Onnx, random, run_everywhere};
 
 /// Small whole numbers.
 fn ramp(dtype: DType, shape: &[usize]) -> Tensor {
@@ -28,4 +30,15 @@ fn data_may_decide_the_size_of_scratch() {
     let runs =
         [0, 37, 100].map(|length| vec![ramp(F32, &[600, 100]), Tensor::from_ints(I64, &[1], [length])]);
     Case { tolerance: 1e-6, ..b.case(&[y], runs.into()) }.check();
+}
+
+#[test]
+fn kernels_of_one_form_each_get_their_own_buffers_and_sizes() {
+    let softmax = |model: Onnx, (name, shape)| {
+        let output = format!("{name}{name}");
+        model.input(name, ElementType::F32, shape).node("Softmax", name, &output).output(&output)
+    };
+    let model = [("a", "n m"), ("b", "m n"), ("c", "n n")].into_iter().fold(Onnx::new(20), softmax);
+    let model = model.node("Sub", "a aa", "d").node("Sub", "aa a", "e").output("d").output("e");
+    run_everywhere(&model.load(), &[random(&[5, 37], 0), random(&[37, 5], 1), random(&[5, 5], 2)], 1e-5);
 }

@@ -72,3 +72,42 @@ fn copy<const N: usize>(loops: &[Loop], mut at: Numbers, from: &[u8], to: &mut [
         to[(written.0 + step * written.1) as usize] = from[(read.0 + step * read.1) as usize];
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Tensor;
+    use crate::graph::{Graph, Store, Writer};
+
+    #[test]
+    fn a_copy_keeps_to_its_strides_and_guards() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for dtype in [DType::U8, DType::I16, DType::I32, DType::I64].repeat(50) {
+            let (rows, columns) = (random.i64(2..6), random.i64(2..9));
+            let guard = [random.i64(-5..9), random.i64(-3..=3), random.i64(-3..=3)];
+            let mut graph = Graph::default();
+            let [source, target] = [[columns, rows], [rows, columns]]
+                .map(|shape| graph.add_value(dtype, shape.map(Expr::from).into()));
+            // A transposition that also mirrors the columns.
+            let (mut writer, index) = Writer::over([rows.into(), columns.into()]);
+            let value = writer.read(&graph, source, vec![-&index[1] + (columns - 1), index[0].clone()]);
+            let guards = vec![&index[0] * guard[1] + &index[1] * guard[2] + guard[0]];
+            writer.store(Store { target, index, guards, value });
+
+            let mut memory = Memory::default();
+            memory.tensors.insert(source, Tensor::from_ints(dtype, &[columns as usize, rows as usize], 1..));
+            let shape = [rows as usize, columns as usize];
+            let element = |n: i64| {
+                let (row, column) = (n / columns, n % columns);
+                let holds = guard[0] + row * guard[1] + column * guard[2] >= 0;
+                i64::from(holds) * (1 + (columns - 1 - column) * rows + row)
+            };
+            let expected = Tensor::from_ints(dtype, &shape, (0..).map(element));
+            assert_eq!(
+                rearranged(&writer.finish(None), &memory, &shape).unwrap(),
+                expected.bytes,
+                "{guard:?}"
+            );
+        }
+    }
+}
