@@ -3,104 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use olc_ir::Machine;
 use olc_ir::graph::{self, Graph, Source};
-use olc_ir::kernel::{DataId, FuncId, Program};
-use olc_ir::{Expr, Machine};
 
 use crate::explain::Planned;
 use crate::generate::{self, Emitted};
 use crate::legalise::legalise_variants;
 use crate::plan::{self, Kernel, Layouts, Memory, Packer, Step};
 use crate::rewrite::{
-    attention, bfloat, dead_code, epilogues, fold_constants, fold_scales, inline, integer, share, simplify,
-    split_sums, widen, winograd,
+    attention, bfloat, dead_channels, dead_code, epilogues, fold_constants, fold_scales, inline, integer,
+    share, simplify, split_sums, widen, winograd,
 };
-use crate::{Bundle, Knob, Variant, Weights};
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The prefix of every symbol.
-    pub name: String,
-    pub machine: Machine,
-    /// What [`MissingFeature`](olc_ir::kernel::Op::MissingFeature) counts in.
-    pub features: Vec<String>,
-    /// What `NAME_describe` returns.
-    pub description: String,
-    pub winograd: bool,
-    /// Whether contractions with constant weights round their operands to bf16.
-    pub bfloat: bool,
-    /// Sends every kernel through the executor, serial ones as one task, with its position in
-    /// [`Lowered::kernels`] as the closure's first `i64`. An executor can then time each.
-    pub profile: bool,
-    /// Schedules and algorithms to use in place of the cost model's, by [`Knob::key`].
-    pub schedules: BTreeMap<String, String>,
-}
-
-impl Options {
-    /// The cost model's choices, for a program with no name.
-    pub fn new(machine: &Machine) -> Self {
-        Self {
-            name: String::new(),
-            machine: machine.clone(),
-            features: Vec::new(),
-            description: String::new(),
-            winograd: true,
-            bfloat: false,
-            profile: false,
-            schedules: BTreeMap::new(),
-        }
-    }
-}
-
-/// One of [`Options::schedules`] is not legal.
-#[derive(Debug)]
-pub struct Error(pub String);
-
-/// One call of a kernel, for profiles and listings.
-#[derive(Clone, Debug)]
-pub struct KernelReport {
-    /// Its function, which equal kernels share.
-    pub symbol: String,
-    /// What it does, as in `contraction`, `reduction+map` or `attention`.
-    pub kind: String,
-    pub sources: Vec<Source>,
-    /// The schedule of each of its loop nests.
-    pub schedules: Vec<Knob>,
-    /// Arithmetic operations, with a multiply-add as two.
-    pub operations: Expr,
-    /// Those of them that are in products of bytes.
-    pub byte_operations: Expr,
-    /// The size of all that it reads and writes.
-    pub bytes: Expr,
-    /// The size of the constants that it reads from.
-    pub weight_bytes: Expr,
-    /// 1 if it is serial.
-    pub tasks: Expr,
-}
-
-pub struct Lowered {
-    /// The graph after simplification and fusion.
-    pub graph: Graph,
-    /// Legal for the machine. It exports `NAME_run`, `NAME_message` and `NAME_describe`.
-    pub program: Program,
-    pub weights: Weights,
-    /// For [`Bundle::weights_apart`], the table with the header that the program expects of the file.
-    /// Its hash is zero until the weights have been written.
-    pub weights_header: Option<DataId>,
-    /// Those of [`Bundle::reported`].
-    pub kernels: Vec<KernelReport>,
-    /// The algorithm of each layer that has a choice, with the layer's sources.
-    pub algorithms: Vec<(Knob, Vec<Source>)>,
-    /// Any variant's workspace fits in the first plus the second for each worker, unless `grows`.
-    pub workspace: (Expr, Expr),
-    /// Whether some size depends on data.
-    pub grows: bool,
-    /// The text form of the kernels, their schedules and the memory plan.
-    pub plan: String,
-    /// The reported variant, for explanations.
-    pub planned: Planned,
-    pub timings: Vec<(&'static str, Duration)>,
-}
+use crate::{Bundle, Error, KernelReport, Knob, Lowered, Options, Variant, Weights};
 
 /// The steps and the memory of each variant, and the weights and layouts that they share.
 struct Plans {
@@ -159,6 +73,7 @@ impl Pipeline<'_> {
         }
         self.run("requantise", integer::shorten_epilogues);
         self.run("fold scales", fold_scales::run);
+        self.run("dead channels", dead_channels::run);
         near_misses
     }
 
@@ -171,6 +86,7 @@ impl Pipeline<'_> {
         let algorithms = self.run("winograd", |graph| winograd::run(graph, options))?;
         self.run("widen", widen::run);
         self.run("share", share::run);
+        self.run("widen", widen::at_source);
         self.run("split sums", |graph| split_sums::run(graph, &options.machine));
         self.run("dead code", dead_code::run);
         Ok(algorithms)
@@ -251,20 +167,8 @@ pub fn lower_with(graph: Graph, bundle: &Bundle, starts: &dyn Fn(&'static str)) 
     if cfg!(debug_assertions) {
         olc_ir::kernel::verify(&program).unwrap_or_else(|problem| panic!("after legalising: {problem}"));
     }
-    let report = |(kernel, function): (&Kernel, FuncId)| KernelReport {
-        symbol: program.functions[function].name.clone(),
-        kind: kernel.kind.clone(),
-        sources: kernel.sources.clone(),
-        schedules: kernel.nests().map(|nest| nest.knob.clone()).collect(),
-        operations: kernel.operations.clone(),
-        byte_operations: kernel.byte_operations.clone(),
-        bytes: kernel.bytes.clone(),
-        weight_bytes: (kernel.buffers().into_iter().map(|buffer| &pipeline.graph.values[buffer]))
-            .filter(|buffer| buffer.constant.is_some())
-            .map(|buffer| buffer.count() * buffer.dtype.bytes())
-            .sum(),
-        tasks: kernel.tasks(),
-    };
+    let report =
+        |(kernel, function)| KernelReport::new(&pipeline.graph, kernel, &program.functions[function]);
     let listing = |(variant, (steps, memory)): (&Variant, &(Vec<Step>, Memory))| {
         let heading = if bundle.is_fat() { format!("for {}:\n", variant.cpu) } else { String::new() };
         heading + &plan::print(&pipeline.graph, steps, memory)

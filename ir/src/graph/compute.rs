@@ -32,7 +32,7 @@ pub enum FoldKind {
     Dot,
     /// The mean of the second term, weighted by the softmax of the first along the fold's one axis.
     /// Where the weights are NaN, as they are if every score is minus infinity, the result is NaN,
-    /// or zero with `zero_if_nan`.
+    /// or zero with `zero_if_nan`. Like a `Dot`, it may have a 16-bit float type and `F32` terms.
     Attention {
         zero_if_nan: bool,
     },

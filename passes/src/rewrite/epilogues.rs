@@ -5,7 +5,7 @@
 
 use olc_ir::Expr;
 use olc_ir::expr::flatten;
-use olc_ir::graph::{Compute, Copier, Graph, Node, Op, Store, Value, Writer, keep_reads};
+use olc_ir::graph::{Compute, Copier, Graph, Node, Op, Source, Store, Value, Writer, keep_reads};
 use rustc_hash::FxHashSet;
 
 use super::inline::{MAX_SCALARS, check_lanes, fold_lane};
@@ -13,6 +13,19 @@ use super::{Obstacle, Uses, as_view, for_each_region, is_map, merge_sources};
 
 /// Returns whether anything moved.
 pub fn run(graph: &mut Graph) -> bool {
+    move_maps(graph, |map| as_view(map).is_none(), merge_sources)
+}
+
+/// Moves only the maps that `wanted` picks. They serve their readers, whose sources the producer does not take.
+pub fn absorb(graph: &mut Graph, wanted: fn(&Compute) -> bool) {
+    move_maps(graph, wanted, |_, _| ());
+}
+
+fn move_maps(
+    graph: &mut Graph,
+    wanted: fn(&Compute) -> bool,
+    credit: fn(&mut Vec<Source>, &[Source]),
+) -> bool {
     let mut changed = false;
     for_each_region(graph, &mut |graph, nodes, kept| {
         let mut uses = Uses::new(nodes, kept);
@@ -20,7 +33,7 @@ pub fn run(graph: &mut Graph) -> bool {
         let mut made = Uses::default();
         let mut read: FxHashSet<Value> = FxHashSet::default();
         for node in std::mem::take(nodes) {
-            let fused = node.compute().filter(|map| is_map(map) && as_view(map).is_none()).and_then(|map| {
+            let fused = node.compute().filter(|map| is_map(map) && wanted(map)).and_then(|map| {
                 let mut producers: Vec<_> =
                     map.inputs().filter_map(|input| Some((made.producer(input)?, input))).collect();
                 producers.sort_unstable_by(|a, b| b.cmp(a));
@@ -36,7 +49,7 @@ pub fn run(graph: &mut Graph) -> bool {
                     changed = true;
                     uses.remove(&node);
                     uses.remove(&producer);
-                    merge_sources(&mut producer.sources, &node.sources);
+                    credit(&mut producer.sources, &node.sources);
                     let view = view.map(|view| Node { op: Op::Compute(view), sources: Vec::new() });
                     let both: Vec<Node> =
                         [Node { op: Op::Compute(fused), ..producer }].into_iter().chain(view).collect();

@@ -5,11 +5,11 @@
 
 use olc_ir::DType;
 use olc_ir::graph::{
-    AxisSet, Binary, Compute, Constant, Copier, FoldKind, Graph, Op, Scalar, ScalarOp, Store, Writer,
-    keep_reads,
+    AxisSet, Binary, Compute, Copier, FoldKind, Graph, Op, Scalar, ScalarOp, Writer, keep_reads,
 };
 
 use super::for_each_region;
+use super::tables::constant_of;
 
 pub fn run(graph: &mut Graph) {
     for_each_region(graph, &mut |graph, nodes, _| {
@@ -93,10 +93,7 @@ fn fold(graph: &mut Graph, compute: &Compute) -> Option<Compute> {
             let other = copier.scalar(&mut writer, other, &mut keep_reads);
             value = writer.binary(op, value, other);
         }
-        let target = graph.add_value(DType::F32, writer.compute().shape());
-        writer.store(Store { target, index: at, guards: Vec::new(), value });
-        graph.values[target].constant = Some(Constant::derive(graph, writer.finish(None))?);
-        Some(target)
+        constant_of(graph, writer, at, value)
     };
     let (scaled, bias) = (constant(used, Some(dot.terms[1]))?, constant(channels, None)?);
 

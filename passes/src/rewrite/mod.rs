@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod bfloat;
+pub mod dead_channels;
 pub mod dead_code;
 pub mod epilogues;
 pub mod fold_constants;

@@ -22,6 +22,14 @@ pub fn replace_computes(graph: &mut Graph, rewrite: impl Fn(&mut Tables, &Comput
     });
 }
 
+/// The constant that holds `value` at each `index` of the space that `writer` is over, if it can be one.
+pub fn constant_of(graph: &mut Graph, mut writer: Writer, index: Vec<Expr>, value: Scalar) -> Option<Value> {
+    let target = graph.add_value(writer.compute().dtype(value), writer.compute().shape());
+    writer.store(Store { target, index, guards: Vec::new(), value });
+    graph.values[target].constant = Some(Constant::derive(graph, writer.finish(None))?);
+    Some(target)
+}
+
 pub struct Tables<'a> {
     pub graph: &'a mut Graph,
     /// The computes that make the tensors which are not constant.

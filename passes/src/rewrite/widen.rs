@@ -4,50 +4,86 @@
 //! stay narrow. Must not be followed by inlining.
 
 use olc_ir::DType;
-use olc_ir::graph::{Compute, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Writer, keep_reads};
+use olc_ir::graph::{
+    Compute, Copier, Fold, FoldKind, Graph, Node, Scalar, ScalarOp, Value, Writer, keep_reads,
+};
+use rustc_hash::FxHashSet;
 
 use super::tables::{Tables, replace_computes};
+use super::{epilogues, for_each_region};
 use crate::estimate;
 
 /// An element that is multiplied less often than this is loaded by about one register tile.
 const MIN_REUSE: f64 = 64.0;
 
 pub fn run(graph: &mut Graph) {
-    replace_computes(graph, widened);
+    let mut products = FxHashSet::default();
+    for_each_region(graph, &mut |_, nodes, _| {
+        let multiplies = |compute: &&Compute| compute.folds().any(|(_, fold)| fold.kind == FoldKind::Dot);
+        products.extend(nodes.iter().filter_map(Node::compute).filter(multiplies).flat_map(Compute::outputs));
+    });
+    replace_computes(graph, |tables, compute| widened(tables, compute, &products));
 }
 
-fn widened(tables: &mut Tables, compute: &Compute) -> Option<Compute> {
-    let (sum, fold) = compute.only_fold()?;
-    let narrow = matches!(compute.dtype(fold.terms[0]), DType::F16 | DType::BF16);
-    (fold.kind == FoldKind::Dot && narrow && !fold.axes.is_empty() && compute.seed.is_none()).then_some(())?;
-    let staged = [0, 1].map(|side| {
-        let ScalarOp::Read(source, index) = compute.op(fold.terms[side]) else { return None };
-        let reads = estimate::size(&compute.volume(compute.extents.keys()));
-        let reused = reads >= MIN_REUSE * estimate::size(&tables.graph.values[*source].count());
-        (reused && !tables.graph.is_constant(*source)).then_some((*source, index))
+/// Has the folds whose results are widened store them wide. Needs equal conversions to be shared.
+pub fn at_source(graph: &mut Graph) {
+    epilogues::absorb(graph, |map| match &map.scalars.values().collect::<Vec<_>>()[..] {
+        [(ScalarOp::Read(_, index), dtype), (ScalarOp::Cast(_), DType::F32)] => {
+            is_narrow(*dtype) && *index == map.stores[0].index
+        }
+        _ => false,
     });
-    staged.iter().any(Option::is_some).then_some(())?;
+}
+
+fn is_narrow(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::BF16)
+}
+
+/// Attention widens only `products`, which cost nothing to store wide. A cache of keys stays as it is.
+fn widened(tables: &mut Tables, compute: &Compute, products: &FxHashSet<Value>) -> Option<Compute> {
+    let is_attention = |fold: &Fold| matches!(fold.kind, FoldKind::Attention { .. });
+    let attends = compute.folds().any(|(_, fold)| is_attention(fold));
+    let summed = |(_, fold): (Scalar, &Fold)| {
+        let narrow = is_narrow(compute.dtype(fold.terms[0]));
+        (fold.kind == FoldKind::Dot || is_attention(fold)) && narrow && !fold.axes.is_empty()
+    };
+    let count = compute.folds().count();
+    (compute.seed.is_none() && count == 1 + usize::from(attends) && compute.folds().all(summed))
+        .then_some(())?;
+    let reads = estimate::size(&compute.volume(compute.extents.keys()));
+    let is_staged = |&term: &Scalar| {
+        let ScalarOp::Read(source, _) = *compute.op(term) else { return false };
+        let reused = reads >= MIN_REUSE * estimate::size(&tables.graph.values[source].count());
+        if attends { products.contains(&source) } else { reused && !tables.graph.is_constant(source) }
+    };
+    let staged: Vec<Scalar> =
+        compute.folds().flat_map(|(_, fold)| fold.terms.clone()).filter(is_staged).collect();
+    (!staged.is_empty()).then_some(())?;
 
     let (mut writer, point) = Writer::over(compute.shape());
     let mut copier = Copier::at(compute, &point);
-    let axes = copier.bind_fold(&mut writer, fold);
-    let term = |(&term, staged): (&Scalar, Option<_>)| {
-        let Some((source, index)): Option<(_, &Vec<_>)> = staged else {
-            let narrow = copier.scalar(&mut writer, term, &mut keep_reads);
-            return writer.push(ScalarOp::Cast(narrow), DType::F32);
+    let axes: Vec<_> = compute.folds().map(|(_, fold)| copier.bind_fold(&mut writer, fold)).collect();
+    for ((sum, fold), axes) in compute.folds().zip(axes) {
+        let term = |&term: &Scalar| match compute.op(term) {
+            ScalarOp::Read(source, index) if staged.contains(&term) => {
+                let wide = tables.tensor(tables.graph.values[*source].shape.clone(), |writer, at| {
+                    let narrow = writer.push(ScalarOp::Read(*source, at.to_vec()), compute.dtype(term));
+                    writer.push(ScalarOp::Cast(narrow), DType::F32)
+                });
+                let index = copier.exprs(&mut writer, index, &mut keep_reads);
+                writer.read(tables.graph, wide, index)
+            }
+            _ => {
+                let narrow = copier.scalar(&mut writer, term, &mut keep_reads);
+                writer.push(ScalarOp::Cast(narrow), DType::F32)
+            }
         };
-        let wide = tables.tensor(tables.graph.values[source].shape.clone(), |writer, at| {
-            let narrow = writer.push(ScalarOp::Read(source, at.to_vec()), compute.dtype(term));
-            writer.push(ScalarOp::Cast(narrow), DType::F32)
-        });
-        let index = copier.exprs(&mut writer, index, &mut keep_reads);
-        writer.read(tables.graph, wide, index)
-    };
-    let terms = fold.terms.iter().zip(staged).map(term).collect();
-    let guards = copier.exprs(&mut writer, &fold.guards, &mut keep_reads);
-    // The sum keeps its type, with no cast to round it.
-    let fold = Fold { kind: FoldKind::Dot, axes, guards, terms };
-    copier.replace(sum, writer.push(ScalarOp::Fold(fold), compute.dtype(sum)));
+        let terms = fold.terms.iter().map(term).collect();
+        let guards = copier.exprs(&mut writer, &fold.guards, &mut keep_reads);
+        // The sum keeps its type, with no cast to round it.
+        let fold = Fold { kind: fold.kind, axes, guards, terms };
+        copier.replace(sum, writer.push(ScalarOp::Fold(fold), compute.dtype(sum)));
+    }
     writer.copy_stores(&mut copier, &mut keep_reads);
     Some(writer.finish(None))
 }

@@ -1,5 +1,6 @@
 //! What the passes make of a model, and that the code which they generate is right.
 
+mod dead_channels;
 mod inner_loops;
 mod regressions;
 mod scalar_operations;

@@ -170,3 +170,20 @@ fn a_chain_reuses_the_workspace() {
     let layer = |model: Onnx, pair: &[&str]| model.node("MatMul", &format!("{} w", pair[0]), pair[1]);
     assert_snapshot!(kernels(names.windows(2).fold(over("8 8").weights("w", &[8, 8]), layer)));
 }
+
+#[test]
+fn f16_products_store_what_the_next_one_multiplies_wide() {
+    let (half, single) = (10, 1);
+    let cast =
+        |model: Onnx, from: &str, to: &str, code: i64| model.node("Cast", from, to).attribute("to", code);
+    let layer = |model: Onnx, input: &str, output: &str| {
+        let (drawn, small, weights) = (format!("{output}0"), format!("{output}1"), format!("{output}2"));
+        let model = model.weights(&drawn, &[64, 64]).node("Mul", &format!("{drawn} scale"), &small);
+        cast(model, &small, &weights, half).node("MatMul", &format!("{input} {weights}"), output)
+    };
+    let start = cast(over("1 70 64").number("scale", 0.0625), "x", "h", half);
+    let heads = ["q", "k", "v"].into_iter().fold(start, |model, name| layer(model, "h", name));
+    let scores = heads.node("Transpose", "k", "t").attribute("perm", [0, 2, 1]).node("MatMul", "q t", "s");
+    let mixed = scores.node("Softmax", "s", "p").node("MatMul", "p v", "a");
+    assert_snapshot!(graph(cast(layer(mixed, "a", "o"), "o", "y", single)));
+}
