@@ -73,8 +73,7 @@ pub fn exp(b: &mut Builder, machine: &Machine, x: Value) -> Value {
 /// `exp` of an `x` that is not positive. Results under 2^-126 may be zero, and that of -inf is.
 pub fn exp_of_nonpositive(b: &mut Builder, machine: &Machine, x: Value) -> Value {
     let mut m = Math::new(b, machine, x);
-    // Some processors take 150 cycles over a `Scale` that underflows, as it would for every masked score.
-    m.scale = false;
+
     // The bound gives the biased exponent 0, whose bits are those of zero.
     let x = m.binary(Max, -88.0, x);
     let n = m.nearest_whole(x, LOG2_E, BIAS);
@@ -86,9 +85,10 @@ pub fn exp_of_nonpositive(b: &mut Builder, machine: &Machine, x: Value) -> Value
 /// `exp(x) / (exp(x) + 1)`, which keeps its relative accuracy for negative `x`.
 pub fn sigmoid(b: &mut Builder, machine: &Machine, x: Value) -> Value {
     let mut m = Math::new(b, machine, x);
-    // Without `Scale`, both terms are raised by a power of two that keeps the exponential normal.
-    let raised = if m.scale { 0 } else { 32 };
-    let x = m.clamp(x, -108.0, 20.0);
+    // Both terms are raised by a power of two that keeps the exponential normal, down to the bound. There
+    // it is exactly zero, so that a gate which is shut takes no slow path for underflow.
+    let raised = 32;
+    let x = m.clamp(x, -110.2, 20.0);
     let n = m.nearest_whole(x, LOG2_E, BIAS + raised as f32);
     let r = m.reduce(x, n, &LN_2_PARTS);
     let fraction = m.polynomial(r, &SHORT_EXP);
@@ -245,11 +245,9 @@ impl<'a> Math<'a> {
         parts.iter().fold(x, |rest, part| self.fma(n.float, -part, rest))
     }
 
-    /// `x * 2^n`. Without `Scale`, it takes the biased `n` as the exponent field of the factor.
+    /// `x * 2^n`, with the biased `n` as the exponent field of the factor. Some processors take 150 cycles
+    /// over a `Scale` that underflows, as it would for every masked score of a softmax.
     fn scale_near(&mut self, x: Value, n: Whole) -> Value {
-        if self.scale {
-            return self.binary(Scale, x, n.float);
-        }
         let factor = self.on_bits(Shl, n.biased, FRACTION_BITS);
         self.binary(Mul, x, factor)
     }

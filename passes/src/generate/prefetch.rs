@@ -21,7 +21,7 @@ const LINE: i64 = Machine::CACHE_LINE as i64;
 /// The steps of a tile that pass while a line comes from the second-level cache.
 const NEAR_STEPS: i64 = 8;
 
-/// A panel that is fetched into the first-level cache a few steps before it is read.
+/// A panel that is fetched into the first-level cache shortly before it is read.
 #[derive(Clone)]
 pub struct Near {
     buffer: graph::Value,
@@ -62,7 +62,7 @@ impl Tile<'_, '_> {
         if self.ahead.is_empty() {
             let stream = self.next_panel(&roles, &mut points[0], places);
             self.ahead.extend(stream);
-            self.near = self.own_panel(&roles);
+            self.near = self.own_panel(&roles, places);
         }
         self.next_rows(&roles, &mut points[0], places);
         self.fetch_epilogue(points);
@@ -89,6 +89,20 @@ impl Tile<'_, '_> {
         ))
     }
 
+    /// The tile's number among those that use its panel one after another, and how many they are.
+    fn sharers(&self, places: &SecondaryMap<Axis, Place>) -> (Expr, i64) {
+        let schedule = &self.nest.schedule;
+        let inner = schedule
+            .order
+            .iter()
+            .rev()
+            .take_while(|&&axis| schedule.vector.is_some_and(|vector| vector.axis != axis));
+        let (number, among) = inner.fold((Expr::ZERO, Expr::ONE), |(number, among), &axis| {
+            (number + &places[axis].number * &among, among * &places[axis].among)
+        });
+        (number, among.as_const().unwrap_or(16).max(1))
+    }
+
     /// This tile's share of the next panel. The tiles that use one panel fetch the next between them,
     /// and those of the last one fetch the start of the next layer's weights, which follow in memory.
     fn next_panel(
@@ -97,9 +111,7 @@ impl Tile<'_, '_> {
         point: &mut Point,
         places: &SecondaryMap<Axis, Place>,
     ) -> Option<Stream> {
-        let schedule = &self.nest.schedule;
-        let (panels, vector) =
-            self.nest.panels.as_ref().zip(schedule.vector).filter(|_| schedule.prefetch)?;
+        let panels = self.nest.panels.as_ref().filter(|_| self.nest.schedule.prefetch)?;
         let ((steps, step), bytes) = (self.steps(roles)?, self.bytes(panels.buffer));
         let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
         if !roles.blocks.is_empty() {
@@ -107,33 +119,34 @@ impl Tile<'_, '_> {
             let position = (start + step * panels.width) * bytes + STREAM_DISTANCE;
             return Some(Stream::far(panels.buffer, position, panels.width * bytes));
         }
-        let inner =
-            schedule.order.iter().skip_while(|&&axis| axis != vector.axis).skip(1).map(|&axis| &places[axis]);
-        let (number, among) = inner.fold((Expr::ZERO, Expr::ONE), |(number, among), place| {
-            (number * &place.among + &place.number, among * &place.among)
-        });
-        let among = among.as_const().unwrap_or(16).max(1);
+        let (number, among) = Some(self.sharers(places)).filter(|(_, among)| *among > 1)?;
         let bytes_per_step = (panels.width * bytes + among - 1) / among;
         let position = (start + steps * panels.width) * bytes
             + (number.at_most(among - 1) * steps + step) * bytes_per_step;
         Some(Stream::far(panels.buffer, position, bytes_per_step))
     }
 
-    /// The tile's own panel, if the first-level cache cannot keep it from one tile to the next, or if the
-    /// tile is narrower than it, as in a fat object, and so skips memory at each step.
-    fn own_panel(&self, roles: &Contraction) -> Option<Near> {
+    /// The tile's own panel, if no other tile uses it, if the first-level cache cannot keep it from one
+    /// to the next, or if the tile is narrower than it, as in a fat object, and so skips memory at each step.
+    fn own_panel(&self, roles: &Contraction, places: &SecondaryMap<Axis, Place>) -> Option<Near> {
         let (schedule, panels) = (&self.nest.schedule, self.nest.panels.as_ref()?);
         let (.., index) = self.compute.reads().find(|(_, buffer, _)| *buffer == panels.buffer)?;
-        let (bytes, height) = (self.bytes(panels.buffer), schedule.jam?.count);
-        let stride = index[0].stride(*roles.fold.axes.last()?)?.as_const()? * bytes;
-        let width = panels.width * bytes;
-        let large = estimate::size(&self.compute.volume(roles.summed())) * width as f64
-            > self.cx.machine.l1 as f64 / 2.0;
-        // A short tile has no load to spare.
-        let streams = schedule.prefetch && roles.blocks.is_empty() && height >= 4 && large;
-        let skips = stride > width && width < LINE;
-        let position = &index[0] * bytes + NEAR_STEPS * stride;
-        (streams || skips).then_some(Near { buffer: panels.buffer, position, width, stride })
+        let (bytes, height) = (self.bytes(panels.buffer), schedule.jam.map_or(1, |jam| jam.count));
+        let (full, stride) =
+            (panels.width * bytes, index[0].stride(*roles.fold.axes.last()?)?.as_const()? * bytes);
+        let size = estimate::size(&self.compute.volume(roles.summed())) * full as f64;
+        let streams = schedule.prefetch && roles.blocks.is_empty();
+        let lead = if streams && self.sharers(places).1 == 1 {
+            STREAM_DISTANCE
+        } else {
+            // A short tile has no load to spare.
+            let evicted = streams && height >= 4 && size > self.cx.machine.l1 as f64 / 2.0;
+            let skips = height > 1 && stride > full && full < LINE;
+            (evicted || skips).then_some(NEAR_STEPS * stride)?
+        };
+        // The last tile may be narrower than the others.
+        let width = places[schedule.vector?.axis].size * bytes;
+        Some(Near { buffer: panels.buffer, position: &index[0] * bytes + lead, width, stride })
     }
 
     /// Fetches the share of the tile's own panel that is due before point `number` of a step. All at once,

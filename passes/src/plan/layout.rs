@@ -3,7 +3,8 @@
 //! A contraction writes its weights' axis innermost, which puts convolutions channels-last, and
 //! every other compute keeps the order of its largest input. Rows are padded where that aligns
 //! them or keeps them out of one cache set. The parts of a concatenation are written straight into
-//! it. A copy is added only where a tensor must be row-major, or must be in two places.
+//! it. A copy is added only where a tensor must be row-major, must be in two places, or
+//! lies too badly for its reader.
 
 use olc_ir::expr::flatten;
 use olc_ir::graph::{Compute, FoldKind, Graph, Node, Op, ScalarOp, Value, walk};
@@ -11,6 +12,7 @@ use olc_ir::{Axis, Expr, Machine};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::isolate::{Delivery, copy, follows_from_inputs, twin};
+use super::turn;
 use crate::estimate;
 use crate::rewrite::{Uses, as_view};
 
@@ -181,11 +183,16 @@ impl Layouts {
     }
 
     fn region(&mut self, graph: &mut Graph, nodes: &mut Vec<Node>) {
-        let mut local = FxHashSet::default();
+        let (mut local, mut turned) = (FxHashSet::default(), FxHashMap::default());
         self.alias_reshapes(graph, nodes);
         self.block_heads(graph, nodes);
         for mut node in std::mem::take(nodes) {
             node.regions_mut().iter_mut().for_each(|region| self.region(graph, &mut region.nodes));
+            if let Op::Compute(compute) = &mut node.op
+                && let Some(copy) = self.turn(graph, compute, &mut turned)
+            {
+                nodes.push(Node { op: Op::Compute(copy), sources: node.sources.clone() });
+            }
             let copies = match &mut node.op {
                 Op::Compute(compute) => self.compute(graph, compute),
                 Op::Concat { parts, axis, output } => self.concat(graph, parts, *axis, *output, &local),
@@ -213,6 +220,37 @@ impl Layouts {
                 _ => nodes.extend([node].into_iter().chain(copies)),
             }
         }
+    }
+
+    /// Whether `compute` makes several elements at each point, all of one tensor that is then multiplied.
+    pub(super) fn is_transform(&self, compute: &Compute) -> bool {
+        let target = compute.stores[0].target;
+        let several = compute.stores.len() > 1 && compute.stores.iter().all(|store| store.target == target);
+        several && self.multiplied.contains(&target)
+    }
+
+    /// Has `compute` read a transposed copy, if that pays. Returns the copy, unless it is among those `turned` before.
+    fn turn(
+        &mut self,
+        graph: &mut Graph,
+        compute: &mut Compute,
+        turned: &mut FxHashMap<(Value, usize), Value>,
+    ) -> Option<Compute> {
+        let vector = *self.preferred(graph, compute).last()?;
+        let (source, innermost) = turn::wanted(graph, self, compute, vector)?;
+        let mut made = None;
+        let target = *turned.entry((source, innermost)).or_insert_with(|| {
+            let (target, mut order) = (twin(graph, source), self.order(graph, source));
+            order.sort_by_key(|&dim| dim == innermost);
+            self.orders.insert(target, order);
+            self.paddable.insert(target);
+            made = Some(copy(graph, source, target));
+            target
+        });
+        *compute = compute.rewrite(&mut |writer, value, index| {
+            (value == source).then(|| writer.read(graph, target, index.to_vec()))
+        });
+        made
     }
 
     /// Has a tensor that is only reshaped into a fixed one written there in the first place.
@@ -272,13 +310,13 @@ impl Layouts {
     }
 
     /// About how far a read moves in memory along each axis.
-    fn stride(&self, graph: &Graph, compute: &Compute, read: (Value, &[Expr]), axis: Axis) -> f64 {
+    pub(super) fn stride(&self, graph: &Graph, compute: &Compute, read: (Value, &[Expr]), axis: Axis) -> f64 {
         let address = self.with_shape(graph, read.0, &graph.values[read.0].shape).address(read.1);
         estimate::stride(&compute.ranges().simplify(&address), axis, &compute.extents[axis])
     }
 
     /// The axes of a compute that are longer than one, in the order that it would best write them.
-    fn preferred(&self, graph: &Graph, compute: &Compute, fixed: bool) -> Vec<Axis> {
+    fn preferred(&self, graph: &Graph, compute: &Compute) -> Vec<Axis> {
         let mut axes: Vec<Axis> =
             compute.axes.iter().copied().filter(|&axis| compute.extents[axis] != 1).collect();
         let (natural, dependence) = (axes.clone(), compute.dependence());
@@ -329,10 +367,12 @@ impl Layouts {
         let unshared = own.iter().rev().find(|&&axis| !dependence.of(lead).contains(axis));
         let Some(&channel) = unshared.or(own.last()) else { return axes };
         // Vectors can also run along the image, if it lies that way, and the weights be broadcast instead.
-        let along =
-            natural.last().filter(|&&axis| stride(axis) == 1.0 && !dependence.of(weights).contains(axis));
+
         let depthwise = unshared.is_none()
             && matches!(compute.op(lead), ScalarOp::Read(_, index) if index.iter().any(|at| at.as_axis() == Some(channel)));
+        let close = |axis: Axis| stride(axis) == 1.0 || (depthwise && stride(axis) == 2.0);
+        let along = natural.last().filter(|&&axis| close(axis) && !dependence.of(weights).contains(axis));
+        let fixed = compute.outputs().any(|target| self.fixed.contains(&target));
         let thin = estimate::size(&compute.extents[channel]) * 16.0 <= self.vector_bytes as f64;
         if fixed
             && along
@@ -351,8 +391,7 @@ impl Layouts {
         if compute.seed.is_some() {
             return copies;
         }
-        let axes =
-            self.preferred(graph, compute, compute.outputs().any(|target| self.fixed.contains(&target)));
+        let axes = self.preferred(graph, compute);
         let contracts = compute.folds().any(|(_, fold)| fold.kind == FoldKind::Dot);
         let pads = contracts
             || compute.outputs().any(|output| self.multiplied.contains(&output))

@@ -8,7 +8,7 @@ use super::attention::{self, Draft};
 use super::groups::Grouper;
 use super::isolate::Delivery;
 use super::layout::{Layouts, Placement, attends};
-use super::normalise::normalise;
+use super::normalise::{normalise, slide_down};
 use super::pack::Packer;
 use super::{Kernel, Nest, Sort, Stage, Step};
 use crate::rewrite::{Uses, merge_sources};
@@ -342,7 +342,7 @@ impl Lowering<'_> {
         drafts.into_iter().map(stage).collect()
     }
 
-    fn nest(&self, compute: Compute, sequential: AxisSet, setting: Setting) -> Result<Nest, Error> {
+    fn nest(&self, mut compute: Compute, sequential: AxisSet, setting: Setting) -> Result<Nest, Error> {
         let problem = schedule::Problem {
             graph: self.graph,
             compute: &compute,
@@ -351,6 +351,7 @@ impl Lowering<'_> {
             setting,
         };
         let (knob, schedule) = Knob::schedule(&problem, self.options)?;
+        slide_down(&mut compute, &schedule);
         let small = compute.reads().filter(|(_, value, _)| self.graph.values[*value].small_bytes);
         let small_reads = small.map(|(read, ..)| read).collect();
         Ok(Nest { compute, schedule, knob, padded: Vec::new(), panels: None, small_reads })

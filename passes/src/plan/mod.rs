@@ -14,6 +14,7 @@ mod pack;
 mod print;
 mod state;
 mod tied;
+mod turn;
 
 use olc_ir::graph::{Compute, Counter, Failure, Scalar, Source, Value};
 use olc_ir::{Expr, Sym};

@@ -4,6 +4,7 @@ use olc_ir::graph::{Compute, Copier, FoldKind, Graph, ScalarOp, Writer, keep_rea
 use olc_ir::{Atom, Axis, Expr, Func};
 
 use crate::estimate;
+use crate::schedule::Schedule;
 
 pub fn normalise(graph: &Graph, mut compute: Compute) -> Compute {
     while let Some(simpler) = splits(&compute)
@@ -139,5 +140,22 @@ fn sort_axes(graph: &Graph, compute: &mut Compute) {
         if let (ScalarOp::Fold(fold), Some(address)) = (&mut compute.scalars[scalar].0, address) {
             sort(&mut fold.axes, &address);
         }
+    }
+}
+
+/// Takes a window of a planar image column by column, if the register tile is several rows tall. The
+/// unrolled steps of a column then share their loads between those rows.
+pub fn slide_down(compute: &mut Compute, schedule: &Schedule) {
+    let sliding = compute.only_fold().and_then(|(scalar, fold)| {
+        let (&[down, across], ScalarOp::Read(_, index)) = (&fold.axes[..], compute.op(fold.terms[0])) else {
+            return None;
+        };
+        let stride = |axis: Axis| index[0].stride(axis)?.as_const().filter(|&stride| stride > 0);
+        let (tap, row) = (stride(down)?, stride(schedule.jam?.axis)?);
+        let overlaps = row % tap == 0 && row / tap < compute.extents[down].as_const()?;
+        (overlaps && stride(across)? == 1 && schedule.vector?.axis != across).then_some(scalar)
+    });
+    if let Some((ScalarOp::Fold(fold), _)) = sliding.map(|scalar| &mut compute.scalars[scalar]) {
+        fold.axes.reverse();
     }
 }

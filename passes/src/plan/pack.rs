@@ -10,7 +10,7 @@
 use olc_ir::graph::{
     AxisSet, Compute, Constant, Copier, Graph, Scalar, ScalarOp, Store, Value, Writer, keep_reads,
 };
-use olc_ir::{Atom, Axis, Expr, Machine};
+use olc_ir::{Atom, Axis, Expr, Machine, Number};
 use rustc_hash::FxHashMap;
 
 use super::tied::PackedTable;
@@ -101,7 +101,8 @@ impl Blocking {
         Order { recipe, outer_axes: self.outer.len() }
     }
 
-    /// The compute that fills `target`, which is one-dimensional, from `read`. It leaves the padding alone.
+    /// The compute that fills `target`, which is one-dimensional, from `read`. The padding is zero,
+    /// since a stray subnormal number there would slow every multiplication by it.
     fn recipe(&self, graph: &Graph, compute: &Compute, read: Scalar, target: Value) -> Compute {
         let shape = self.shape(compute);
         let (mut writer, index) = Writer::over(shape.clone());
@@ -115,7 +116,7 @@ impl Blocking {
         let along = &rest[0] * self.width + &index[index.len() - 1];
         let mut guards = vec![&compute.extents[self.vector] - 1 - &along];
         copier.bind(self.vector, along);
-        let value = copier.scalar(&mut writer, read, &mut keep_reads);
+        let mut value = copier.scalar(&mut writer, read, &mut keep_reads);
         // A constant may be read out of its range at the points that guards leave out.
         if let ScalarOp::Read(source, address) = writer.compute().op(value)
             && graph.is_constant(*source)
@@ -124,6 +125,12 @@ impl Blocking {
             }) | compute.stores.iter().any(|store| !store.guards.is_empty())
         {
             guards.extend([address[0].clone(), graph.values[*source].count() - 1 - &address[0]]);
+        }
+        // A constant starts as zeros.
+        if !writer.compute().inputs().all(|input| graph.is_constant(input)) {
+            let (guards, dtype) = (std::mem::take(&mut guards), compute.dtype(read));
+            let otherwise = writer.push(ScalarOp::Const(Number(0)), dtype);
+            value = writer.push(ScalarOp::When { guards, then: value, otherwise }, dtype);
         }
         writer.store(Store { target, index: vec![olc_ir::expr::flatten(&index, &shape)], guards, value });
         writer.finish(None)

@@ -202,7 +202,7 @@ impl Problem<'_> {
             return self.share(schedule, cycles);
         }
         schedule.order = [&batch[..], &columns, &roles.rows].concat();
-        schedule.prefetch = !roles.rows.is_empty();
+        schedule.prefetch = true;
         let tasks = |schedule: &Schedule| {
             schedule
                 .blocks

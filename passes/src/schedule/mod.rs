@@ -44,7 +44,7 @@ pub struct Schedule {
     /// The loops within a block, outermost first.
     pub order: Vec<Axis>,
     pub parallel: bool,
-    /// Whether a contraction fetches its next panel while it works on this one.
+    /// Whether a contraction fetches its panels before it reads them.
     pub prefetch: bool,
 }
 

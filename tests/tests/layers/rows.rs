@@ -72,3 +72,10 @@ fn fused_products_apply_what_they_absorbed() {
     gemm.with("activation", "Wobble").fails("has the activation \"Wobble\"");
     layer("CDist").with("metric", "euclidean").gives(&[floats(&[1, 2], [5, 4])]);
 }
+
+#[test]
+fn mish_holds_at_both_ends() {
+    let x = [-200.0, -15.0, -1.0, 0.0, 2.0, 19.0, 50.0, 3e38, f64::INFINITY, f64::NAN];
+    let expected = x.map(|x: f64| x * x.min(500.0).exp().ln_1p().tanh());
+    Layer::new("Mish", "x", &[floats(&[1, 10], x)]).gives(&[floats(&[1, 10], expected)]);
+}

@@ -77,7 +77,7 @@ fn gemm_with_a_heavy_epilogue() {
 
 #[test]
 fn convolutions() {
-    for (taps, stride, activation) in [(1, 1, "Relu"), (3, 1, "Relu"), (3, 2, "Mish")] {
+    for (taps, stride, activation) in [(1, 1, "Relu"), (3, 1, "Relu"), (3, 2, "Softplus")] {
         check(convolution(taps, stride).node(activation, "sum", "y"));
     }
 }

@@ -187,3 +187,31 @@ fn f16_products_store_what_the_next_one_multiplies_wide() {
     let mixed = scores.node("Softmax", "s", "p").node("MatMul", "p v", "a");
     assert_snapshot!(graph(cast(layer(mixed, "a", "o"), "o", "y", single)));
 }
+
+#[test]
+fn a_transposed_input_is_turned_once_for_all_that_multiply_it() {
+    let product = |model: Onnx, name: &str| {
+        let weights = format!("{name}_weights");
+        model.weights(&weights, &[32, 128]).node("Gemm", &format!("x {weights}"), name).attribute("transA", 1)
+    };
+    let model = ["p", "q"].into_iter().fold(over("32 130"), product).node("Mul", "p q", "y");
+    assert_snapshot!(kernels(model));
+}
+
+#[test]
+fn a_planar_window_goes_down_its_columns() {
+    let model = over("1 3 41 37").weights("w", &[3, 1, 5, 3]).node("Conv", "x w", "y").attribute("group", 3);
+    for stride in [1, 2] {
+        let model = model.clone().attribute("strides", [stride; 2]).attribute("pads", [2, 1, 2, 1]);
+        let plan = listing(model, Stage::Plan);
+        assert!(plan.contains("dot[i4 < 3, i3 < 5 ") && plan.matches("kernel ").count() == 1, "{plan}");
+    }
+}
+
+#[test]
+fn the_padding_of_a_packed_input_is_written() {
+    let plan =
+        listing(over("64 40").input("z", ElementType::F32, "40 37").node("MatMul", "x z", "y"), Stage::Plan);
+    let packing = plan.split("kernel ").find(|kernel| kernel.starts_with("pack")).unwrap();
+    assert!(packing.contains(">= 0 else 0.0)"), "{plan}");
+}

@@ -17,7 +17,7 @@ pub(super) const OPERATORS: &[Operator] = operators! { "";
     "HardSigmoid" => |node, b| HARD_SIGMOID.import(node, b),
     "HardSwish" => |node, b| HARD_SWISH.import(node, b),
     "LeakyRelu" => |node, b| LEAKY_RELU.import(node, b),
-    "Mish" => |node, b| map(node, b, |x| x * softplus(x).tanh()),
+    "Mish" => |node, b| map(node, b, mish),
     "PRelu" => prelu,
     "Relu" => |node, b| RELU.import(node, b),
     "Selu" => |node, b| SELU.import(node, b),
@@ -73,6 +73,13 @@ fn elu(x: Term, alpha: f64) -> Term {
 
 pub(super) fn softplus(x: Term) -> Term {
     x.max(0.0) + log1p((-x.abs()).exp())
+}
+
+/// `x * tanh(softplus(x))`, as the ratio of powers of one exponential that it equals. Past 20, that is 1.
+fn mish(x: Term) -> Term {
+    let exp = x.min(20.0).exp();
+    let grown = exp * (exp + 2.0);
+    x * (grown / (grown + 2.0))
 }
 
 /// GELU's approximation by tanh, as the sigmoid that it equals: that costs less, and does not cancel.

@@ -1,7 +1,7 @@
 //! Softmax, its logarithm, and the losses that are built on them.
 
 use olc_ir::DType;
-use olc_ir::graph::{Builder, FoldKind, Value};
+use olc_ir::graph::{Builder, FoldKind, Unary, Value};
 
 use super::operands::{in_wide_type, require_shape, widen};
 use crate::onnx::ops::Operator;
@@ -35,7 +35,7 @@ fn log_softmax(node: &Node, graph: &mut Builder) -> Result<Value> {
 fn log_probabilities(graph: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
     let peak = graph.reduce(x, axes, FoldKind::Peak, |x| x)?;
     let lowered = graph.zip([x, peak], |[x, peak]| x - peak)?;
-    let total = graph.reduce(lowered, axes, FoldKind::Sum, |x| x.exp())?;
+    let total = graph.reduce(lowered, axes, FoldKind::Sum, |x| x.unary(Unary::ExpOfNonpositive))?;
     let offset = graph.map(total, |total| total.log())?;
     Ok(graph.zip([x, peak, offset], |[x, peak, offset]| x - peak - offset)?)
 }
