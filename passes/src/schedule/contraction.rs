@@ -14,6 +14,9 @@ const LATENCY: f64 = 4.0;
 /// Bytes per cycle that a stream from the second-level cache keeps up.
 const NEAR_BANDWIDTH: f64 = 44.0;
 
+/// The share of its time that a product with a large matrix takes if one tile has all its rows.
+const ALONE: f64 = 0.8;
+
 /// With this many tasks, a thread that is held up can be relieved by the others.
 const ENOUGH_TASKS: f64 = 8.0;
 
@@ -113,31 +116,44 @@ impl Problem<'_> {
         matches!(self.compute.scalars[read], (ScalarOp::Read(..), DType::F16 | DType::BF16))
     }
 
+    /// The most rows for which a tile of so many vectors has registers.
+    fn most_rows(&self, roles: &Contraction, count: i64) -> i64 {
+        let cone = self.compute.cone(roles.fold.terms.iter().copied());
+        // A 16-bit float is widened as it is loaded, into the same register.
+        let free = |op: &ScalarOp| self.widens(roles) && matches!(op, ScalarOp::Cast(_));
+        let formula = self.compute.ops().filter(|&(scalar, op)| cone[scalar] && !free(op)).count() > 2;
+        let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(formula);
+        let accumulators = if roles.blocks.is_empty() { count } else { 2 * count };
+        ((i64::from(self.machine.vector_registers) - count - spare) / accumulators).min(14)
+    }
+
+    /// The bytes from one of a tile's `rows` to the next in each broadcast read, where they are fixed.
+    fn row_distances(&self, roles: &Contraction, rows: Axis) -> Vec<Option<i64>> {
+        let cone = self.compute.cone([roles.broadcast]);
+        let reads = self.compute.reads().filter(|(read, ..)| cone[*read]);
+        reads
+            .map(|(read, _, index)| {
+                Some(index[0].stride(rows)?.as_const()? * self.compute.dtype(read).bytes() as i64)
+            })
+            .collect()
+    }
+
     /// The tallest tile that is so many vectors wide, and its cycles for one step of the fold over its two axes.
     fn tile(&self, roles: &Contraction, vector: Vectors, jam: Option<Axis>) -> Option<(f64, Schedule)> {
         let (count, lanes) = (i64::from(vector.count), f64::from(vector.lanes));
-        let cone = self.compute.cone(roles.fold.terms.iter().copied());
-        // A 16-bit float is widened as it is loaded, into the same register.
-        let widens = self.widens(roles);
-        let casts = self
-            .compute
-            .ops()
-            .filter(|&(scalar, op)| widens && cone[scalar] && matches!(op, ScalarOp::Cast(_)));
-        let formula = self.compute.scalars.keys().filter(|&scalar| cone[scalar]).count() > 2 + casts.count();
-        let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(formula);
-        let registers = i64::from(self.machine.vector_registers);
-        let accumulators = if roles.blocks.is_empty() { count } else { 2 * count };
-        let mut tallest = ((registers - count - spare) / accumulators).min(14);
-        if let Some(jam) = jam {
-            let cone = self.compute.cone([roles.broadcast]);
-            // Rows a variable distance apart need a register each, and rows a page apart share one cache set.
-            let awkward = self.compute.reads().filter(|(read, ..)| cone[*read]).any(|(read, _, index)| {
-                let stride = index[0].stride(jam).and_then(|stride| stride.as_const());
-                stride.is_none_or(|stride| {
-                    stride != 0 && stride * self.compute.dtype(read).bytes() as i64 % 4096 == 0
-                })
-            });
-            tallest = if awkward { tallest.min(7) } else { tallest };
+        let (registers, vector_bytes) =
+            (self.machine.vector_registers, f64::from(self.machine.vector_bits / 8));
+        let mut tallest = self.most_rows(roles, count);
+        // One tile for all the rows reads a large matrix just once, which outweighs any crowding of the cache.
+        let matrix = self.size(roles.summed().chain([vector.axis])) * vector_bytes / lanes;
+        let alone = count > 1
+            && self.size(roles.rows.iter().copied()) <= tallest as f64
+            && matrix > self.machine.l2 as f64;
+        // Rows a variable distance apart need a register each, and rows a page apart share one cache set.
+        let awkward =
+            |distance: Option<i64>| distance.is_none_or(|bytes| !alone && bytes != 0 && bytes % 4096 == 0);
+        if jam.is_some_and(|rows| self.row_distances(roles, rows).into_iter().any(awkward)) {
+            tallest = tallest.min(7);
         }
         let jam = jam.map(|axis| Jam {
             axis,
@@ -163,8 +179,7 @@ impl Problem<'_> {
         });
         let (columns, full) = (self.size([vector.axis]), count as f64 * lanes);
         let widths = [((columns / full).floor(), full), ((columns % full).min(1.0), columns % full)];
-        let vector_bytes = f64::from(self.machine.vector_bits / 8);
-        let unpacking = if roles.blocks.is_empty() && !widens { 0.0 } else { 1.0 };
+        let unpacking = if roles.blocks.is_empty() && !self.widens(roles) { 0.0 } else { 1.0 };
         let mut cycles = 0.0;
         for (across, width) in widths {
             let wide = (width / lanes).ceil();
@@ -179,8 +194,9 @@ impl Problem<'_> {
             }
         }
         let panel = self.size(roles.summed()) * count as f64 * vector_bytes;
-        let spills = jam.is_some() && panel > 0.4 * self.machine.l2 as f64;
-        Some((cycles * if spills { 1.0 + 0.15 * panel / self.machine.l2 as f64 } else { 1.0 }, schedule))
+        let spills = jam.is_some() && !alone && panel > 0.4 * self.machine.l2 as f64;
+        let waiting = if spills { 1.0 + 0.15 * panel / self.machine.l2 as f64 } else { 1.0 };
+        Some((cycles * waiting * if alone { ALONE } else { 1.0 }, schedule))
     }
 
     /// Orders and blocks the loops, so that what is read again is still in the second-level cache.
