@@ -218,7 +218,6 @@ impl Tuner<'_> {
         let random = fastrand::Rng::with_seed(self.options.session.seed ^ self.kept.values.len() as u64);
         let mut search = Search::new(&self.bench, start, phase, seeds, random)?;
         let (before, mut checkpoint) = (self.so_far.clone(), Instant::now());
-
         while search.round(&mut self.bench)? {
             self.so_far = TuneProgress {
                 elapsed: self.start.elapsed(),

@@ -101,7 +101,9 @@ impl Search {
 
     /// Whether the leaders are so far ahead of the kept build that no site needs a trial of its own.
     fn routs(&self) -> bool {
-        self.seconds() < OUTDATED * Turns::ROUT * self.kept_seconds
+        /// How much slower the leaders may turn out to be than the search has timed them.
+        const FLATTERY: f64 = 1.4;
+        FLATTERY * self.seconds() < Turns::ROUT * self.kept_seconds
     }
 
     /// The least time that a race of the leaders against the kept build takes.

@@ -34,6 +34,7 @@ pub struct Entry<'a> {
     memory: &'a Memory,
     /// The function of each kernel so far.
     called: Vec<FuncId>,
+    /// The function for each form of kernel so far.
     generated: FxHashMap<Likeness, FuncId>,
     frame: Value,
     closure: Value,

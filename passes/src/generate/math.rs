@@ -73,7 +73,6 @@ pub fn exp(b: &mut Builder, machine: &Machine, x: Value) -> Value {
 /// `exp` of an `x` that is not positive. Results under 2^-126 may be zero, and that of -inf is.
 pub fn exp_of_nonpositive(b: &mut Builder, machine: &Machine, x: Value) -> Value {
     let mut m = Math::new(b, machine, x);
-
     // The bound gives the biased exponent 0, whose bits are those of zero.
     let x = m.binary(Max, -88.0, x);
     let n = m.nearest_whole(x, LOG2_E, BIAS);

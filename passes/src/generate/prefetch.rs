@@ -119,6 +119,7 @@ impl Tile<'_, '_> {
             let position = (start + step * panels.width) * bytes + STREAM_DISTANCE;
             return Some(Stream::far(panels.buffer, position, panels.width * bytes));
         }
+        // A tile that has its panel to itself fetches just that.
         let (number, among) = Some(self.sharers(places)).filter(|(_, among)| *among > 1)?;
         let bytes_per_step = (panels.width * bytes + among - 1) / among;
         let position = (start + steps * panels.width) * bytes
