@@ -146,3 +146,19 @@ pub fn byte_operations(compute: &Compute) -> Expr {
         .map(|(sum, _)| &counts[sum] * 8)
         .sum()
 }
+
+/// About how many operations and stores a compute has. Each axis is sized alone, since the product of a
+/// tile's extents may be too large for [`size`] to take as bounded.
+pub fn work(compute: &Compute) -> f64 {
+    let mut fixed = compute.clone();
+    fixed.extents.values_mut().for_each(|extent| *extent = (size(extent) as i64).into());
+    size(&(operations(&fixed) + fixed.volume(fixed.axes.iter().copied()) * 4))
+}
+
+#[test]
+fn the_work_of_a_large_band_is_that_of_a_whole_one() {
+    let tile = Expr::from(olc_ir::Sym { id: 0, signed: false });
+    let rows = (-tile * 28 + 56).at_most(28).at_least(0);
+    let (writer, _) = olc_ir::graph::Writer::over([rows, 1_000_000.into()]);
+    assert_eq!(work(writer.compute()), 4.0 * 28e6);
+}

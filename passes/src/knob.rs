@@ -95,13 +95,14 @@ impl Knob {
         }
     }
 
-    /// About how many operations the choice bears on.
-    pub fn work(&self) -> f64 {
+    /// About how many operations the choice bears on, with those that `value` leaves waiting counted many times.
+    pub fn work(&self, value: &str) -> f64 {
+        const STARVED: f64 = 25.0;
         match &self.space {
             Space::Schedules(canonical) => {
-                let compute = canonical.problem().compute;
-                let points = compute.volume(compute.axes.iter().copied());
-                estimate::size(&(estimate::operations(compute) + points * 4))
+                let problem = canonical.problem();
+                let starved = problem.parse(value).is_ok_and(|schedule| problem.starves(&schedule));
+                estimate::work(problem.compute) * if starved { STARVED } else { 1.0 }
             }
             Space::Algorithms { .. } => 1.0,
         }

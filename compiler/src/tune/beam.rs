@@ -71,7 +71,10 @@ impl Beam {
             let (from, seconds) =
                 &self.best[if random.f64() < GREED { 0 } else { random.usize(..self.best.len()) }];
             // Light stages take far longer for each operation than contractions do.
-            let knob = pick(random, self.knobs.iter().map(|knob| knob.work().sqrt()).zip(0..))?;
+            let knob = pick(
+                random,
+                self.knobs.iter().zip(from).map(|(knob, value)| knob.work(value).sqrt()).zip(0..),
+            )?;
             let moves = self.knobs[knob].moves(&from[knob], threads).into_iter().map(|step| {
                 let mut setting = from.clone();
                 setting[knob] = step.value;

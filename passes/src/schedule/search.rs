@@ -32,20 +32,36 @@ impl Problem<'_> {
         Schedule { vector, unroll: 1, order, ..Schedule::default() }
     }
 
+    /// Whether too few independent sums leave the arithmetic waiting, whatever the loops around them do.
+    pub fn starves(&self, schedule: &Schedule) -> bool {
+        let (wide, tall) = tile(schedule);
+        self.compute.folds().next().is_some() && wide * tall < 8
+    }
+
     /// The legal schedules one move from `from`, each with its kind of move and its share of the tries.
     pub fn neighbours(&self, from: &Schedule, threads: usize) -> Vec<(&'static str, f64, Schedule)> {
-        let ((wide, tall), folds) = (tile(from), self.compute.folds().next().is_some());
-        // Too few independent sums leave the arithmetic waiting, whatever the loops around them do.
-        let starved = folds && wide * tall < 8;
+        let (wide, tall) = tile(from);
+        let (starved, full) =
+            (self.starves(from), 3 * u32::from(wide * tall) >= 2 * u32::from(self.machine.vector_registers));
         let idle = threads > 1 && self.setting == Setting::Alone && self.tasks(from) < threads as f64;
         let kinds = [
-            ("tile", if starved { 20.0 } else { 4.0 }, self.register_tiles(from)),
+            (
+                "tile",
+                if starved {
+                    20.0
+                } else if full {
+                    2.0
+                } else {
+                    6.0
+                },
+                self.register_tiles(from),
+            ),
             ("vector", 0.5, self.vector_axes(from)),
-            ("unroll", 1.5, self.unrollings(from)),
+            ("unroll", if from.unroll == 1 { 3.0 } else { 0.7 }, self.unrollings(from)),
             ("order", 2.0, self.orders(from)),
-            ("blocks", 2.0, self.blockings(from)),
+            ("blocks", 1.0, self.blockings(from)),
             ("parallel", if idle { 10.0 } else { 0.5 }, self.sharings(from, threads)),
-            ("prefetch", 1.0, self.prefetchings(from)),
+            ("prefetch", if from.prefetch { 0.5 } else { 8.0 }, self.prefetchings(from)),
         ];
         let mut found = Vec::new();
         for (kind, share, mut moves) in kinds {
