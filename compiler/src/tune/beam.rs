@@ -38,6 +38,8 @@ pub struct Beam {
     pub knobs: Vec<Knob>,
     /// Settings and their seconds, fastest first.
     best: Vec<(Setting, f64)>,
+    /// The fastest setting that has been timed twice. One lucky time of another must not lose it.
+    proven: (Setting, f64),
     /// Settings to try before any move.
     seeds: Vec<Setting>,
     tried: HashSet<Setting>,
@@ -53,11 +55,21 @@ impl Beam {
     /// Starts from the knobs' values, which take `seconds`.
     pub fn new(knobs: Vec<Knob>, seconds: f64, seeds: Vec<Setting>) -> Self {
         let start: Setting = knobs.iter().map(|knob| knob.value.clone()).collect();
-        Self { knobs, tried: [start.clone()].into(), best: vec![(start, seconds)], seeds }
+        Self {
+            knobs,
+            tried: [start.clone()].into(),
+            best: vec![(start.clone(), seconds)],
+            proven: (start, seconds),
+            seeds,
+        }
     }
 
     pub fn leader(&self) -> (&Setting, f64) {
         (&self.best[0].0, self.best[0].1)
+    }
+
+    pub fn proven(&self) -> &Setting {
+        &self.proven.0
     }
 
     /// A setting that has not been tried, unless none is near.
@@ -102,6 +114,11 @@ impl Beam {
     /// Replaces the leader's time, which is the least of many and so too low, with a fresh one.
     pub fn rescore_leader(&mut self, seconds: f64) {
         self.best[0].1 = seconds;
+        if seconds < self.proven.1 || self.best[0].0 == self.proven.0 {
+            self.proven = self.best[0].clone();
+        } else if self.best.iter().all(|(setting, _)| *setting != self.proven.0) {
+            self.best.push(self.proven.clone());
+        }
         self.rank();
     }
 
@@ -111,4 +128,16 @@ impl Beam {
         self.best.retain(|(_, seconds)| *seconds <= limit);
         self.best.truncate(WIDTH);
     }
+}
+
+#[test]
+fn a_lucky_time_does_not_lose_the_fastest_setting() {
+    let (mut beam, mut record) = (Beam::new(Vec::new(), 10.0, Vec::new()), Record::default());
+    for (name, first, second) in [("fast", 5.0, 5.1), ("lucky", 3.0, 6.0)] {
+        beam.score(Candidate { setting: vec![name.into()], origin: None }, first, &mut record);
+        assert_eq!(beam.leader().0, &[name]);
+        beam.rescore_leader(second);
+    }
+    assert_eq!(beam.leader(), (beam.proven(), 5.1));
+    assert_eq!(beam.proven(), &["fast"]);
 }

@@ -229,7 +229,9 @@ impl Search {
         if old == leaders {
             return Ok(None);
         } else if self.routs() {
-            return Ok(Some(leaders));
+            self.renew_reference(bench)?;
+            self.beams.iter().for_each(|beam| assign(&mut old, &beam.knobs, beam.proven()));
+            return Ok(Some(old));
         }
         let Ok(mut challenger) = bench.build(leaders, true) else { return Ok(None) };
         let aside = match self.reference.0.values == old {
