@@ -1,6 +1,7 @@
 //! Machine instructions over virtual registers, in a control-flow graph in SSA form.
 
 use iced_x86::Mnemonic;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::registers::{Class, PReg, VReg};
@@ -219,6 +220,25 @@ pub struct Block {
     pub insts: Vec<Inst>,
     pub exit: Exit,
     pub starts_innermost_loop: bool,
+}
+
+impl Block {
+    /// Reads other vectors in place of some.
+    pub fn rename_uses(&mut self, renamed: &FxHashMap<VReg, VReg>) {
+        let rename = |vreg: &mut VReg| *vreg = renamed.get(vreg).copied().unwrap_or(*vreg);
+        for arg in self.insts.iter_mut().flat_map(|inst| &mut inst.args) {
+            match arg {
+                Arg::Use(reg)
+                | Arg::Anywhere(reg)
+                | Arg::Update { from: reg, .. }
+                | Arg::Mem(Mem { index: Some((reg, _)), .. }) => rename(&mut reg.vreg),
+                _ => {}
+            }
+        }
+        if let Exit::Jump(_, args) = &mut self.exit {
+            args.iter_mut().for_each(rename);
+        }
+    }
 }
 
 /// A lowered function. Definitions come before their uses, and the blocks of a loop are adjacent.

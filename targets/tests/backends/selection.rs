@@ -146,6 +146,31 @@ fn constants_and_single_loads_fold_into_their_users() {
 }
 
 #[test]
+fn a_loop_keeps_as_many_constants_in_registers_as_fit() {
+    for (cpu, terms, fit) in
+        [("avx2", 8, true), ("avx2", 24, false), ("avx512", 24, true), ("avx512", 40, false)]
+    {
+        let target = Target::named(cpu).unwrap();
+        let mut b = Builder::new("polynomial", &[Type::I64; 2], None);
+        let (at, open) = b.begin_for(b.param(0), b.param(1), 64, &[]);
+        let place = Access::new(DType::F32, at, 0);
+        let x = b.load(place, target.machine().lanes(4) as u8);
+        let y = (1..=terms).fold(x, |sum, term| {
+            let coefficient = b.float(b.ty(x), f64::from(term as u8));
+            b.fma(sum, x, coefficient)
+        });
+        b.store(place, y);
+        b.end_for(open, Vec::new());
+        let (code, listing) = compile(b.finish(), &target);
+        let based_on = |base| innermost_loops(&code)[0].iter().filter(|i| i.memory_base() == base).count();
+        let registers = usize::from(target.machine().vector_registers);
+        let in_memory = if fit { 0..=0 } else { terms - registers..=terms - registers + 3 };
+        assert!(in_memory.contains(&based_on(Register::RIP)), "{listing}");
+        assert_eq!(based_on(Register::RSP), 0, "{listing}");
+    }
+}
+
+#[test]
 fn the_shuffles_of_a_transpose_take_one_instruction() {
     use Mnemonic::{Vblendps, Vmovups, Vperm2f128, Vshuff32x4, Vshufps, Vunpckhps, Vunpcklps};
     let cases: [(&str, &[u8], Mnemonic); 6] = [

@@ -6,6 +6,7 @@
 //! epilogue push accumulators to memory inside the loop. Elsewhere, the value that is needed last
 //! is the one evicted.
 
+mod constants;
 mod edges;
 mod liveness;
 mod slots;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 use super::inst::{BlockId, Body, Exit, Inst, Operand, Role};
 use super::registers::{Class, PReg, PRegSet, VReg, VRegSet};
 use crate::x86::convention::Convention;
+pub use constants::hoist_constants;
 use liveness::Liveness;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
