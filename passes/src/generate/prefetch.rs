@@ -1,4 +1,4 @@
-//! Has a contraction fetch what it will need next while it multiplies.
+//! Has contractions and long maps fetch what they will need next while they compute.
 
 use std::collections::BTreeSet;
 
@@ -15,6 +15,9 @@ use crate::schedule::Contraction;
 
 /// The bytes that memory delivers while one load is under way, and some to spare.
 const STREAM_DISTANCE: i64 = 4096;
+
+/// The bytes that a long map gets through while a line comes from the third-level cache.
+const MAP_DISTANCE: i64 = 1024;
 
 const LINE: i64 = Machine::CACHE_LINE as i64;
 
@@ -53,7 +56,7 @@ impl Tile<'_, '_> {
     /// Sets what one register tile fetches as it goes, and fetches the rest now.
     pub fn plan_prefetches(&mut self, points: &mut [Point], places: &SecondaryMap<Axis, Place>) {
         self.follow_rows(points);
-        self.next_band(points);
+        self.follow_inputs(points);
         let Some(roles) =
             self.nest.schedule.vector.and_then(|vector| Contraction::along(self.compute, vector.axis))
         else {
@@ -208,17 +211,27 @@ impl Tile<'_, '_> {
         Some(())
     }
 
-    /// Has a long map fetch the rows that its kernel takes next, for the short stages that wait on memory.
-    fn next_band(&mut self, points: &mut [Point]) -> Option<()> {
+    /// Has a long map fetch its inputs. Too few of its points are under way at once for their own loads to
+    /// keep the memory busy. As a stage, it also fetches the kernel's next rows for the short stages.
+    fn follow_inputs(&mut self, points: &mut [Point]) -> Option<()> {
         const LONG: f64 = 12.0;
-        let (compute, along) = (self.compute, self.nest.schedule.vector?.axis);
-        let staged = !self.cx.scratch.is_empty() && compute.folds().next().is_none();
-        (staged && estimate::body_instructions(compute) >= LONG).then_some(())?;
-        let band = compute.volume(compute.axes.iter().copied()).as_const()?;
+        let (compute, schedule) = (self.compute, &self.nest.schedule);
+        let along = schedule.vector?.axis;
+        (compute.folds().next().is_none() && estimate::body_instructions(compute) >= LONG).then_some(())?;
+        let band =
+            compute.volume(compute.axes.iter().copied()).as_const().filter(|_| !self.cx.scratch.is_empty());
         for (read, buffer, index) in compute.reads() {
-            let contiguous = index[0].stride(along).is_some_and(|stride| stride == 1);
-            if contiguous && compute.op(read).operands().is_empty() && self.is_far(buffer, 0.5) {
-                self.fetch_points(points, buffer, &(&index[0] + band), &mut Vec::new());
+            if !index[0].stride(along).is_some_and(|stride| stride == 1)
+                || !compute.op(read).operands().is_empty()
+            {
+                continue;
+            }
+            if let Some(band) = band.filter(|_| self.is_far(buffer, 0.5)) {
+                self.fetch_points(CacheLevel::L2, points, buffer, &(&index[0] + band), &mut Vec::new());
+            }
+            if schedule.order.last() == Some(&along) && self.is_far(buffer, 0.25) {
+                let ahead = &index[0] + MAP_DISTANCE / self.bytes(buffer);
+                self.fetch_points(CacheLevel::L1, points, buffer, &ahead, &mut Vec::new());
             }
         }
         Some(())
@@ -227,6 +240,7 @@ impl Tile<'_, '_> {
     /// Fetches the line at `address` for each point, but for those in `fetched`.
     fn fetch_points(
         &mut self,
+        level: CacheLevel,
         points: &mut [Point],
         buffer: graph::Value,
         address: &Expr,
@@ -236,7 +250,7 @@ impl Tile<'_, '_> {
             let position = self.place(point, address).at(Code::lane(), &Expr::ZERO) * self.bytes(buffer);
             let line = (buffer, &position - position.offset().rem_euclid(LINE));
             if !fetched.contains(&line) {
-                self.fetch_line(buffer, &position);
+                self.fetch_into(level, buffer, &position);
                 fetched.push(line);
             }
         }
@@ -288,7 +302,7 @@ impl Tile<'_, '_> {
             reads.chain(compute.stores.iter().map(|store| (store.target, &store.index[0])))
         {
             if self.is_far(buffer, 1.0) && !address.any(&mut |atom| matches!(atom, Atom::Scalar(_))) {
-                self.fetch_points(points, buffer, address, &mut fetched);
+                self.fetch_points(CacheLevel::L2, points, buffer, address, &mut fetched);
             }
         }
     }

@@ -96,6 +96,18 @@ fn a_long_product_fetches_each_line_of_its_panel_between_multiply_adds() {
 }
 
 #[test]
+fn a_long_map_fetches_a_large_input_ahead() {
+    for (shape, operator, fetches) in
+        [("256 1024", "Exp", true), ("4 1024", "Exp", false), ("256 1024", "Neg", false)]
+    {
+        let model = Onnx::new(20).input("x", ElementType::F32, shape).node(operator, "x", "y").output("y");
+        let assembly =
+            model.load().compile(&CompileOptions::new().cpu("avx512")).unwrap().emit(Stage::Asm).unwrap();
+        assert_eq!(assembly.contains("prefetcht0"), fetches, "{assembly}");
+    }
+}
+
+#[test]
 fn softmax_has_no_instruction_that_is_slow_for_masked_scores() {
     let model = Onnx::new(20).input("x", ElementType::F32, "64 64").node("Softmax", "x", "y").output("y");
     let assembly =
