@@ -121,6 +121,23 @@ pub fn evaluations(compute: &Compute) -> SecondaryMap<Scalar, Expr> {
 
 /// Arithmetic operations, with a multiply-add as two. The operands of a contraction count once for each element.
 pub fn operations(compute: &Compute) -> Expr {
+    operations_of(compute, |_| true)
+}
+
+/// Those of [`operations`] that are in products of bytes.
+pub fn byte_operations(compute: &Compute) -> Expr {
+    operations_of(
+        compute,
+        |scalar| matches!(compute.op(scalar), ScalarOp::Fold(fold) if compute.byte_terms(fold).is_some()),
+    )
+}
+
+/// Those of [`operations`] that are on `f64`.
+pub fn double_operations(compute: &Compute) -> Expr {
+    operations_of(compute, |scalar| compute.dtype(scalar) == DType::F64)
+}
+
+fn operations_of(compute: &Compute, counted: impl Fn(Scalar) -> bool) -> Expr {
     let (mut counts, dependence) = (evaluations(compute), compute.dependence());
     let dots = compute.folds().filter(|(_, fold)| fold.kind == FoldKind::Dot);
     let operands = compute.cone(dots.flat_map(|(_, fold)| fold.terms.iter().copied()));
@@ -134,17 +151,7 @@ pub fn operations(compute: &Compute) -> Expr {
         ScalarOp::Fold(fold) => &counts[scalar] * if fold.kind == FoldKind::Dot { 2 } else { 1 },
         _ => &counts[scalar] * instructions(compute, scalar) as i64,
     };
-    compute.ops().map(each).sum()
-}
-
-/// Those of [`operations`] that are in products of bytes.
-pub fn byte_operations(compute: &Compute) -> Expr {
-    let counts = evaluations(compute);
-    compute
-        .folds()
-        .filter(|(_, fold)| compute.byte_terms(fold).is_some())
-        .map(|(sum, _)| &counts[sum] * 8)
-        .sum()
+    compute.ops().filter(|&(scalar, _)| counted(scalar)).map(each).sum()
 }
 
 /// About how many operations and stores a compute has. Each axis is sized alone, since the product of a

@@ -24,6 +24,8 @@ pub struct KernelReport {
     pub operations: Expr,
     /// Those of them that are in products of bytes.
     pub byte_operations: Expr,
+    /// Those that are on `f64`.
+    pub double_operations: Expr,
     /// The size of all that it reads and writes.
     pub bytes: Expr,
     /// The size of the constants that it reads from.
@@ -41,6 +43,7 @@ impl KernelReport {
             schedules: kernel.nests().map(|nest| nest.knob.clone()).collect(),
             operations: kernel.operations.clone(),
             byte_operations: kernel.byte_operations.clone(),
+            double_operations: kernel.double_operations.clone(),
             bytes: kernel.bytes.clone(),
             weight_bytes: (kernel.buffers().into_iter().map(|buffer| &graph.values[buffer]))
                 .filter(|buffer| buffer.constant.is_some())

@@ -77,8 +77,9 @@ pub(crate) struct Kernel<'a> {
     /// Unknown where computed data decides a size.
     pub operations: Option<f64>,
     pub bytes: Option<f64>,
-    /// Those of the operations that are in products of bytes.
+    /// Those of the operations that are in products of bytes, and those on `f64`.
     byte_operations: f64,
+    double_operations: f64,
     /// The constants of one call, and those that a whole run reads.
     weight_bytes: f64,
     model_weight_bytes: f64,
@@ -89,7 +90,7 @@ impl Kernel<'_> {
     ///
     /// Weights come from the nearest level that can keep all of the model's from one run to the next,
     /// and other data from the nearest that holds the kernel's own. Products of bytes run at their own
-    /// peak, and the rest of the arithmetic at that of `f32`.
+    /// peak, `f64` at half that of `f32`, and the rest of the arithmetic at all of it.
     pub fn bound(&self, processor: &Processor) -> Option<(f64, &'static str)> {
         let (operations, bytes) = self.operations.zip(self.bytes)?;
         let (weights, all_weights) = (self.weight_bytes, self.model_weight_bytes);
@@ -97,7 +98,7 @@ impl Kernel<'_> {
             let level = processor.level_for(resident);
             (bytes / level.gigabytes_per_second / 1e9, level.name)
         };
-        let floats = (operations - self.byte_operations) / processor.gflops / 1e9;
+        let floats = (operations - self.byte_operations + self.double_operations) / processor.gflops / 1e9;
         let integers = self.byte_operations / processor.int8_gops / 1e9;
         let limits = [
             reading(bytes, (bytes - weights) / self.calls as f64),
@@ -149,6 +150,7 @@ impl<'a> Profile<'a> {
                 operations: total(&report.operations),
                 bytes: total(&report.bytes),
                 byte_operations: total(&report.byte_operations).unwrap_or(0.0),
+                double_operations: total(&report.double_operations).unwrap_or(0.0),
                 weight_bytes: evaluate(&report.weight_bytes.at_most(&report.bytes), &sizes).unwrap_or(0.0),
                 model_weight_bytes: 0.0,
             }

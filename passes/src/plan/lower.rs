@@ -218,8 +218,10 @@ impl Lowering<'_> {
             .map(|&value| self.placement(value))
             .map(|placement| (placement.buffer, placement.room))
             .collect();
-        kernel.operations = computes.iter().map(|compute| estimate::operations(compute)).sum();
-        kernel.byte_operations = computes.iter().map(|compute| estimate::byte_operations(compute)).sum();
+        let total = |count: fn(&Compute) -> Expr| computes.iter().map(|compute| count(compute)).sum();
+        kernel.operations = total(estimate::operations);
+        kernel.byte_operations = total(estimate::byte_operations);
+        kernel.double_operations = total(estimate::double_operations);
         kernel.kind = computes.iter().map(|compute| kind(compute)).collect::<Vec<_>>().join("+");
         kernel
     }

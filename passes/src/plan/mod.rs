@@ -14,7 +14,6 @@ mod pack;
 mod print;
 mod state;
 mod tied;
-mod turn;
 
 use olc_ir::graph::{Compute, Counter, Failure, Scalar, Source, Value};
 use olc_ir::{Expr, Sym};
@@ -103,6 +102,8 @@ pub struct Kernel {
     pub operations: Expr,
     /// Those of `operations` that are in products of bytes.
     pub byte_operations: Expr,
+    /// Those that are on `f64`.
+    pub double_operations: Expr,
     pub bytes: Expr,
 }
 

@@ -170,6 +170,19 @@ fn bench_sets_products_of_bytes_against_their_own_peak() {
 }
 
 #[test]
+fn bench_sets_f64_against_half_of_the_peak() {
+    let model = Onnx::new(18).input("x", ElementType::F64, "256 256").node("MatMul", "x x", "y").output("y");
+    let report = Folder::with(&[("m.onnx", model)])
+        .run("olc bench m.onnx --cpu sse4.2 --threads 1 --runs 1 --json")
+        .json();
+    let kernel = report["kernels"].as_array().unwrap().last().unwrap();
+    let number = |value: &Value| value.as_f64().unwrap();
+    let single_ms = number(&kernel["operations"]) / number(&report["processor"]["gflops"]) / 1e6;
+    let ratio = number(&kernel["share_of_limit"]) * number(&kernel["ms"]) / single_ms;
+    assert!(kernel["limit"] == "FMA" && (1.99..2.01).contains(&ratio), "{report}");
+}
+
+#[test]
 fn bench_counts_a_weight_as_widened_once_and_an_update_by_what_it_writes() {
     let model = Onnx::new(18)
         .input("x", ElementType::F16, "64 64")

@@ -6,39 +6,19 @@
 //! it. A copy is added only where a tensor must be row-major, must be in two places, or
 //! lies too badly for its reader.
 
+mod order;
+mod placement;
+mod turn;
+
 use olc_ir::expr::flatten;
 use olc_ir::graph::{Compute, FoldKind, Graph, Node, Op, ScalarOp, Value, walk};
-use olc_ir::{Axis, Expr, Machine};
+use olc_ir::{Expr, Machine};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::isolate::{Delivery, copy, follows_from_inputs, twin};
-use super::turn;
 use crate::estimate;
 use crate::rewrite::{Uses, as_view};
-
-/// Where a tensor lies in a buffer, in elements.
-#[derive(Clone, Debug)]
-pub struct Placement {
-    pub buffer: Value,
-    pub offset: Expr,
-    pub strides: Vec<Expr>,
-    /// An axis that is cut into blocks, their length, and the distance from one to the next.
-    pub block: Option<(usize, i64, Expr)>,
-    /// How much of the buffer is in use while it holds this tensor.
-    pub room: Expr,
-}
-
-impl Placement {
-    pub fn address(&self, index: &[Expr]) -> Expr {
-        let along = |(axis, (position, stride)): (usize, (&Expr, &Expr))| match &self.block {
-            Some((cut, length, apart)) if *cut == axis => {
-                position.div_floor(*length) * apart + position.modulo(*length) * stride
-            }
-            _ => position * stride,
-        };
-        index.iter().zip(&self.strides).enumerate().map(along).sum::<Expr>() + &self.offset
-    }
-}
+pub use placement::Placement;
 
 enum Alias {
     /// The same row-major elements as another tensor.
@@ -128,60 +108,6 @@ impl Layouts {
             && !self.blocked.contains_key(&value)
     }
 
-    pub fn placement(&self, graph: &Graph, value: Value) -> Placement {
-        match self.aliases.get(&value) {
-            None => self.with_shape(graph, value, &graph.values[value].shape),
-            Some(Alias::Same(other)) => Placement {
-                buffer: self.placement(graph, *other).buffer,
-                ..self.with_shape(graph, value, &graph.values[value].shape)
-            },
-            Some(Alias::Part { whole, axis, start }) => {
-                let whole = self.placement(graph, *whole);
-                Placement { offset: &whole.offset + start * &whole.strides[*axis], ..whole }
-            }
-        }
-    }
-
-    /// The placement that `value` would have, alone in its buffer, if it had `shape`.
-    pub fn with_shape(&self, graph: &Graph, value: Value, shape: &[Expr]) -> Placement {
-        let (mut strides, mut room) = (vec![Expr::ZERO; shape.len()], Expr::ONE);
-        let bytes = graph.values[value].dtype.bytes() as i64;
-        if let Some(&length) = self.blocked.get(&value) {
-            let (last, apart) = (shape.len() - 1, shape[..shape.len() - 1].iter().product::<Expr>() * length);
-            let strides = (0..shape.len()).map(|axis| {
-                shape[..last].iter().skip(axis + 1).product::<Expr>() * if axis < last { length } else { 1 }
-            });
-            let room = shape[last].div_ceil(length) * &apart;
-            return Placement {
-                buffer: value,
-                offset: Expr::ZERO,
-                strides: strides.collect(),
-                block: Some((last, length, apart)),
-                room,
-            };
-        }
-        // Only the innermost rows are padded, so that the outer axes can still be merged.
-        let mut pads = self.paddable.contains(&value);
-        for axis in self.order(graph, value).into_iter().rev() {
-            if shape[axis] != 1 && room != 1 && std::mem::take(&mut pads) {
-                room = room.as_const().map_or(room, |row| (self.pitch(row * bytes) / bytes).into());
-            }
-            strides[axis] = room.clone();
-            room = room * &shape[axis];
-        }
-        Placement { buffer: value, offset: Expr::ZERO, strides, block: None, room }
-    }
-
-    /// The distance between rows of `bytes` each.
-    fn pitch(&self, bytes: i64) -> i64 {
-        let aligned = if bytes > self.vector_bytes {
-            (bytes as u64).next_multiple_of(self.vector_bytes as u64) as i64
-        } else {
-            bytes
-        };
-        if aligned % 2048 == 0 { aligned + Machine::CACHE_LINE as i64 } else { aligned }
-    }
-
     fn region(&mut self, graph: &mut Graph, nodes: &mut Vec<Node>) {
         let (mut local, mut turned) = (FxHashSet::default(), FxHashMap::default());
         self.alias_reshapes(graph, nodes);
@@ -220,37 +146,6 @@ impl Layouts {
                 _ => nodes.extend([node].into_iter().chain(copies)),
             }
         }
-    }
-
-    /// Whether `compute` makes several elements at each point, all of one tensor that is then multiplied.
-    pub(super) fn is_transform(&self, compute: &Compute) -> bool {
-        let target = compute.stores[0].target;
-        let several = compute.stores.len() > 1 && compute.stores.iter().all(|store| store.target == target);
-        several && self.multiplied.contains(&target)
-    }
-
-    /// Has `compute` read a transposed copy, if that pays. Returns the copy, unless it is among those `turned` before.
-    fn turn(
-        &mut self,
-        graph: &mut Graph,
-        compute: &mut Compute,
-        turned: &mut FxHashMap<(Value, usize), Value>,
-    ) -> Option<Compute> {
-        let vector = *self.preferred(graph, compute).last()?;
-        let (source, innermost) = turn::wanted(graph, self, compute, vector)?;
-        let mut made = None;
-        let target = *turned.entry((source, innermost)).or_insert_with(|| {
-            let (target, mut order) = (twin(graph, source), self.order(graph, source));
-            order.sort_by_key(|&dim| dim == innermost);
-            self.orders.insert(target, order);
-            self.paddable.insert(target);
-            made = Some(copy(graph, source, target));
-            target
-        });
-        *compute = compute.rewrite(&mut |writer, value, index| {
-            (value == source).then(|| writer.read(graph, target, index.to_vec()))
-        });
-        made
     }
 
     /// Has a tensor that is only reshaped into a fixed one written there in the first place.
@@ -307,82 +202,6 @@ impl Layouts {
     pub fn is_done(&self, compute: &Compute) -> bool {
         let alias = as_view(compute).and_then(|(source, _)| self.aliases.get(&source));
         matches!(alias, Some(Alias::Same(target)) if *target == compute.stores[0].target)
-    }
-
-    /// About how far a read moves in memory along each axis.
-    pub(super) fn stride(&self, graph: &Graph, compute: &Compute, read: (Value, &[Expr]), axis: Axis) -> f64 {
-        let address = self.with_shape(graph, read.0, &graph.values[read.0].shape).address(read.1);
-        estimate::stride(&compute.ranges().simplify(&address), axis, &compute.extents[axis])
-    }
-
-    /// The axes of a compute that are longer than one, in the order that it would best write them.
-    fn preferred(&self, graph: &Graph, compute: &Compute) -> Vec<Axis> {
-        let mut axes: Vec<Axis> =
-            compute.axes.iter().copied().filter(|&axis| compute.extents[axis] != 1).collect();
-        let (natural, dependence) = (axes.clone(), compute.dependence());
-        let reads = compute.reads().filter(|(_, value, _)| !graph.is_constant(*value));
-        let reach = |scalar| estimate::size(&compute.volume(dependence.of(scalar).iter()));
-        let Some((lead, value, index)) =
-            reads.max_by(|a, b| reach(a.0).total_cmp(&reach(b.0)).then(b.0.cmp(&a.0)))
-        else {
-            return axes;
-        };
-        let stride = |axis: Axis| self.stride(graph, compute, (value, index), axis);
-        let mut moving: Vec<Axis> = axes.iter().copied().filter(|&axis| stride(axis) > 0.0).collect();
-        moving.sort_by(|&a, &b| stride(b).total_cmp(&stride(a)));
-        let mut moving = moving.into_iter();
-        axes.iter_mut()
-            .filter(|axis| stride(**axis) > 0.0)
-            .for_each(|axis| *axis = moving.next().unwrap_or(*axis));
-
-        let Some(dot) = compute.main_fold().filter(|fold| fold.kind == FoldKind::Dot) else {
-            return if attends(compute) {
-                // Each query's heads lie side by side, as the projection that follows reads them.
-                let mut order = natural;
-                let values =
-                    compute.folds().last().map(|(_, fold)| dependence.of(fold.terms[1])).unwrap_or_default();
-                let query = order.iter().copied().rfind(|&axis| !values.contains(axis));
-                order.sort_by_key(|&axis| (axis != compute.axes[0], Some(axis) != query));
-                order
-            } else {
-                axes
-            };
-        };
-        let constant = |term| {
-            let cone = compute.cone([term]);
-            compute.reads().all(|(scalar, value, _)| !cone[scalar] || graph.is_constant(value))
-        };
-        let Some(weights) = dot
-            .terms
-            .iter()
-            .rev()
-            .copied()
-            .find(|&term| constant(term))
-            .or(Some(dot.terms[1]).filter(|_| dot.axes.len() > 1))
-        else {
-            return natural;
-        };
-        let own: Vec<Axis> =
-            natural.iter().copied().filter(|&axis| dependence.of(weights).contains(axis)).collect();
-        let unshared = own.iter().rev().find(|&&axis| !dependence.of(lead).contains(axis));
-        let Some(&channel) = unshared.or(own.last()) else { return axes };
-        // Vectors can also run along the image, if it lies that way, and the weights be broadcast instead.
-
-        let depthwise = unshared.is_none()
-            && matches!(compute.op(lead), ScalarOp::Read(_, index) if index.iter().any(|at| at.as_axis() == Some(channel)));
-        let close = |axis: Axis| stride(axis) == 1.0 || (depthwise && stride(axis) == 2.0);
-        let along = natural.last().filter(|&&axis| close(axis) && !dependence.of(weights).contains(axis));
-        let fixed = compute.outputs().any(|target| self.fixed.contains(&target));
-        let thin = estimate::size(&compute.extents[channel]) * 16.0 <= self.vector_bytes as f64;
-        if fixed
-            && along
-                .is_some_and(|&axis| depthwise || thin || !dependence.of_exprs(&dot.guards).contains(axis))
-        {
-            return natural;
-        }
-        axes.retain(|&axis| axis != channel);
-        axes.push(channel);
-        axes
     }
 
     /// Chooses the orders of a compute's targets, and returns the copies that must follow it.
