@@ -6,9 +6,10 @@
 //! tested at run time only as a last resort.
 
 use olc_ir::graph::{AxisSet, Binary as GraphBinary, Fold, FoldKind, Scalar, ScalarOp};
-use olc_ir::kernel::{Binary, Cond, Elem, Op, Type, Unary, Value};
+use olc_ir::kernel::{Binary, Cond, Op, Type, Value};
 use olc_ir::{Axis, DType, Expr, Machine};
 
+use super::extremes::Search;
 use super::index::Code;
 use super::tile::{Condition, Point, Tile};
 use super::words::ByteSum;
@@ -28,6 +29,13 @@ struct Folding<'f> {
     /// Whether the tile leaves registers for loads that a later step uses again.
     shares_loads: bool,
     bytes: Option<ByteSum>,
+}
+
+impl Folding<'_> {
+    /// The accumulators that one term is added to.
+    fn parts(self) -> usize {
+        if matches!(self.fold.kind, FoldKind::Arg { .. }) { 2 } else { 1 }
+    }
 }
 
 /// One axis of a fold, with the guards that are still to be applied inside its loop.
@@ -56,14 +64,13 @@ impl Tile<'_, '_> {
         let across = self.nest.schedule.vector.filter(|vector| fold.axes.contains(&vector.axis));
         let vector = self.varies(scalar) || across.is_some();
         let ty = self.ty(dtype, vector);
-        let inits = match fold.kind {
-            // A position of -1 says that there is no best term yet.
-            FoldKind::Arg { .. } => vec![self.cx.code.b.shared(Op::Const(0), ty), self.cx.code.b.index(-1)],
-            kind => vec![
-                arithmetic::constant(&mut self.cx.code.b, ty, kind.identity(dtype));
-                across.map_or(1, |vector| vector.count.into())
-            ],
+        let (machine, b) = (self.cx.machine, &mut self.cx.code.b);
+        let search = Search::of(fold.kind, dtype, machine);
+        let init = match &search {
+            Some(search) => search.start(b, ty).to_vec(),
+            None => vec![arithmetic::constant(b, ty, fold.kind.identity(dtype))],
         };
+        let inits = init.repeat(across.map_or(1, |vector| vector.count.into()));
         let shares_loads = 2 * points.len() * inits.len() <= self.cx.machine.vector_registers.into()
             && self.nest.panels.is_none();
         let bytes = self.byte_sum(fold, vector);
@@ -78,13 +85,13 @@ impl Tile<'_, '_> {
         if let Some(bytes) = bytes {
             totals.iter_mut().for_each(|sum| *sum = bytes.total(&mut self.cx.code.b, *sum));
         }
-        let own = totals.chunks(folding.width);
-        let values: Vec<Value> = match fold.kind {
-            FoldKind::Arg { .. } => {
-                own.map(|own| self.cx.code.b.binary_imm(Binary::Max, own[1], 0)).collect()
+        let values: Vec<Value> = match search {
+            Some(search) => {
+                let position = |own: &[Value]| search.position(&mut self.cx.code.b, own.as_chunks().0);
+                totals.chunks(folding.width).map(position).collect()
             }
-            _ if across.is_some() => self.across_lanes(folding, &totals),
-            _ => totals,
+            None if across.is_some() => self.across_lanes(folding, &totals),
+            None => totals,
         };
         points
             .iter_mut()
@@ -303,12 +310,17 @@ impl Tile<'_, '_> {
             for number in numbers {
                 let moved: Vec<Point> = points
                     .iter()
-                    .map(|point| Point { slot: point.slot + number as usize, mask, ..point.clone() })
+                    .map(|point| Point {
+                        slot: point.slot + number as usize * level.folding.parts(),
+                        mask,
+                        ..point.clone()
+                    })
                     .collect();
                 this.descend(level, &moved, totals, &(&first + number * lanes + Code::lane()));
             }
         };
-        let (count, mask_type) = (level.folding.width as i64, Type::BOOL.with_lanes(self.lanes));
+        let (count, mask_type) =
+            ((level.folding.width / level.folding.parts()) as i64, Type::BOOL.with_lanes(self.lanes));
         let (rounds, left) = (span.count.div_floor(count * lanes), span.count.modulo(count * lanes));
         self.repeat(&rounds, &slots, totals, |this, round, totals| {
             vectors(this, &span.first + round * (count * lanes), 0..count, None, totals)
@@ -342,11 +354,12 @@ impl Tile<'_, '_> {
             let point = &mut points[number];
             let terms: Vec<Value> = fold.terms.iter().map(|&term| self.value(point, term, vector)).collect();
             let (old, machine) = (totals[point.slot], self.cx.machine);
-            if let FoldKind::Arg { max, last } = fold.kind {
-                let position = self.cx.code.value(&point.at[fold.axes[0]]);
-                let better = self.improves(dtype, (max, last), terms[0], &totals[point.slot..]);
-                totals[point.slot] = self.cx.code.b.select(better, terms[0], old);
-                totals[point.slot + 1] = self.cx.code.b.select(better, position, totals[point.slot + 1]);
+            let mask = point.mask.filter(|_| masks && vector);
+            if let Some(search) = Search::of(fold.kind, dtype, machine) {
+                let at = &point.at[fold.axes[0]];
+                let new = [terms[0], if vector { self.lanes_of(at) } else { self.cx.code.value(at) }];
+                let best = search.step(&mut self.cx.code.b, [old, totals[point.slot + 1]], new, mask);
+                totals[point.slot..][..2].copy_from_slice(&best);
                 continue;
             }
             let b = &mut self.cx.code.b;
@@ -362,28 +375,11 @@ impl Tile<'_, '_> {
                 }
                 _ => combine(b, machine, folding, old, terms[0]),
             };
-            totals[point.slot] =
-                point.mask.filter(|_| masks && vector).map_or(new, |mask| b.select(mask, new, old));
+            totals[point.slot] = mask.map_or(new, |mask| b.select(mask, new, old));
         }
         if !folding.shares_loads {
             self.cx.code.b.forget_loads();
         }
-    }
-
-    /// Whether `term` takes the place of the best term and position so far.
-    fn improves(&mut self, dtype: DType, (max, last): (bool, bool), term: Value, best: &[Value]) -> Value {
-        let (b, machine) = (&mut self.cx.code.b, self.cx.machine);
-        let (winner, loser) = if last { (best[0], term) } else { (term, best[0]) };
-        let (low, high) = if max { (loser, winner) } else { (winner, loser) };
-        let mut beats = arithmetic::binary(b, machine, GraphBinary::Lt, dtype, low, high);
-        if b.ty(term).elem != Elem::Bool && dtype.is_float() {
-            let (nan, number) = (b.compare(Cond::Ne, winner, winner), b.compare(Cond::Eq, loser, loser));
-            let only = b.binary(Binary::And, nan, number);
-            beats = b.binary(Binary::Or, beats, only);
-        }
-        let better = if last { b.unary(Unary::Not, beats) } else { beats };
-        let first = b.compare_imm(Cond::Lt, best[1], 0);
-        b.binary(Binary::Or, better, first)
     }
 }
 
@@ -400,10 +396,10 @@ fn combine(
     }
 }
 
-/// The accumulators of `points`. Inside a vector loop, each point stands for just one of its own.
+/// The accumulators of `points`. Inside a vector loop, each point stands for just one vector of terms.
 fn slots(folding: Folding, points: &[Point], depth: usize) -> Vec<usize> {
-    let single = depth == folding.fold.axes.len() && !matches!(folding.fold.kind, FoldKind::Arg { .. });
-    points.iter().flat_map(|point| point.slot..point.slot + if single { 1 } else { folding.width }).collect()
+    let each = if depth == folding.fold.axes.len() { folding.parts() } else { folding.width };
+    points.iter().flat_map(|point| point.slot..point.slot + each).collect()
 }
 
 fn pick(totals: &[Value], slots: &[usize]) -> Vec<Value> {

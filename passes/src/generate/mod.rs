@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod entry;
+mod extremes;
 mod folds;
 mod index;
 mod induction;

@@ -86,6 +86,8 @@ impl Problem<'_> {
                 schedule.order.sort_by_key(|&axis| axis == few.axis);
                 (2, Some(few))
             }
+            // Each vector of terms has two accumulators, and several masks on the way to them.
+            Some(Fold { kind: FoldKind::Arg { .. }, axes, .. }) if *axes == [axis] => (half / 4, None),
             Some(_) if !compute.axes.contains(&axis) => match other.filter(|_| work <= 12.0) {
                 Some(other) => (2, Some(Jam { axis: other, count: 4 })),
                 None => (4, None),

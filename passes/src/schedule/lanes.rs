@@ -57,10 +57,20 @@ impl Problem<'_> {
     pub(super) fn lane_bytes(&self, axis: Axis) -> Option<usize> {
         let (compute, dependence) = (self.compute, self.compute.dependence());
         let summed = compute.folds().any(|(scalar, fold)| {
-            // Vectors of 64-bit integers have no arithmetic to combine partial results with.
             fold.axes.last() == Some(&axis)
-                && !matches!(compute.dtype(scalar), DType::I64 | DType::U64)
-                && !matches!(fold.kind, FoldKind::Arg { .. } | FoldKind::Iterate | FoldKind::Attention { .. })
+                && match fold.kind {
+                    FoldKind::Iterate | FoldKind::Attention { .. } => false,
+                    // Terms and their positions lie in lanes of 32 bits.
+                    FoldKind::Arg { .. } => {
+                        let term = compute.dtype(fold.terms[0]);
+                        let most = estimate::upper_bound(&compute.extents[axis]);
+                        term != DType::Bool
+                            && term.bytes() <= 4
+                            && most.is_some_and(|most| most <= i32::MAX.into())
+                    }
+                    // Vectors of 64-bit integers have no arithmetic to combine partial results with.
+                    _ => !matches!(compute.dtype(scalar), DType::I64 | DType::U64),
+                }
         });
         let free = compute.axes.contains(&axis) && !self.sequential.contains(axis);
         if !(summed || free)
@@ -191,10 +201,12 @@ impl Problem<'_> {
                     self.is_free(scalar),
                     along.is_some_and(|(axis, _)| self.transposes_with(scalar, axis).is_some()),
                 ),
-                ScalarOp::Fold(fold) if inside && !outer => {
-                    0.5 + 8.0 * saving(true) / estimate::size(&compute.volume(fold.axes.clone())).max(1.0)
+                ScalarOp::Fold(fold) => {
+                    let (step, joining) =
+                        if matches!(fold.kind, FoldKind::Arg { .. }) { (3.0, 40.0) } else { (0.5, 8.0) };
+                    let steps = estimate::size(&compute.volume(fold.axes.clone())).max(1.0) / saving(true);
+                    if inside && !outer { step + joining / steps } else { step }
                 }
-                ScalarOp::Fold(_) => 0.5,
                 _ => 0.4 * estimate::instructions(compute, scalar),
             };
             cycles += estimate::size(&counts[scalar]) * each / saving(inside);

@@ -1,6 +1,7 @@
 //! What the passes make of a model, and that the code which they generate is right.
 
 mod dead_channels;
+mod extremes;
 mod inner_loops;
 mod regressions;
 mod scalar_operations;
