@@ -39,17 +39,19 @@ pub fn emit(cx: &mut Context, sort: &Sort) {
             heap.sift(b, place, place, count);
             Vec::new()
         });
-        b.for_each(count, length, &[], |b, position, _| {
-            let worst = heap.get(b, zero);
-            // Most keys are plainly worse than the worst kept, which one comparison shows.
-            let [kept, new] = heap.keys(b, worst, position);
+        // Most keys are plainly worse than the worst kept, which one comparison with that key shows.
+        let bar = heap.worst_key(b);
+        b.for_each(count, length, &[bar], |b, position, bar| {
+            let key = heap.key(b, position);
+            let [kept, new] = heap.turned([bar[0], key]);
             let worse = heap.less(b, kept, new);
-            let unsure = b.unary(Unary::Not, worse);
-            b.when(unsure, |b| {
+            let try_key = |b: &mut Builder| {
+                let worst = heap.get(b, zero);
                 let better = heap.precedes(b, position, worst);
                 b.when(better, |b| heap.sift(b, position, zero, count));
-            });
-            Vec::new()
+                vec![heap.worst_key(b)]
+            };
+            b.if_else(worse, |_| bar.to_vec(), try_key)
         });
         b.for_each(one, count, &[], |b, done, _| {
             let end = b.sub(count, done);
@@ -77,12 +79,19 @@ impl Heap<'_> {
         b.store(access, position);
     }
 
-    /// The keys at two positions, turned so that the first is less if it is sorted first.
-    fn keys(&self, b: &mut Builder, x: Value, y: Value) -> [Value; 2] {
-        (if self.descending { [y, x] } else { [x, y] }).map(|position| {
-            let access = element(b, self.keys, position);
-            b.load(access, 1)
-        })
+    fn key(&self, b: &mut Builder, position: Value) -> Value {
+        let access = element(b, self.keys, position);
+        b.load(access, 1)
+    }
+
+    fn worst_key(&self, b: &mut Builder) -> Value {
+        let position = b.load(self.positions, 1);
+        self.key(b, position)
+    }
+
+    /// Two keys, turned so that the first is less if it is sorted first.
+    fn turned(&self, [x, y]: [Value; 2]) -> [Value; 2] {
+        if self.descending { [y, x] } else { [x, y] }
     }
 
     fn less(&self, b: &mut Builder, low: Value, high: Value) -> Value {
@@ -91,7 +100,7 @@ impl Heap<'_> {
 
     /// Whether the key at position `x` is sorted before the one at `y`.
     fn precedes(&self, b: &mut Builder, x: Value, y: Value) -> Value {
-        let keys = self.keys(b, x, y);
+        let keys = self.turned([x, y].map(|position| self.key(b, position)));
         let [before, after] = [(keys[0], keys[1]), (keys[1], keys[0])].map(|(low, high)| {
             let less = self.less(b, low, high);
             let (number, nan) = (b.compare(Cond::Eq, low, low), b.compare(Cond::Ne, high, high));

@@ -33,7 +33,7 @@ impl Problem<'_> {
         let mut schedule = Schedule { unroll: 1, order: compute.axes.clone(), ..Schedule::default() };
         if let Some((axis, lanes)) = along {
             self.register_tile(&mut schedule, axis, lanes as u8);
-        } else if compute.folds().next().is_some() && estimate::body_instructions(compute) < 16.0 {
+        } else if self.is_chained() && estimate::body_instructions(compute) < 16.0 {
             schedule.jam = self.other_axis(None).map(|axis| Jam { axis, count: 4 });
         }
         // Memory limits light work more than the instructions do.
@@ -41,6 +41,14 @@ impl Problem<'_> {
         schedule.parallel = self.setting == Setting::Alone && worth_sharing(cycles);
         self.share(&mut schedule, cycles);
         schedule
+    }
+
+    /// Whether each step waits for the one before, as in a fold or a running sum.
+    fn is_chained(&self) -> bool {
+        let compute = self.compute;
+        let runs_on = compute.axes.last().is_some_and(|&axis| self.sequential.contains(axis))
+            && compute.reads().any(|(_, value, _)| value == compute.stores[0].target);
+        runs_on || compute.folds().next().is_some()
     }
 
     /// The innermost axis beside `vector` whose positions can be worked out together.
