@@ -221,9 +221,8 @@ impl Tile<'_, '_> {
         let band =
             compute.volume(compute.axes.iter().copied()).as_const().filter(|_| !self.cx.scratch.is_empty());
         for (read, buffer, index) in compute.reads() {
-            if !index[0].stride(along).is_some_and(|stride| stride == 1)
-                || !compute.op(read).operands().is_empty()
-            {
+            let contiguous = index[0].stride(along).is_some_and(|stride| stride == 1);
+            if !contiguous || !compute.op(read).operands().is_empty() {
                 continue;
             }
             if let Some(band) = band.filter(|_| self.is_far(buffer, 0.5)) {
