@@ -177,6 +177,7 @@ impl Tuner<'_> {
 
     fn run(mut self) -> Result<Tuned> {
         let (filed, default) = (self.file.schedules.clone(), Values::new());
+        let mut resumed = false;
         if self.options.from_naive {
             let searched = self.kept.lowered.kernels.iter().filter(|kernel| !packs(&kernel.kind));
             let naive = searched
@@ -186,13 +187,14 @@ impl Tuner<'_> {
             self.phase(Phase::Schedules, &[], self.options.budget)?;
         } else {
             self.resume(&filed)?;
+            resumed = !is_default(&self.kept.lowered);
             self.save()?;
             if !self.kept.lowered.algorithms.is_empty() {
                 self.phase(Phase::Algorithms, &[], self.options.budget.mul_f64(ALGORITHM_SHARE))?;
             }
             self.phase(Phase::Schedules, &[&default, &filed], self.options.budget)?;
         }
-        let [default, tuned] = self.against_default()?.map(Duration::from_secs_f64);
+        let [default, tuned] = self.against_default(resumed)?.map(Duration::from_secs_f64);
         let knobs = knobs(&self.kept.lowered).into_values().cloned().collect();
         let (cpu, threads, candidates) = (self.file.cpu, self.bench.threads(), self.so_far.candidates);
         Ok(Tuned { default, tuned, candidates, rejected: self.rejected, cpu, threads, knobs })
@@ -253,7 +255,8 @@ impl Tuner<'_> {
     }
 
     /// The seconds of the default build and the kept one. If that is the slower after all, it is dropped.
-    fn against_default(&mut self) -> Result<[f64; 2]> {
+    /// Only a clear loss drops what was `resumed` from the file, as an earlier search has proved it.
+    fn against_default(&mut self, resumed: bool) -> Result<[f64; 2]> {
         if is_default(&self.kept.lowered) {
             let times =
                 (0..Turns::CONVINCING).map(|_| self.bench.turn(&mut self.kept).map(|time| [time[0]; 2]));
@@ -261,7 +264,8 @@ impl Tuner<'_> {
         }
         let (mut default, time) = (self.bench.build(Values::new(), false)?, self.race_time());
         let turns = self.bench.race([&mut default, &mut self.kept], time)?;
-        if self.options.from_naive || !turns.loses(0.0) {
+        let slower = if resumed { turns.loses(0.0) } else { turns.trails() };
+        if self.options.from_naive || !slower {
             return Ok(turns.typical());
         }
         self.kept = default;

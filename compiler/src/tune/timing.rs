@@ -52,6 +52,11 @@ impl Turns {
         (clear || self.is_rout()) && new < old
     }
 
+    /// Whether the new build is the slower in a typical turn, by however little.
+    pub fn trails(&self) -> bool {
+        median(self.ratios()) > 1.0
+    }
+
     pub fn loses(&self, margin: f64) -> bool {
         Self(self.0.iter().map(|&[old, new]| [new, old]).collect()).gains(margin)
     }
@@ -85,5 +90,12 @@ mod tests {
         assert_eq!(wins(Turns::FEW - 1, 0.1, 0.0), 0);
         assert!(wins(25, 1.0, 0.3) <= 4);
         assert!(turns(0, 25, 1.05, 0.03).loses(0.01));
+    }
+
+    #[test]
+    fn a_build_can_trail_without_a_clear_loss() {
+        let close = Turns([0.95, 1.005, 1.06].repeat(5).into_iter().map(|new| [1.0, new]).collect());
+        assert!(close.trails() && !close.loses(0.0));
+        assert!(!turns(0, 25, 0.99, 0.001).trails());
     }
 }
