@@ -59,6 +59,7 @@ pub fn calls_libm(compute: &Compute, scalar: Scalar) -> bool {
     match compute.op(scalar) {
         ScalarOp::Unary(
             Unary::Math(Libm::Exp | Libm::Log | Libm::Tanh | Libm::Erf)
+            | Unary::Math(Libm::Sin | Libm::Cos | Libm::Tan | Libm::Atan)
             | Unary::ExpOfNonpositive
             | Unary::Sigmoid
             | Unary::Gelu,
@@ -82,6 +83,7 @@ pub fn instructions(compute: &Compute, scalar: Scalar) -> f64 {
         | ScalarOp::State(_)
         | ScalarOp::Fold(_) => 0.0,
         ScalarOp::Binary(Binary::Pow, ..) | ScalarOp::CompareText(..) => 40.0,
+        ScalarOp::Unary(Unary::Math(Libm::Sin | Libm::Cos | Libm::Tan), _) => 26.0,
         ScalarOp::Unary(Unary::Math(_) | Unary::ExpOfNonpositive | Unary::Sigmoid | Unary::Gelu, _) => 16.0,
         ScalarOp::Unary(Unary::Sqrt, _) | ScalarOp::Binary(Binary::Div | Binary::Rem, ..) => 8.0,
         _ => 1.0,

@@ -1,6 +1,7 @@
 //! Prints the worst error of each elementary function, as compiled, over all 2^32 arguments.
 //!
-//! `pow` is sampled. An optional argument, a number, takes only every so many of them.
+//! `pow` is sampled. A first argument, a number, takes only every so many of them, and any others name
+//! the functions to measure.
 
 use std::error::Error;
 
@@ -32,6 +33,11 @@ impl Function {
     ) -> Self {
         Self { name, build, exact, unit: ulp, first: 0, stride: 1 }
     }
+
+    /// For a function that takes no other arguments, or that works on the magnitude alone.
+    fn negative_only(self) -> Self {
+        Self { first: (-0f32).to_bits(), ..self }
+    }
 }
 
 fn ulp(_: f64, exact: f64) -> f64 {
@@ -39,7 +45,7 @@ fn ulp(_: f64, exact: f64) -> f64 {
     power.max(f32::MIN_POSITIVE.into()) * f64::from(f32::EPSILON)
 }
 
-fn functions() -> [Function; 9] {
+fn functions() -> [Function; 13] {
     const LEAST: f64 = f32::MIN_POSITIVE as f64;
     let gelu = |x: f64| if x < -40.0 { 0.0 } else { 0.5 * x * (1.0 + Libm::Erf.apply(x / 2f64.sqrt(), 0.0)) };
     let of_base = |b: &mut Builder, machine: &Machine, x| {
@@ -54,13 +60,16 @@ fn functions() -> [Function; 9] {
         Function::new("exp", math::exp, f64::exp),
         Function {
             unit: |x, exact| if exact < LEAST { LEAST } else { ulp(x, exact) },
-            first: (-0f32).to_bits(),
-            ..Function::new("exp in softmax", math::exp_of_nonpositive, f64::exp)
+            ..Function::new("exp in softmax", math::exp_of_nonpositive, f64::exp).negative_only()
         },
         Function::new("log", math::log, f64::ln),
         Function::new("sigmoid", math::sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
         Function::new("tanh", math::tanh, f64::tanh),
         Function::new("erf", math::erf, |x| Libm::Erf.apply(x, 0.0)),
+        Function::new("sin", math::sin, f64::sin).negative_only(),
+        Function::new("cos", math::cos, f64::cos).negative_only(),
+        Function::new("tan", math::tan, f64::tan).negative_only(),
+        Function::new("atan", math::atan, f64::atan).negative_only(),
         Function { unit: |x, _| 1e-7 * x.abs().max(1.0), ..Function::new("gelu", math::gelu, gelu) },
         Function { stride: 61, ..Function::new("pow(x, 2.4)", of_base, |x| x.powf(2.4f32.into())) },
         Function { stride: 61, ..Function::new("pow(10, x)", of_exponent, |y| 10f64.powf(y)) },
@@ -134,7 +143,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     targets.retain(Target::runs_here);
     let row = |name: &str, cells: Vec<String>| println!("{name:<16}{}", cells.concat().trim_end());
     row("function", targets.iter().map(|target| format!("{:<28}", target.name())).collect());
-    for function in functions() {
+    let names: Vec<String> = std::env::args().skip(2).collect();
+    let wanted = |function: &Function| names.is_empty() || names.iter().any(|name| name == function.name);
+    for function in functions().into_iter().filter(wanted) {
         let cell = |(error, x): (f64, f32)| format!("{:<28}", format!("{error:.3} at {x:e}"));
         row(
             function.name,

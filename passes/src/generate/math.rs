@@ -1,16 +1,19 @@
-//! Elementary functions of `F32` scalars and vectors, as short branch-free sequences.
+//! Elementary functions of `F32` scalars and vectors, as short inline sequences.
 //!
 //! Each propagates NaN. Coefficients are minimax fits, listed from the constant term up.
 //! `docs/numerics.md` gives the measured errors.
 
 #[cfg(test)]
 mod tests;
+mod trigonometry;
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
 use olc_ir::Machine;
 use olc_ir::kernel::Binary::{Add, And, Div, Max, Min, Mul, Or, Scale, Shl, Shr, Sub};
 use olc_ir::kernel::{Binary, Builder, Cond, Elem, Type, Unary, Value};
+
+pub use trigonometry::{atan, cos, sin, tan};
 
 /// `exp(r)` for `|r| <= ln(2) / 2`, within 0.04 ULP.
 const EXP: [f32; 7] = [1.0, 1.0, 0.4999999, 0.16666521, 0.041668896, 0.008368682, 0.001378902];

@@ -43,7 +43,7 @@ fn each_missed_fusion_has_the_reason_that_the_pass_had() {
         (product().node("Softmax", "p", "y"), &[]),
         (attention.clone(), &[]),
         (attention.output("s"), &["attention shared-scores"]),
-        (product().node("Sin", "p", "y"), &["epilogue calls-libm"]),
+        (product().node("Sinh", "p", "y"), &["epilogue calls-libm"]),
         (product().node("Cast", "p", "y").attribute("to", 7), &["epilogue lane-width"]),
         (product().node("Transpose", "p", "t").node("Add", "p t", "y"), &["epilogue read-twice"]),
         (half.node("Relu", "s", "y"), &["epilogue not-one-to-one"]),

@@ -42,3 +42,15 @@ fn kernels_of_one_form_each_get_their_own_buffers_and_sizes() {
     let model = model.node("Sub", "a aa", "d").node("Sub", "aa a", "e").output("d").output("e");
     run_everywhere(&model.load(), &[random(&[5, 37], 0), random(&[37, 5], 1), random(&[5, 5], 2)], 1e-5);
 }
+
+#[test]
+fn large_angles_among_small_ones_are_reduced_in_an_epilogue() {
+    let scales: Vec<f32> = (0..70).map(|n| if n % 3 == 0 { 3f32.powi(n) } else { 0.37 * n as f32 }).collect();
+    let model = Onnx::new(20)
+        .input("x", ElementType::F32, "rows 1")
+        .constant("w", &olc::Tensor::new(&[1, 70], &scales).unwrap())
+        .node("MatMul", "x w", "angle");
+    let model = model.node("Sin", "angle", "s").node("Cos", "angle", "c").output("s").output("c");
+    let positions: Vec<f32> = (-3..10).map(|n| n as f32).collect();
+    run_everywhere(&model.load(), &[olc::Tensor::new(&[13, 1], &positions).unwrap()], 1e-6);
+}

@@ -128,6 +128,36 @@ fn erf_is_accurate() {
 }
 
 #[test]
+fn trigonometry_is_accurate() {
+    check(sin, f64::sin, ulp, 3.0);
+    check(cos, f64::cos, ulp, 3.0);
+    check(tan, f64::tan, ulp, 5.0);
+    check(atan, f64::atan, ulp, 2.5);
+}
+
+#[test]
+fn the_floats_nearest_to_a_right_angle_keep_their_accuracy() {
+    // The last is the nearest of all floats.
+    for x in [std::f32::consts::FRAC_PI_2, 252.89821, 52516.434, 2.1999385e10, 16367173.0 * 2f32.powi(72)] {
+        let expected = f64::from(x).cos();
+        for (_, _, found) in evaluate(&[(x, 0.0)], |b, machine, x, _| cos(b, machine, x)) {
+            assert!((f64::from(found) - expected).abs() <= 3.0 * ulp(0.0, expected), "{x:e} gives {found:e}");
+        }
+    }
+}
+
+#[test]
+fn trigonometry_is_exact_at_both_zeros() {
+    let odd: [Function; 3] = [sin, tan, atan];
+    for function in odd {
+        let results = evaluate(&[(0.0, 0.0), (-0.0, 0.0)], |b, machine, x, _| function(b, machine, x));
+        assert!(results.iter().all(|(x, _, found)| x.to_bits() == found.to_bits()), "{results:?}");
+    }
+    let results = evaluate(&[(0.0, 0.0), (-0.0, 0.0)], |b, machine, x, _| cos(b, machine, x));
+    assert!(results.iter().all(|&(.., found)| found == 1.0), "{results:?}");
+}
+
+#[test]
 fn sigmoid_is_accurate() {
     check(sigmoid, |x| 1.0 / (1.0 + (-x).exp()), ulp, 5.0);
 }
