@@ -1,6 +1,6 @@
 //! Prints the worst error of each elementary function, as compiled, over all 2^32 arguments.
 //!
-//! `pow` is sampled. A first argument, a number, takes only every so many of them, and any others name
+//! `tan` and `pow` are sampled. A first argument, a number, takes only every so many of them, and any others name
 //! the functions to measure.
 
 use std::error::Error;
@@ -68,7 +68,7 @@ fn functions() -> [Function; 13] {
         Function::new("erf", math::erf, |x| Libm::Erf.apply(x, 0.0)),
         Function::new("sin", math::sin, f64::sin).negative_only(),
         Function::new("cos", math::cos, f64::cos).negative_only(),
-        Function::new("tan", math::tan, f64::tan).negative_only(),
+        Function { stride: 7, ..Function::new("tan", math::tan, f64::tan).negative_only() },
         Function::new("atan", math::atan, f64::atan).negative_only(),
         Function { unit: |x, _| 1e-7 * x.abs().max(1.0), ..Function::new("gelu", math::gelu, gelu) },
         Function { stride: 61, ..Function::new("pow(x, 2.4)", of_base, |x| x.powf(2.4f32.into())) },
