@@ -95,8 +95,9 @@ impl Search {
         self.elsewhere + self.beams.iter().map(|beam| beam.leader().1).sum::<f64>()
     }
 
+    /// Noise makes the scale of the times drift, but nothing slower than the start is ever kept.
     pub fn speedup(&self) -> f64 {
-        if self.seconds() > 0.0 { self.start_seconds / self.seconds() } else { 1.0 }
+        if self.seconds() > 0.0 { (self.start_seconds / self.seconds()).max(1.0) } else { 1.0 }
     }
 
     /// Whether the leaders are so far ahead of the kept build that no site needs a trial of its own.
