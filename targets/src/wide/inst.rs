@@ -235,6 +235,10 @@ impl Block {
                 _ => {}
             }
         }
+        self.insts
+            .iter_mut()
+            .filter_map(|inst| inst.mask.as_mut())
+            .for_each(|mask| rename(&mut mask.register.vreg));
         if let Exit::Jump(_, args) = &mut self.exit {
             args.iter_mut().for_each(rename);
         }

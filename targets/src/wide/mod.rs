@@ -24,7 +24,7 @@ pub fn compile(function: &Function, target: &Target) -> Result<Code> {
     }
     let mut body = lower::lower(function, target.machine(), target.convention())?;
     body.remove_unused();
-    regalloc::hoist_constants(&mut body, target.machine().vector_registers.into());
+    regalloc::hoist_constants(&mut body, target.machine());
     let allocated = regalloc::allocate(&body, target.machine(), target.convention());
     emit::emit(&body, &allocated, target)
 }

@@ -1,4 +1,4 @@
-//! Gives constants the vector registers that a loop leaves spare.
+//! Gives constants the vector and mask registers that a loop leaves spare.
 //!
 //! Lowering reads a constant from memory at each use, which never causes a spill. In a polynomial that
 //! is a load for every term, and those compete with the loads of the data.
@@ -6,29 +6,35 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use iced_x86::Mnemonic::{Vbroadcastsd, Vbroadcastss, Vmovups};
+use iced_x86::Mnemonic::{Kmovw, Vbroadcastsd, Vbroadcastss, Vmovups};
+use olc_ir::Machine;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::MASK_REGISTERS;
 use super::liveness::Liveness;
 use crate::wide::inst::{Arg, Base, Block, Body, Inst, Mem, Purpose, Reg, Shape};
 use crate::wide::registers::{Class, VReg};
 
-/// Loads before each loop the constants that it uses most, from the inside out, while they fit `registers`.
-pub fn hoist_constants(body: &mut Body, registers: usize) {
-    let pool = Pool { bytes: &body.pool, vector: Shape(Class::Vector, body.vector_bytes) };
+/// Loads before each loop the constants that it uses most, from the inside out, while registers are spare.
+pub fn hoist_constants(body: &mut Body, machine: &Machine) {
+    hoist(body, Shape(Class::Vector, body.vector_bytes), machine.vector_registers.into());
+    hoist(body, Shape::K, MASK_REGISTERS.into());
+}
+
+fn hoist(body: &mut Body, shape: Shape, registers: usize) {
+    let (pool, Shape(class, bytes)) = (Pool { bytes: &body.pool, shape }, shape);
     if body.blocks.iter().flat_map(|block| &block.insts).all(|inst| pool.read_by(inst).is_none()) {
         return;
     }
     let facts = Liveness::of(body).blocks;
-    let mut pressures: Vec<usize> =
-        facts.iter().map(|block| block.pressure[Class::Vector as usize]).collect();
+    let mut pressures: Vec<usize> = facts.iter().map(|block| block.pressure[class as usize]).collect();
     for (header, facts) in facts.iter().enumerate().rev() {
         let Some(last) = facts.back_edge else { continue };
         let spare = registers.saturating_sub(pressures[header..=last].iter().copied().max().unwrap_or(0));
         let mut held = FxHashMap::default();
         for source in pool.most_read(&body.blocks[header..=last]).into_iter().take(spare) {
-            let reg = Reg { vreg: VReg::new(body.vregs, Class::Vector), bytes: body.vector_bytes };
+            let reg = Reg { vreg: VReg::new(body.vregs, class), bytes };
             body.vregs += 1;
             body.blocks[facts.predecessors[0]].insts.push(load(reg, source));
             held.insert(pool.lanes(source), reg);
@@ -55,9 +61,10 @@ pub fn hoist_constants(body: &mut Body, registers: usize) {
     }
 }
 
-/// Fills a register with a whole vector, or with copies of one lane.
+/// Fills a register with a mask, a whole vector, or with copies of one lane.
 fn load(reg: Reg, source: Mem) -> Inst {
     let mnemonic = match source.bytes {
+        2 => Kmovw,
         4 => Vbroadcastss,
         8 => Vbroadcastsd,
         _ => Vmovups,
@@ -76,27 +83,31 @@ enum Read {
 
 struct Pool<'a> {
     bytes: &'a [u8],
-    vector: Shape,
+    /// That of the registers to fill.
+    shape: Shape,
 }
 
 impl Pool<'_> {
     /// The bytes of the vector. One constant may be in the pool both whole and as a lane.
     fn lanes(&self, source: Mem) -> Vec<u8> {
         self.bytes[source.offset as usize..][..source.bytes.into()]
-            .repeat((self.vector.1 / source.bytes).into())
+            .repeat((self.shape.1 / source.bytes).into())
     }
 
-    /// The vector constant that an instruction reads, if any.
+    /// The constant of this shape that an instruction reads, if any.
     fn read_by(&self, inst: &Inst) -> Option<(Mem, Read)> {
         let (position, source) = inst.args.iter().enumerate().find_map(|(position, arg)| match *arg {
             Arg::Mem(source @ Mem { base: Base::Pool, .. }) => Some((position, source)),
             _ => None,
         })?;
         match (inst.mnemonic, inst.args[0], inst.mask) {
-            (Vbroadcastss | Vbroadcastsd | Vmovups, Arg::Def(reg), None) if reg.shape() == self.vector => {
+            (Vbroadcastss | Vbroadcastsd | Vmovups | Kmovw, Arg::Def(reg), None)
+                if reg.shape() == self.shape =>
+            {
                 Some((source, Read::Into(reg.vreg)))
             }
-            _ => (source.broadcast || source.bytes == self.vector.1)
+            _ if self.shape == Shape::K => None,
+            _ => (source.broadcast || source.bytes == self.shape.1)
                 .then_some((source, Read::Operand(position))),
         }
     }

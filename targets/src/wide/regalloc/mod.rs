@@ -22,6 +22,9 @@ use crate::x86::convention::Convention;
 pub use constants::hoist_constants;
 use liveness::Liveness;
 
+/// `k1` to `k7`, as `k0` cannot guard an instruction.
+const MASK_REGISTERS: u8 = 7;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Reg(PReg),
@@ -59,11 +62,10 @@ pub fn allocate<'a>(body: &'a Body, machine: &Machine, convention: Convention) -
     let mut allocator = Allocator {
         body,
         liveness: &liveness,
-        // `k0` cannot guard an instruction.
         available: [
             first(Class::General, 16) & !general_set(&[RSP, RBP]),
             first(Class::Vector, machine.vector_registers),
-            first(Class::Mask, 8) & !first(Class::Mask, 1),
+            first(Class::Mask, MASK_REGISTERS) << 1,
         ],
         state: State::default(),
         block: 0,
