@@ -62,13 +62,22 @@ pub fn whole_lines(bytes: &Expr) -> Expr {
 
 impl Kernel {
     /// The offset of each scratch buffer in a worker's scratch, and then the total.
+    ///
+    /// A load waits for a recent store at the same place in any page, so a loop is slow if it stores a few
+    /// lines ahead of where it loads. Large tensors tend to start at one place in their pages. To keep the
+    /// scratch in step with them, the largest buffers come first, and a total above a page is whole pages.
     pub fn scratch_offsets(&self, graph: &Graph) -> Vec<Expr> {
-        let mut offsets = vec![Expr::ZERO];
-        for (buffer, elements) in &self.scratch {
-            offsets.push(
-                &offsets[offsets.len() - 1] + whole_lines(&(elements * graph.values[*buffer].dtype.bytes())),
-            );
+        const PAGE: i64 = 4096;
+        let bytes = |(buffer, elements): &(Value, Expr)| elements * graph.values[*buffer].dtype.bytes();
+        let mut sizes: Vec<(usize, Expr)> = self.scratch.iter().map(bytes).enumerate().collect();
+        sizes.sort_by_key(|(_, size)| Reverse(estimate::size(size) as i64));
+        let (mut offsets, mut total) = (vec![Expr::ZERO; sizes.len()], Expr::ZERO);
+        for (position, size) in sizes {
+            offsets[position] = total.clone();
+            total = total + whole_lines(&size);
         }
+        let large = total.as_const().is_some_and(|total| total > PAGE);
+        offsets.push(if large { total.div_ceil(PAGE) * PAGE } else { total });
         offsets
     }
 }

@@ -5,4 +5,5 @@ mod extremes;
 mod inner_loops;
 mod regressions;
 mod scalar_operations;
+mod scratch;
 mod snapshots;
