@@ -78,6 +78,17 @@ impl Builder {
         self.constants[value]
     }
 
+    /// The bits in each lane of a constant vector.
+    pub fn as_lanes(&self, value: Value) -> Option<Vec<u64>> {
+        let uniform = self.as_bits(value).map(|bits| vec![bits; self.ty(value).lanes.into()]);
+        uniform.or_else(|| {
+            self.scopes[0].stmts.iter().find_map(|stmt| match stmt {
+                Stmt::Let(own, Op::Lanes(bits)) if *own == value => Some(bits.to_vec()),
+                _ => None,
+            })
+        })
+    }
+
     /// The signed number in every lane of a constant integer or `Bool`.
     pub fn as_int(&self, value: Value) -> Option<i64> {
         let bits = self.as_bits(value)?;

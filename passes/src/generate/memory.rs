@@ -7,6 +7,7 @@ use olc_ir::{Atom, DType, Expr};
 use super::index::Code;
 use super::shuffles;
 use super::tile::{Point, Tile};
+use crate::schedule::spread;
 
 impl Tile<'_, '_> {
     fn is_vector(&self, atom: &Atom) -> bool {
@@ -178,8 +179,27 @@ impl Tile<'_, '_> {
                 let [then, otherwise] = sides;
                 self.cx.code.b.join(moves, then, otherwise)[0]
             }
+            None if let Some(value) = self.load_spread(buffer, placed, mask, ty) => value,
             _ => self.gather(buffer, placed, mask, ty),
         }
+    }
+
+    /// Loads just the elements that some lane wants and shuffles them into place, if they lie within one vector.
+    fn load_spread(
+        &mut self,
+        buffer: graph::Value,
+        placed: &Expr,
+        mask: Option<Value>,
+        ty: Type,
+    ) -> Option<Value> {
+        let (first, lanes) = (placed.at(Code::lane(), &Expr::ZERO), usize::from(self.lanes));
+        let picks = spread::picks(placed, Code::lane(), lanes).filter(|_| !self.differs_by_lane(&first))?;
+        let b = &mut self.cx.code.b;
+        let on = mask.map_or(Some(vec![1; lanes]), |mask| b.as_lanes(mask))?;
+        let wanted = |element: u8| picks.iter().zip(&on).any(|(&pick, &on)| pick == element && on != 0);
+        let mask = b.lanes(ty.of(Elem::Bool), (0..ty.lanes).map(|element| u64::from(wanted(element))));
+        let near = self.load_placed(buffer, &(first + Code::lane()), Some(mask), ty);
+        Some(self.cx.code.b.shuffle(near, near, picks))
     }
 
     /// Picks from two vectors, of which the second starts one early, so that it ends at the last element wanted.

@@ -235,7 +235,7 @@ impl Lowering<'_> {
                 }
                 (flat, sequential_axes(compute))
             }
-            None => (normalise(self.graph, flat), AxisSet::default()),
+            None => (normalise(self.graph, &self.options.machine, flat), AxisSet::default()),
         };
         if let Some(streamed) = attention::stream(self.graph, &flat, &self.options.machine) {
             let kernel = Kernel { grid: streamed.grid, scratch: streamed.scratch, ..Kernel::default() };
@@ -245,8 +245,11 @@ impl Lowering<'_> {
         }
         let mut nest = self.nest(flat, sequential, Setting::Alone)?;
         for recipe in self.packer.pack(self.graph, &mut nest, true) {
-            let packing =
-                self.nest(normalise(self.graph, recipe.clone()), AxisSet::default(), Setting::Alone)?;
+            let packing = self.nest(
+                normalise(self.graph, &self.options.machine, recipe.clone()),
+                AxisSet::default(),
+                Setting::Alone,
+            )?;
             steps.push(Step::Kernel(Kernel { kind: "pack".into(), ..self.lone(&recipe, packing) }));
         }
         steps
@@ -331,7 +334,11 @@ impl Lowering<'_> {
         let stage = |draft| {
             Ok(match draft {
                 Draft::Compute(compute) => {
-                    let mut nest = self.nest(normalise(self.graph, compute), AxisSet::default(), setting)?;
+                    let mut nest = self.nest(
+                        normalise(self.graph, &self.options.machine, compute),
+                        AxisSet::default(),
+                        setting,
+                    )?;
                     self.packer.pack(self.graph, &mut nest, false);
                     Stage::Nest(nest.into())
                 }

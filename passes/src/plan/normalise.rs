@@ -1,25 +1,32 @@
 //! Gives a compute over flat addresses the fewest axes on which they are linear, outermost first.
 
 use olc_ir::graph::{Compute, Copier, FoldKind, Graph, ScalarOp, Writer, keep_reads};
-use olc_ir::{Atom, Axis, Expr, Func};
+use olc_ir::{Atom, Axis, Expr, Func, Machine};
 
 use crate::estimate;
-use crate::schedule::Schedule;
+use crate::schedule::{Schedule, is_packable, spread};
 
-pub fn normalise(graph: &Graph, mut compute: Compute) -> Compute {
+pub fn normalise(graph: &Graph, machine: &Machine, mut compute: Compute) -> Compute {
     while let Some(simpler) = splits(&compute)
         .into_iter()
+        .filter(|(axis, by)| !leaves_lanes_idle(graph, &compute, *axis, by, machine.lanes(4)))
         .map(|(axis, by)| split(&compute, axis, &by))
         .find(|split| divisions(split) < divisions(&compute))
     {
         compute = simpler;
     }
-    sort_axes(graph, &mut compute);
+    sort_axes(graph, &mut compute, machine.lanes(4));
     while let Some((outer, inner)) = mergeable(&compute) {
         compute = merge(&compute, outer, inner);
     }
     compute.axes.retain(|&axis| compute.extents[axis] != 1);
     compute.rewrite(&mut keep_reads)
+}
+
+/// Whether splitting `axis` would leave parts shorter than a vector, where vectors along all of it are full.
+fn leaves_lanes_idle(graph: &Graph, compute: &Compute, axis: Axis, by: &Expr, lanes: usize) -> bool {
+    by.as_const().is_some_and(|by| by < lanes as i64)
+        && spread::fills_vectors(compute, axis, lanes, |read| is_packable(graph, compute, read))
 }
 
 fn divisions(compute: &Compute) -> usize {
@@ -118,7 +125,7 @@ fn merge(compute: &Compute, outer: Axis, inner: Axis) -> Compute {
 }
 
 /// Orders the index space as the first store lies in memory, and each fold as its first operand that is not constant.
-fn sort_axes(graph: &Graph, compute: &mut Compute) {
+fn sort_axes(graph: &Graph, compute: &mut Compute, lanes: usize) {
     let extents = compute.extents.clone();
     let sort = |axes: &mut Vec<Axis>, address: &Expr| {
         let stride = |axis: Axis| {
@@ -139,6 +146,13 @@ fn sort_axes(graph: &Graph, compute: &mut Compute) {
         let address = lead.map(|(.., index)| index[0].clone());
         if let (ScalarOp::Fold(fold), Some(address)) = (&mut compute.scalars[scalar].0, address) {
             sort(&mut fold.axes, &address);
+            // Neighbouring windows share the shuffles of a spread read, so their taps go inside the channels.
+            if let (Some(&channel), [_, .., taps, within]) = (compute.axes.last(), &mut fold.axes[..])
+                && spread::spreads(&address, channel, lanes)
+                && address.stride(*within).is_some_and(|stride| stride == 1)
+            {
+                std::mem::swap(taps, within);
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use olc_ir::graph::{Binary, Compute, FoldKind, Graph, Scalar, ScalarOp};
 use olc_ir::{Atom, Axis, DType, Expr};
 
-use super::{Problem, Setting};
+use super::{Problem, Setting, spread};
 use crate::estimate;
 
 /// The range of each integer scalar that surely fits in an `i32`. Such an `i64` takes a 32-bit lane.
@@ -183,6 +183,7 @@ impl Problem<'_> {
                     }
                     Some(stride) if stride == 2 => 2.0,
                     _ if transposed => 3.0,
+                    None if !hidden && spread::spreads(address, axis, lanes) => 1.0,
                     _ => 1.2 * lanes as f64,
                 }
             }

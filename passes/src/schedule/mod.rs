@@ -7,6 +7,7 @@ mod choose;
 mod contraction;
 mod lanes;
 mod search;
+pub mod spread;
 mod text;
 mod tiles;
 

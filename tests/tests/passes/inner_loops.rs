@@ -5,7 +5,7 @@ use olc::{CompileOptions, Stage};
 use olc_tests::{Onnx, random};
 
 /// The instructions of each loop that has no other inside it.
-fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
+pub fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
     let (lines, mut loops, mut first): (Vec<&str>, _, _) =
         (assembly.lines().map(str::trim).collect(), Vec::new(), 0);
     for (end, line) in lines.iter().enumerate() {

@@ -3,6 +3,7 @@
 mod dead_channels;
 mod extremes;
 mod inner_loops;
+mod narrow_groups;
 mod regressions;
 mod scalar_operations;
 mod scratch;

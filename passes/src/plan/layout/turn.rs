@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Layouts;
 use crate::estimate;
 use crate::plan::isolate::{copy, twin};
+use crate::schedule::spread;
 
 /// The least length of the axis that is to lie innermost.
 const MIN_LENGTH: f64 = 16.0;
@@ -16,6 +17,8 @@ const MIN_LENGTH: f64 = 16.0;
 const FAR: f64 = 128.0;
 /// How often a contraction must multiply each element for the copy to be a small part of its time.
 const MIN_REUSE: f64 = 128.0;
+/// The same for narrow groups, which waste half of each vector or more without the copy.
+const MIN_GROUP_REUSE: f64 = 32.0;
 
 impl Layouts {
     /// Has `compute` read a transposed copy, if that pays. Returns the copy, unless it is among those `turned` before.
@@ -49,6 +52,9 @@ impl Layouts {
             // A contraction broadcasts the elements of one operand in the order of its sum.
             Some((_, fold)) if fold.kind == FoldKind::Dot => {
                 let vector = *self.preferred(graph, compute).last()?;
+                if let Some(found) = self.planar_groups(graph, compute, vector) {
+                    return Some(found);
+                }
                 let read = *fold.terms.iter().find(|&&term| !dependence.of(term).contains(vector))?;
                 (read, fold.axes.iter().copied().max_by(|&a, &b| size(a).total_cmp(&size(b)))?, FAR)
             }
@@ -68,6 +74,20 @@ impl Layouts {
             && (reused || compute.only_fold().is_none())
             && self.stride(graph, compute, (*value, index), axis) >= least_stride;
         pays.then_some((*value, dimension))
+    }
+
+    /// The image of a convolution whose narrow groups could share the vectors along `channel`, were its channels innermost.
+    fn planar_groups(&self, graph: &Graph, compute: &Compute, channel: Axis) -> Option<(Value, usize)> {
+        let (lanes, uses) =
+            (self.vector_bytes as usize / 4, estimate::size(&compute.volume(compute.extents.keys())));
+        let mut reads = compute.reads().filter(|(read, ..)| compute.dtype(*read) == DType::F32);
+        reads.find_map(|(_, value, index)| {
+            let dimension = index.iter().position(|at| spread::spreads(at, channel, lanes))?;
+            let planar = self.stride(graph, compute, (value, index), channel) > 1.0;
+            let reused = uses >= MIN_GROUP_REUSE * estimate::size(&graph.values[value].count());
+            (planar && reused && !graph.is_constant(value) && compute.seed.is_none())
+                .then_some((value, dimension))
+        })
     }
 
     /// Whether `compute` makes several elements at each point, all of one tensor that is then multiplied.
