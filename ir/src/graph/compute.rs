@@ -311,6 +311,16 @@ impl Compute {
             .or(Some(last))
     }
 
+    /// Whether `fold` multiplies two inputs of `f32` along one axis, with no guard and with fixed strides.
+    pub fn is_plain_product(&self, fold: &Fold) -> bool {
+        let linear =
+            |position: &Expr| position.terms().iter().all(|term| matches!(term.atoms[..], [Atom::Axis(_)]));
+        let plain = |&term: &Scalar| matches!(&self.scalars[term], (ScalarOp::Read(_, index), DType::F32) if index.iter().all(linear));
+        (fold.kind, fold.axes.len(), self.seed) == (FoldKind::Dot, 1, None)
+            && fold.guards.is_empty()
+            && fold.terms.iter().all(plain)
+    }
+
     /// The unsigned and the signed term of a [`FoldKind::Dot`] over words of four bytes.
     pub fn byte_terms(&self, fold: &Fold) -> Option<[usize; 2]> {
         let (FoldKind::Dot, &[a, b]) = (fold.kind, &fold.terms[..]) else { return None };

@@ -10,6 +10,8 @@ use crate::estimate::{self, bytes};
 const FREE_BYTES: f64 = (256 << 10) as f64;
 /// The most operations that one fold may take, beyond a few for each element.
 const FREE_OPERATIONS: f64 = 2e7;
+/// The same for a plain product, which has loops of its own and so takes about as long.
+const FREE_IN_PRODUCT: f64 = 2e9;
 
 pub fn run(graph: &mut Graph) {
     except(graph, |_| false);
@@ -46,7 +48,9 @@ fn fold(graph: &mut Graph, nodes: &mut Vec<Node>, spared: fn(&Compute) -> bool) 
 }
 
 fn constant_of(graph: &Graph, compute: &Compute) -> Option<Constant> {
-    let budget = FREE_OPERATIONS + 4.0 * bytes(graph, compute.stores[0].target);
+    let product = compute.only_fold().is_some_and(|(_, fold)| compute.is_plain_product(fold));
+    let free = if product { FREE_IN_PRODUCT } else { FREE_OPERATIONS };
+    let budget = free + 4.0 * bytes(graph, compute.stores[0].target);
     let affordable = compute.is_fixed() && estimate::size(&estimate::operations(compute)) <= budget;
     affordable.then(|| Constant::derive(graph, compute.clone()))?
 }

@@ -1,5 +1,6 @@
 //! What the passes make of a model, and that the code which they generate is right.
 
+mod constant_products;
 mod dead_channels;
 mod extremes;
 mod inner_loops;

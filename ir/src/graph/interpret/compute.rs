@@ -7,6 +7,7 @@ use std::rc::Rc;
 use cranelift_entity::SecondaryMap;
 
 use super::Memory;
+use super::product::{self, Operand};
 use super::rearrange::rearranged;
 use crate::graph::arithmetic::carried;
 use crate::graph::{AxisSet, Binary, Compute, Dependence, Failure, Fold, FoldKind, Scalar, ScalarOp, Value};
@@ -351,6 +352,9 @@ impl Evaluator<'_> {
                 self.each(|point| if valid(point) { at(&index, point) } else { Number(0) })
             }
             ScalarOp::Fold(fold) if compute.sums_pairs(scalar) => self.sum_pairs(fold),
+            ScalarOp::Fold(fold) if compute.is_plain_product(fold) && self.active.is_none() => {
+                self.plain_product(fold)
+            }
             ScalarOp::Fold(fold) => self.fold(fold),
             ScalarOp::State(axis) => self.states[*axis].clone().expect("it lies inside its recurrence"),
         };
@@ -374,6 +378,29 @@ impl Evaluator<'_> {
             });
             this.forget(kept, |axes| axes.meets(own));
         });
+    }
+
+    fn plain_product(&mut self, fold: &Fold) -> Row {
+        let (compute, memory, axis) = (self.compute, self.memory, fold.axes[0]);
+        let steps = self.extent(axis);
+        if steps == 0 {
+            return self.fold(fold);
+        }
+        let operands = [0, 1].map(|side| {
+            let ScalarOp::Read(value, index) = compute.op(fold.terms[side]) else {
+                unreachable!("it is plain")
+            };
+            let Tensor { shape, bytes, .. } = &memory.tensors[value];
+            let [start, end] = [0, steps - 1].map(|step| {
+                self.axes[axis] = (step, 0);
+                let index: Vec<_> = index.iter().map(|position| self.expr(position)).collect();
+                self.address(&index, shape)
+            });
+            let first = start.at(0);
+            let (per_point, per_step) = (start.at(1) - first, (end.at(0) - first) / (steps - 1).max(1));
+            Operand { bytes, first, per_point, per_step }
+        });
+        product::sums(&operands, self.points, steps).into_iter().map(|sum| carried(DType::F32, sum)).collect()
     }
 
     fn sum_pairs(&mut self, fold: &Fold) -> Row {

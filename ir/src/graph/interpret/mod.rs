@@ -1,6 +1,7 @@
 //! Runs a graph directly. This defines what the graph means, and is the oracle for compiled code.
 
 mod compute;
+mod product;
 mod rearrange;
 
 use std::cmp::Ordering;
