@@ -8,7 +8,7 @@ use super::{Problem, Setting, spread};
 use crate::estimate;
 
 /// The range of each integer scalar that surely fits in an `i32`. Such an `i64` takes a 32-bit lane.
-fn narrow_ranges(compute: &Compute) -> SecondaryMap<Scalar, Option<(i64, i64)>> {
+pub fn narrow_ranges(compute: &Compute) -> SecondaryMap<Scalar, Option<(i64, i64)>> {
     let (mut found, ranges) = (SecondaryMap::<Scalar, Option<(i64, i64)>>::new(), compute.ranges());
     for (scalar, (op, dtype)) in compute.scalars.iter().filter(|(_, (_, dtype))| !dtype.is_float()) {
         let both = |a: Scalar, b: Scalar| found[a].zip(found[b]);

@@ -13,7 +13,7 @@ mod tiles;
 
 pub use canonical::Canonical;
 pub use contraction::Contraction;
-pub use lanes::is_packable;
+pub use lanes::{is_packable, narrow_ranges};
 use olc_ir::graph::{AxisSet, Compute, Graph};
 use olc_ir::{Axis, Machine};
 pub use tiles::{Run, Tiling};

@@ -7,5 +7,6 @@ mod inner_loops;
 mod narrow_groups;
 mod regressions;
 mod scalar_operations;
+mod score_terms;
 mod scratch;
 mod snapshots;

@@ -6,6 +6,8 @@
 //! makes the softmax elementwise and lets the keys be read as they lie. Every stage is an ordinary
 //! compute, and is scheduled and generated like any other.
 
+mod asides;
+
 use olc_ir::expr::flatten;
 use olc_ir::graph::{
     Binary, Compute, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Store, Unary, Value, Writer, keep_reads,
@@ -304,10 +306,10 @@ impl<'a> Streamer<'a> {
         let length =
             if keys.modulo(block) == 0 { block.into() } else { (&keys - &start).at_most(block).at_least(0) };
         let keys_here = Keys { first: first + start, length };
-        let masks = if few { Vec::new() } else { self.masks(block) };
-        let turn = masks.iter().map(|(read, table)| self.turn(*read, table, &keys_here));
-        let steps = turn
-            .chain([self.score(&state, &keys_here, (packed.as_ref(), &masks), &guards)])
+        let asides = if few { Vec::new() } else { self.asides(block) };
+        let tables = asides.iter().map(|(part, table)| self.tabulate(*part, table, &keys_here));
+        let steps = tables
+            .chain([self.score(&state, &keys_here, (packed.as_ref(), &asides), &guards)])
             .chain(self.weigh(&state, &keys_here));
         let steps = steps.chain([self.accumulate(&state, &keys_here)]).map(Draft::Compute).collect();
         stages.push(Draft::Repeat { sym, count: keys.div_ceil(block), stages: steps });
@@ -332,25 +334,21 @@ impl<'a> Streamer<'a> {
         ]
     }
 
-    /// A table for each read of the score that has a row of keys for each query, and so lies across the vectors.
-    fn masks(&mut self, block: i64) -> Vec<(Scalar, Table)> {
+    /// A table for each part of the score that has a stage of its own.
+    fn asides(&mut self, block: i64) -> Vec<(Scalar, Table)> {
         let compute = self.compute;
-        let cone = compute.cone([self.fold.terms[0]]);
-        let guarded = compute.ops().any(|(scalar, op)| cone[scalar] && matches!(op, ScalarOp::When { .. }));
-        let (key, query, enclosing) = (self.key(), self.query, estimate::enclosing_axes(compute));
-        let across = compute.reads().filter(|(read, _, index)| {
-            let own = enclosing[*read].iter().eq([key])
-                && index[0].uses(key)
-                && compute.op(*read).operands().is_empty();
-            cone[*read] && !guarded && own && query.is_some_and(|query| index[0].uses(query))
-        });
-        across.map(|(read, ..)| (read, self.table(compute.dtype(read), &[block.into()], false))).collect()
+        let parts =
+            self.query.map_or_else(Vec::new, |query| asides::find(compute, self.fold, query, self.dtype));
+        parts
+            .into_iter()
+            .map(|part| (part, self.table(compute.dtype(part), &[block.into()], false)))
+            .collect()
     }
 
-    fn turn(&self, read: Scalar, table: &Table, keys: &Keys) -> Compute {
+    fn tabulate(&self, part: Scalar, table: &Table, keys: &Keys) -> Compute {
         let (mut writer, index, mut copier) = self.over(std::slice::from_ref(&keys.length));
         copier.bind(self.key(), &keys.first + &index[0]);
-        let value = copier.scalar(&mut writer, read, &mut keep_reads);
+        let value = copier.scalar(&mut writer, part, &mut keep_reads);
         table.store(&mut writer, &index, value);
         writer.finish(None)
     }
@@ -359,13 +357,13 @@ impl<'a> Streamer<'a> {
         &self,
         state: &State,
         keys: &Keys,
-        (packed, masks): (Option<&Table>, &[(Scalar, Table)]),
+        (packed, asides): (Option<&Table>, &[(Scalar, Table)]),
         guards: &[Expr],
     ) -> Compute {
         let (mut writer, index, mut copier) = self.over(std::slice::from_ref(&keys.length));
         copier.bind(self.key(), &keys.first + &index[0]);
-        for (read, table) in masks {
-            copier.replace(*read, table.read(self.graph, &mut writer, &index));
+        for (part, table) in asides {
+            copier.replace(*part, table.read(self.graph, &mut writer, &index));
         }
         if let (Some(table), Some((_, dot, side))) = (packed, self.product()) {
             let mut at: Vec<Expr> =
