@@ -60,9 +60,43 @@ struct Passed {
     private: bool,
 }
 
+/// A chain that is worth tiling.
+pub struct Candidate<'a> {
+    chain: Chain<'a>,
+    rows: i64,
+    /// In cycles.
+    gain: f64,
+}
+
+impl Candidate<'_> {
+    pub fn tile(&self, graph: &mut Graph, layouts: &Layouts) -> Option<Group> {
+        self.chain.tile(graph, layouts, self.rows)
+    }
+}
+
 impl Grouper<'_> {
-    /// The best group that starts with the first of `nodes`, if any is worth having.
-    pub fn find(&self, graph: &mut Graph, nodes: &[Node]) -> Option<Group> {
+    /// For each node, the group to start with it, if any, for the greatest gain over it and all later nodes.
+    ///
+    /// The longest group is not always the best: it may end at a large tensor that the next could have held.
+    pub fn choose<'a>(&self, graph: &Graph, nodes: &'a [Node]) -> Vec<Option<Candidate<'a>>> {
+        let (mut gains, mut chosen) = (vec![0.0; nodes.len() + 1], Vec::new());
+        for first in (0..nodes.len()).rev() {
+            // In whole cycles, so that sums tie exactly. The last of equals is the longest.
+            let total = |group: &Candidate| group.gain.round() + gains[first + group.chain.members.len()];
+            let best = self
+                .candidates(graph, &nodes[first..])
+                .into_iter()
+                .max_by(|a, b| total(a).total_cmp(&total(b)));
+            let best = best.filter(|group| total(group) >= gains[first + 1]);
+            gains[first] = best.as_ref().map_or(gains[first + 1], total);
+            chosen.push(best);
+        }
+        chosen.reverse();
+        chosen
+    }
+
+    /// The groups that start with the first of `nodes`, shortest first.
+    fn candidates<'a>(&self, graph: &Graph, nodes: &'a [Node]) -> Vec<Candidate<'a>> {
         let eligible = |compute: &&Compute| {
             compute.seed.is_none()
                 && !self.layouts.is_done(compute)
@@ -73,24 +107,19 @@ impl Grouper<'_> {
             nodes.iter().take(MAX_MEMBERS).map_while(|node| node.compute().filter(eligible)).collect();
         let outer: Vec<Vec<Axis>> =
             run.iter().enumerate().map(|(n, compute)| self.outer_axes(graph, compute, n > 0)).collect();
-        let mut best: Option<(f64, Chain, i64)> = None;
+        let mut found = Vec::new();
         for length in 2..=run.len() {
             let depth = outer[..length].iter().map(Vec::len).min().unwrap_or(0);
             for chain in (1..=depth).filter_map(|depth| self.chain(&run[..length], &outer, depth)) {
-                let rows_only = chain.is_rows(graph, self.layouts);
-                let choice = if rows_only {
+                let choice = if chain.is_rows(graph, self.layouts) {
                     chain.best_rows(graph, self.machine)
                 } else {
                     chain.best_bands(graph, self.machine)
                 };
-                if let Some((gain, rows)) = choice.filter(|(gain, _)| {
-                    best.as_ref().is_none_or(|best| *gain > best.0 || (rows_only && *gain == best.0))
-                }) {
-                    best = Some((gain, chain, rows));
-                }
+                found.extend(choice.map(|(gain, rows)| Candidate { chain, rows, gain }));
             }
         }
-        best.and_then(|(_, chain, rows)| chain.tile(graph, self.layouts, rows))
+        found
     }
 
     /// The axes longer than one, as its first target lies in memory. A copy that `follows` another
@@ -252,7 +281,8 @@ impl Chain<'_> {
             .extent()
             .as_const()
             .and_then(|extent| (most / 2 + 1..=most).rev().find(|rows| extent % rows == 0));
-        Some((self.members.len() as f64 * row * self.rows() / FAR_BANDWIDTH, divisor.unwrap_or(most)))
+        let links = (self.members.len() - 1) as f64;
+        Some((links * (row * self.rows() / FAR_BANDWIDTH).ceil(), divisor.unwrap_or(most)))
     }
 
     fn best_bands(&self, graph: &Graph, machine: &Machine) -> Option<(f64, i64)> {

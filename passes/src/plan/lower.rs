@@ -87,10 +87,11 @@ impl Lowering<'_> {
     fn region(&mut self, nodes: &[Node], kept: &[Value]) -> Result<Vec<Step>, Error> {
         let uses = Uses::new(nodes, kept);
         let grouper = Grouper { layouts: self.layouts, machine: &self.options.machine, uses: &uses };
+        let groups = grouper.choose(self.graph, nodes);
         let (mut steps, mut position) = (Vec::new(), 0);
         while let Some(node) = nodes.get(position) {
             let before = steps.len();
-            let group = grouper.find(self.graph, &nodes[position..]);
+            let group = groups[position].as_ref().and_then(|group| group.tile(self.graph, self.layouts));
             let covered = &nodes[position..position + group.as_ref().map_or(1, |group| group.members.len())];
             match group {
                 Some(group) => {

@@ -3,6 +3,7 @@
 mod constant_products;
 mod dead_channels;
 mod extremes;
+mod groups;
 mod inner_loops;
 mod narrow_groups;
 mod regressions;
