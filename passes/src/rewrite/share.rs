@@ -12,6 +12,8 @@ use super::{as_view, is_simple};
 struct Seen<'a> {
     outer: Option<&'a Seen<'a>>,
     computes: FxHashMap<Compute, Value>,
+    /// By their axis and parts.
+    concatenations: FxHashMap<(usize, Vec<Value>), Value>,
     asserted: FxHashSet<Expr>,
 }
 
@@ -64,6 +66,16 @@ fn share(graph: &Graph, nodes: &mut Vec<Node>, mut seen: Seen, twins: &mut FxHas
                     None => seen.computes.insert(key, target),
                 };
                 twin.is_none()
+            }
+            // A dense block joins all its earlier layers again for each new one. Nested, they share one buffer.
+            Op::Concat { parts, axis, output } => {
+                seen.concatenations.insert((*axis, parts.clone()), *output);
+                if let [earlier @ .., last] = &parts[..]
+                    && let Some(&joined) = seen.concatenations.get(&(*axis, earlier.to_vec()))
+                {
+                    *parts = vec![joined, *last];
+                }
+                true
             }
             _ => true,
         }

@@ -2,6 +2,7 @@
 
 mod constant_products;
 mod dead_channels;
+mod dense_blocks;
 mod extremes;
 mod groups;
 mod inner_loops;
