@@ -33,20 +33,35 @@ fn variable(name: &str) -> OsString {
     env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"))
 }
 
+/// Stable Rust has no flag for Intel's CET, so these ask LLVM for `endbr64` wherever an indirect call may
+/// land, and for no jump tables. The last one adds the note that says so.
+const CET_FLAGS: [&str; 3] = [
+    "-Cllvm-args=-x86-indirect-branch-tracking",
+    "-Cllvm-args=-min-jump-table-entries=1000000",
+    "--cfg=olc_cet",
+];
+
 fn object(out: &Path) -> Vec<u8> {
+    // Another version of LLVM may refuse those flags. The pool then has no note, and works all the same.
+    let has_cet = variable("CARGO_CFG_TARGET_ARCH") == "x86_64" && compile(out, &CET_FLAGS);
+    assert!(has_cet || compile(out, &[]), "the thread pool's C library does not compile");
+    fs::remove_file(out.join("libolc_pool.a")).expect("rustc wrote an archive");
+    fs::read(out.join("olc_pool.o")).expect("rustc wrote an object")
+}
+
+/// Returns whether it succeeded.
+fn compile(out: &Path, flags: &[&str]) -> bool {
     // Only a link runs the whole-program optimisation that leaves the object with no need of `core`.
     let status = Command::new(variable("RUSTC"))
         .args(["c-library/lib.rs", "--edition=2024", "--crate-name=olc_pool", "--crate-type=staticlib"])
         .args(["--emit=link,obj", "-Clto=fat", "-Cpanic=abort", "-Ccodegen-units=1", "-Copt-level=2"])
-        .args(["-Crelocation-model=pic", "--cfg=olc_linux_pool", "--target"])
+        .args(flags)
+        .args(["-Crelocation-model=pic", "-Cforce-unwind-tables=yes", "--cfg=olc_linux_pool", "--target"])
         .arg(variable("TARGET"))
         .arg("--out-dir")
         .arg(out)
-        .status()
-        .expect("rustc starts");
-    assert!(status.success(), "the thread pool's C library does not compile");
-    fs::remove_file(out.join("libolc_pool.a")).expect("rustc wrote an archive");
-    fs::read(out.join("olc_pool.o")).expect("rustc wrote an object")
+        .status();
+    status.expect("rustc starts").success()
 }
 
 /// A System V archive of one object, with an index.

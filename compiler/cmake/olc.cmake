@@ -2,8 +2,9 @@
 #
 #   olc_add_model(<name> MODEL <file>
 #                 [CPU <cpu>...] [TARGET <triple>]
-#                 [DIMS <dim>=<size>...] [INPUT_SHAPES <input>=<size>,...]
-#                 [TUNING <file>] [WEIGHTS <file>] [THREADS] [FLAGS <flag>...])
+#                 [DIMS <dim>=<size or range>...] [INPUT_SHAPES <input>=<size>,...]
+#                 [TUNING <file>] [WEIGHTS <file>] [VISIBILITY default|hidden]
+#                 [THREADS] [FLAGS <flag>...])
 #
 # Adds the static library <name>. What links it can include <name>.h and call <name>_run, with
 # <name> made a C identifier. Each keyword is the flag of `olc compile` that it resembles, and FLAGS
@@ -53,7 +54,7 @@ function(_olc_add_runtime)
 endfunction()
 
 function(olc_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg THREADS "MODEL;TARGET;TUNING;WEIGHTS" "CPU;DIMS;INPUT_SHAPES;FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg THREADS "MODEL;TARGET;TUNING;WEIGHTS;VISIBILITY" "CPU;DIMS;INPUT_SHAPES;FLAGS")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "olc_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(NOT DEFINED arg_MODEL)
@@ -78,6 +79,9 @@ function(olc_add_model name)
   if(DEFINED arg_CPU)
     list(JOIN arg_CPU , cpus)
     list(APPEND flags "--cpu=${cpus}")
+  endif()
+  if(DEFINED arg_VISIBILITY)
+    list(APPEND flags "--visibility=${arg_VISIBILITY}")
   endif()
   if(DEFINED arg_TUNING)
     cmake_path(ABSOLUTE_PATH arg_TUNING)

@@ -22,7 +22,8 @@ pub(crate) fn first_difference(
     inputs: &[Tensor],
     outputs: &[Tensor],
 ) -> Result<Option<String>> {
-    let (graph, reference) = (&model.graph, model.trace(inputs, execution.seed)?);
+    let reference = model.trace(inputs, execution.seed, &options.observer)?;
+    let graph = reference.graph();
     let expected = model.outputs_of(&reference)?;
     let mut compared = graph.outputs.iter().zip(outputs.iter().zip(&expected));
     let Some((port, problem)) =
@@ -32,11 +33,11 @@ pub(crate) fn first_difference(
     };
     let mut report = format!("output \"{}\" differs from the interpreter's: {problem}", port.name);
     let differs = |value| {
-        let Some((probe, expected)) = probe(model, &reference, value) else { return Ok(None) };
-        let got = probe.compile(options)?.session(execution)?.run(inputs)?;
-        Ok(mismatch(&got[0], &expected))
+        let Some(probe) = probe(model, &reference, value) else { return Ok(None) };
+        let got = probe.model.compile(options)?.session(execution)?.run(inputs)?;
+        Ok(mismatch(&got[0], &probe.expected))
     };
-    if let Some((node, problem)) = bisect(graph, port.value, problem, differs)? {
+    if let Some(Culprit { node, problem }) = bisect(graph, port.value, problem, differs)? {
         let sources = graph.nodes[node].sources.iter().map(|&source| &graph.sources[source]);
         let names: Vec<_> =
             sources.map(|source| format!("\"{}\" ({})", source.name, source.operator)).collect();
@@ -45,9 +46,15 @@ pub(crate) fn first_difference(
     Ok(Some(report))
 }
 
-/// The model with `value` as its only output, and what that should hold.
-fn probe(model: &Model, reference: &Interpreter, value: Value) -> Option<(Model, Tensor)> {
-    let (info, expected) = (&model.graph.values[value], reference.value(value)?);
+/// The model with one tensor as its only output.
+struct Probe {
+    model: Model,
+    expected: Tensor,
+}
+
+fn probe(model: &Model, reference: &Interpreter, value: Value) -> Option<Probe> {
+    let info = &reference.graph().values[value];
+    let expected = reference.value(value)?;
     let dtype = ElementType(info.dtype.into());
     let expected = Tensor::from_bytes(dtype, &expected.shape, &expected.bytes).ok()?;
     let port = graph::Port {
@@ -55,13 +62,21 @@ fn probe(model: &Model, reference: &Interpreter, value: Value) -> Option<(Model,
         code: dtype.code(),
         shape: info.shape.clone(),
         value,
+        packed_bits: None,
         labels: None,
+        absent: Vec::new(),
     };
-    let graph = Graph { outputs: vec![port], state: Vec::new(), ..model.graph.clone() };
+    let graph = Graph { outputs: vec![port], state: Vec::new(), general: None, ..reference.graph().clone() };
     // The interpreter's strings lie at other addresses than those of compiled code.
     let may_be_strings = info.dtype == olc_ir::DType::U64 && graph.text.is_some();
     (info.shape.len() <= olc_runtime::abi::MAX_RANK && !may_be_strings)
-        .then(|| (model.with_graph(graph), expected))
+        .then(|| Probe { model: model.with_graph(graph), expected })
+}
+
+struct Culprit {
+    /// Its position in the graph.
+    node: usize,
+    problem: String,
 }
 
 /// Finds a node behind `wrong` whose result differs though those of the nodes that feed it do not.
@@ -73,7 +88,7 @@ fn bisect(
     wrong: Value,
     problem: String,
     mut differs: impl FnMut(Value) -> Result<Option<String>>,
-) -> Result<Option<(usize, String)>> {
+) -> Result<Option<Culprit>> {
     let made = graph
         .nodes
         .iter()
@@ -81,7 +96,8 @@ fn bisect(
         .flat_map(|(at, node)| node.outputs().into_iter().map(move |v| (v, at)));
     let maker: FxHashMap<Value, usize> = made.collect();
     let ancestors = |value: Value| {
-        let (mut found, mut pending) = (rustc_hash::FxHashSet::default(), vec![value]);
+        let mut found = rustc_hash::FxHashSet::default();
+        let mut pending = vec![value];
         while let Some(value) = pending.pop() {
             let inputs = graph.nodes[maker[&value]].inputs();
             pending
@@ -90,13 +106,15 @@ fn bisect(
         found
     };
     let Some(&node) = maker.get(&wrong) else { return Ok(None) };
-    let (mut culprit, mut suspects) = ((node, problem), Vec::from_iter(ancestors(wrong)));
+    let mut culprit = Culprit { node, problem };
+    let mut suspects = Vec::from_iter(ancestors(wrong));
     suspects.sort_by_key(|value| (maker[value], *value));
     while !suspects.is_empty() {
         let middle = suspects.remove(suspects.len() / 2);
-        let (behind, problem) = (ancestors(middle), differs(middle)?);
+        let behind = ancestors(middle);
+        let problem = differs(middle)?;
         suspects.retain(|suspect| behind.contains(suspect) == problem.is_some());
-        culprit = problem.map_or(culprit, |problem| (maker[&middle], problem));
+        culprit = problem.map_or(culprit, |problem| Culprit { node: maker[&middle], problem });
     }
     Ok(Some(culprit))
 }
@@ -114,7 +132,8 @@ mod tests {
         let mut b = Builder::default();
         let mut values = vec![b.placeholder(DType::F32, vec![4.into()]).unwrap()];
         for count in 1..=100_usize {
-            let (near, far) = (values[count - 1], values[count.saturating_sub(7)]);
+            let near = values[count - 1];
+            let far = values[count.saturating_sub(7)];
             values.push(
                 b.compute(&[4.into()], |scope, at| scope.read(near, at) * scope.read(far, at)).unwrap(),
             );
@@ -126,7 +145,7 @@ mod tests {
                 probes += 1;
                 Ok((value >= *faulty).then(String::new))
             };
-            let (node, _) = bisect(graph, values[100], String::new(), differs).unwrap().unwrap();
+            let Culprit { node, .. } = bisect(graph, values[100], String::new(), differs).unwrap().unwrap();
             assert_eq!(graph.nodes[node].outputs(), [*faulty]);
             assert!(probes <= 7);
         }

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use olc_ir::allocation::OutOfMemory;
+
 /// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -37,6 +39,9 @@ pub enum Error {
     /// A run stopped, as for an input of the wrong shape or an index out of range.
     #[error("{0}")]
     Run(String),
+    /// Memory ran out, or a tensor is larger than any memory.
+    #[error("{0}")]
+    OutOfMemory(String),
     /// The system linker is missing, or failed to make a shared library.
     #[error("{0}")]
     Link(String),
@@ -48,7 +53,28 @@ pub enum Error {
 impl Error {
     /// For `map_err`: blames `path` for an I/O error.
     pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::Io { path: path.into(), source }
+        move |source| match source.kind() {
+            io::ErrorKind::OutOfMemory => Self::OutOfMemory(format!("{}: memory ran out", path.display())),
+            _ => Self::Io { path: path.into(), source },
+        }
+    }
+
+    pub(crate) fn out_of_memory(failure: OutOfMemory) -> Self {
+        Self::OutOfMemory(failure.to_string())
+    }
+
+    /// The system gives one error whether it lacks the memory for a stack, or allows no more threads.
+    pub(crate) fn no_thread(cause: io::Error) -> Self {
+        Self::OutOfMemory(format!("cannot start a thread, as memory ran out or there are too many: {cause}"))
+    }
+
+    pub(crate) fn from_import(error: olc_onnx::ImportError) -> Self {
+        match error.kind {
+            olc_onnx::ErrorKind::Invalid => Self::InvalidModel(error.to_string()),
+            olc_onnx::ErrorKind::Unsupported => Self::Unsupported(error.to_string()),
+            olc_onnx::ErrorKind::Memory => Self::OutOfMemory(error.to_string()),
+            olc_onnx::ErrorKind::Usage => Self::InvalidOption(error.to_string()),
+        }
     }
 
     pub(crate) fn from_target(error: olc_targets::Error) -> Self {
@@ -57,7 +83,7 @@ impl Error {
                 Self::InvalidOption(error.to_string())
             }
             olc_targets::Error::Unsupported(why) => Self::Unsupported(why),
-            olc_targets::Error::Io(source) => Self::Io { path: "memory for generated code".into(), source },
+            olc_targets::Error::Io(source) => Self::at("the code and weights in memory".as_ref())(source),
             olc_targets::Error::Internal(why) => Self::Internal(why),
         }
     }

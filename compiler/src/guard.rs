@@ -4,10 +4,16 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
+use olc_ir::allocation::{self, OutOfMemory};
+
 use crate::{Error, Result};
 
 /// Address space only: the system commits the pages that are touched.
 const STACK_BYTES: usize = 256 << 20;
+/// The least that a limit on address space reduces the stack to.
+const SMALL_STACK_BYTES: usize = 16 << 20;
+/// A larger stack takes at most one part in this many of the address space that is left.
+const STACK_SHARE: usize = 8;
 
 thread_local! {
     static GUARDED: Cell<bool> = const { Cell::new(false) };
@@ -15,24 +21,36 @@ thread_local! {
     static PLACE: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-/// Runs `work` whatever the caller's stack size. A panic in it becomes [`Error::Internal`].
+/// Runs `work` whatever the caller's stack size. A panic in it becomes [`Error::Internal`], and a lack of
+/// memory [`Error::OutOfMemory`].
 pub(crate) fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     if GUARDED.get() {
         return catch(work);
     }
+    let stack = stack_bytes().map_err(Error::out_of_memory)?;
     thread::scope(|scope| {
-        let builder = thread::Builder::new().name("olc".into()).stack_size(STACK_BYTES);
+        let builder = thread::Builder::new().name("olc".into()).stack_size(stack);
         let thread = builder.spawn_scoped(scope, || {
             GUARDED.set(true);
             catch(work)
         });
-        let thread = thread.map_err(|error| Error::Internal(format!("cannot start a thread: {error}")))?;
-        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+        thread.map_err(Error::no_thread)?.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     })
+}
+
+fn stack_bytes() -> Result<usize, OutOfMemory> {
+    let mut bytes = STACK_BYTES;
+    while bytes > SMALL_STACK_BYTES && allocation::check_room(bytes.saturating_mul(STACK_SHARE)).is_err() {
+        bytes /= 2;
+    }
+    allocation::check_room(bytes + allocation::headroom()).map(|()| bytes)
 }
 
 fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        if let Some(&failure) = payload.downcast_ref::<OutOfMemory>() {
+            return Err(Error::out_of_memory(failure));
+        }
         let owned = payload.downcast_ref::<String>().map(String::as_str);
         let message = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Err(Error::Internal(match PLACE.take() {

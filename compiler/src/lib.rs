@@ -23,27 +23,32 @@
 
 #![warn(missing_docs)]
 
-mod bindings;
+#[doc(hidden)]
+pub mod bindings;
 mod build;
+mod cache;
 mod check;
 #[doc(hidden)]
 pub mod cli;
 mod compile;
+mod declared;
 mod error;
 mod guard;
+mod identifier;
 mod inventory;
 mod measure;
 mod model;
-#[doc(hidden)]
-pub mod onnx;
 mod output;
+mod package;
 mod port;
+mod progress;
 mod session;
+mod staging;
 mod tensor;
 mod tune;
 
 pub use build::Build;
-pub use compile::{CompileOptions, Compiled, Precision, Stage};
+pub use compile::{CompileOptions, Compiled, Precision, Stage, Visibility};
 pub use error::{Error, Result};
 pub use inventory::{Inventory, KernelRow, KernelState};
 pub use measure::{MemoryLevel, Processor};

@@ -1,19 +1,23 @@
 //! Loads an ONNX model, and runs it in the reference interpreter.
 
+use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use olc_ir::DType;
 use olc_ir::graph::{Graph, Interpreter};
+use olc_ir::{DType, allocation};
+use olc_onnx::{self as onnx, DimRange, ImportOptions, Imported, ModelSource, StatePair};
 
 use crate::guard::guarded;
-use crate::onnx::{self, ErrorKind, ImportOptions, ModelSource};
 use crate::port::Interface;
+use crate::progress::{Observer, Progress};
 use crate::{ElementType, Error, Port, Result, Tensor};
+
+const _: () = assert!(onnx::MAX_PORT_RANK == olc_runtime::abi::MAX_RANK);
 
 /// What to fix about a model as it is loaded. The more that is fixed, the faster its code can be.
 #[derive(Clone, Debug, Default)]
-pub struct LoadOptions(ImportOptions);
+pub struct LoadOptions(pub(crate) ImportOptions);
 
 impl LoadOptions {
     /// Options that leave the model as its file has it.
@@ -21,9 +25,26 @@ impl LoadOptions {
         Self::default()
     }
 
-    /// Pins an open dimension, such as `batch`.
+    /// Pins an open dimension, such as `batch`. One that the file does not name is called by its input and its
+    /// axis, as in `x[2]`.
     pub fn dim(mut self, name: impl Into<String>, size: usize) -> Self {
-        self.0.dims.insert(name.into(), size);
+        let name = name.into();
+        self.0.ranges.remove(&name);
+        self.0.dims.insert(name, size);
+        self
+    }
+
+    /// Keeps an open dimension within a range, such as `1..=32` or `..=1080`. A run outside it fails.
+    ///
+    /// The code is made to suit the greatest size. If every dimension has one, the
+    /// [header](crate::Compiled::header) can give the most memory that any run needs. The last call of this or
+    /// of [`Self::dim`] for a name holds.
+    pub fn dim_range(mut self, name: impl Into<String>, range: impl RangeBounds<usize>) -> Self {
+        let name = name.into();
+        self.0.dims.remove(&name);
+        self.0
+            .ranges
+            .insert(name, DimRange { start: range.start_bound().cloned(), end: range.end_bound().cloned() });
         self
     }
 
@@ -41,7 +62,7 @@ impl LoadOptions {
 
     /// Lets callers of the C interface give an output the same buffer as an input.
     pub fn state(mut self, input: impl Into<String>, output: impl Into<String>) -> Self {
-        self.0.state.push((input.into(), output.into()));
+        self.0.state.push(StatePair { past: input.into(), present: output.into() });
         self
     }
 
@@ -55,6 +76,32 @@ impl LoadOptions {
     /// Stores GroupQueryAttention's cache in pages of so many tokens, with a page table as a further input.
     pub fn kv_page_size(mut self, tokens: usize) -> Self {
         self.0.cache.page_size = Some(tokens);
+        self
+    }
+
+    /// Makes a state pair with room to spare of each cache that a Concat lengthens, so that no step copies it.
+    /// A further pair, with no elements, counts the rows that are in use.
+    pub fn kv_in_place(mut self, in_place: bool) -> Self {
+        self.0.appends_in_place = in_place;
+        self
+    }
+
+    /// Computes a decoder's logits for its last token alone, so that their second size is 1.
+    pub fn last_token(mut self, last_token: bool) -> Self {
+        self.0.last_token = last_token;
+        self
+    }
+
+    /// Gives a tensor of the main graph as an output. Those that are named replace the file's own outputs, and the
+    /// nodes and inputs that they do not need are dropped.
+    pub fn output(mut self, tensor: impl Into<String>) -> Self {
+        self.0.outputs.push(tensor.into());
+        self
+    }
+
+    /// Makes a run fail at the first node that makes a NaN or an infinity, with an error that names it. It is slow.
+    pub fn find_nan(mut self, find_nan: bool) -> Self {
+        self.0.finds_nan = find_nan;
         self
     }
 }
@@ -74,6 +121,9 @@ pub struct Model {
 }
 
 impl Model {
+    /// What stands for the path of a model that has none.
+    pub(crate) const UNNAMED: &str = "model";
+
     /// Reads a `.onnx` file, and the external data that it names.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::load_with(path, &LoadOptions::new())
@@ -83,34 +133,29 @@ impl Model {
     pub fn load_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
         let path = path.as_ref();
         path.metadata().map_err(Error::at(path))?;
-        Self::import(path, ModelSource::Path(path.into()), options)
+        Self::import(path, &ModelSource::Path(path.into()), options)
     }
 
     /// Reads the contents of a `.onnx` file that has no external data. Its default name is `model`.
     pub fn from_bytes(bytes: Vec<u8>, options: &LoadOptions) -> Result<Self> {
-        Self::import("model".as_ref(), ModelSource::Bytes { bytes: bytes.into(), folder: None }, options)
+        Self::import(
+            Self::UNNAMED.as_ref(),
+            &ModelSource::Bytes { bytes: bytes.into(), folder: None },
+            options,
+        )
     }
 
-    fn import(path: &Path, source: ModelSource, options: &LoadOptions) -> Result<Self> {
+    pub(crate) fn import(path: &Path, source: &ModelSource, options: &LoadOptions) -> Result<Self> {
         let start = Instant::now();
         guarded(|| {
-            let (graph, files) =
-                onnx::import_with_files(&source, &options.0).map_err(|error| match error.kind {
-                    ErrorKind::Invalid => Error::InvalidModel(error.to_string()),
-                    ErrorKind::Unsupported => Error::Unsupported(error.to_string()),
-                    ErrorKind::Usage => Error::InvalidOption(error.to_string()),
-                })?;
+            let Imported { graph, files, declared, capacities } =
+                onnx::import_with_files(source, &options.0).map_err(Error::from_import)?;
             if cfg!(debug_assertions) {
                 olc_ir::graph::verify(&graph)
                     .map_err(|why| Error::Internal(format!("after import: {why}")))?;
             }
-            Ok(Self {
-                path: path.into(),
-                files,
-                interface: Interface::of(&graph),
-                graph,
-                import_time: start.elapsed(),
-            })
+            let interface = Interface::of(&graph).with_declared(&declared, &capacities);
+            Ok(Self { path: path.into(), files, interface, graph, import_time: start.elapsed() })
         })
     }
 
@@ -145,11 +190,11 @@ impl Model {
     /// Runs the model with no optimisation and no generated code: slowly, as a reference.
     /// `seed` decides what random operators give.
     pub fn interpret(&self, inputs: &[Tensor], seed: u64) -> Result<Vec<Tensor>> {
-        self.outputs_of(&self.trace(inputs, seed)?)
+        self.outputs_of(&self.trace(inputs, seed, &Observer::default())?)
     }
 
     /// A finished run of the interpreter, which holds every tensor on the way.
-    pub(crate) fn trace(&self, inputs: &[Tensor], seed: u64) -> Result<Interpreter<'_>> {
+    pub(crate) fn trace(&self, inputs: &[Tensor], seed: u64, observer: &Observer) -> Result<Interpreter<'_>> {
         self.interface.bind(inputs)?;
         let mut text = vec![0];
         let mut store = |string: &str| {
@@ -161,11 +206,17 @@ impl Model {
             Some(strings) => {
                 olc_ir::Tensor::from_ints(DType::U64, input.shape(), strings.into_iter().map(&mut store))
             }
-            None => input.to_data().tensor,
+            None => olc_ir::Tensor {
+                dtype: input.dtype().0.outer_storage(),
+                shape: input.shape().into(),
+                bytes: allocation::copy_of(input.bytes()).into(),
+            },
         });
-        let inputs: Vec<_> = inputs.collect();
+        let inputs: Vec<_> = guarded(|| Ok(inputs.collect()))?;
         guarded(|| {
-            Interpreter::run_with_text(&self.graph, &inputs, text, seed).map_err(|error| Error::Run(error.0))
+            let watch = |done, total| observer.report(Progress::Interpreted { done, total });
+            Interpreter::run_watched(&self.graph, &inputs, text, seed, &watch)
+                .map_err(|error| Error::Run(error.0))
         })
     }
 
@@ -175,7 +226,7 @@ impl Model {
             ElementType::STRING => Tensor::from_strings(&tensor.shape, tensor.ints().map(string)),
             dtype => Tensor::from_bytes(dtype, &tensor.shape, &tensor.bytes),
         };
-        self.outputs().iter().zip(run.outputs()).map(output).collect()
+        guarded(|| self.outputs().iter().zip(run.outputs()).map(output).collect())
     }
 }
 

@@ -1,13 +1,14 @@
 //! A model's inputs and outputs, as its callers see them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
-use olc_ir::Expr;
 use olc_ir::graph::{self, Graph, Labels};
+use olc_ir::{Atom, Expr, SizeRange, Sym};
+use olc_onnx::{Capacity, Declared, Role};
 use serde_json::{Value, json};
 
-use crate::{ElementType, Error, Result, Tensor};
+use crate::{ElementType, Error, Result, Tensor, declared};
 
 /// The size of one axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,15 +96,22 @@ pub(crate) struct Interface {
     pub outputs: Vec<Port>,
     /// What `NAME_describe` returns.
     pub description: Value,
+    /// The range of each dimension that has one, by its name.
+    pub ranges: BTreeMap<String, SizeRange>,
+    /// Those of the inputs, with those of the file's that the chosen outputs do not need in their places.
+    pub input_names: Vec<String>,
     /// For each axis of each input, the symbol that it defines. Two symbols may share a name.
-    symbols: Vec<Vec<Option<u32>>>,
+    symbols: Vec<Vec<Option<Sym>>>,
+    /// See [`Graph::derived`].
+    derived: BTreeMap<Sym, Expr>,
 }
 
 impl Interface {
     pub fn of(graph: &Graph) -> Self {
         let ports =
             |ports: &[graph::Port]| ports.iter().map(|port| Port::new(graph, port)).collect::<Vec<_>>();
-        let (inputs, outputs) = (ports(&graph.inputs), ports(&graph.outputs));
+        let inputs = ports(&graph.inputs);
+        let outputs = ports(&graph.outputs);
         let pair = |&(input, output): &(usize, usize)| json!({"input": inputs[input].name, "output": outputs[output].name});
         let mut description = json!({
             "abi": olc_runtime::abi::VERSION,
@@ -114,12 +122,37 @@ impl Interface {
         if let Some(paging) = &graph.paging {
             let length =
                 paging.length.as_const().map_or_else(|| json!(graph.describe(&paging.length)), Value::from);
-            let (table, count) = (&inputs[paging.table].name, graph.describe(&paging.count.into()));
+            let table = &inputs[paging.table].name;
+            let count = graph.describe(&paging.count.into());
             description["pages"] =
                 json!({"table": table, "size": paging.size, "count": count, "length": length});
         }
-        let symbols = |port: &graph::Port| port.shape.iter().map(|size| Some(size.as_sym()?.id)).collect();
-        Self { inputs, outputs, description, symbols: graph.inputs.iter().map(symbols).collect() }
+        let sizes = graph.inputs.iter().flat_map(|port| &port.shape).filter_map(Expr::as_sym);
+        let ranges: BTreeMap<String, SizeRange> =
+            sizes.filter(|sym| sym.has_range()).map(|sym| (graph.describe(&sym.into()), sym.range)).collect();
+        for (name, range) in &ranges {
+            description["ranges"][name] = json!({"min": range.least(), "max": range.most()});
+        }
+        let input_names = inputs.iter().map(|port| port.name.clone()).collect();
+        let symbols = |port: &graph::Port| port.shape.iter().map(Expr::as_sym).collect();
+        let symbols = graph.general.as_deref().unwrap_or(graph).inputs.iter().map(symbols).collect();
+        Self { inputs, outputs, description, ranges, input_names, symbols, derived: graph.derived.clone() }
+    }
+
+    /// Adds what the importer has found beside the graph.
+    pub fn with_declared(mut self, declared: &Declared, capacities: &[Capacity]) -> Self {
+        if !capacities.is_empty() {
+            self.description["capacities"] = capacities.iter().map(declared::capacity).collect();
+        }
+        for (key, value) in declared::to_json(declared) {
+            self.description[key] = value;
+        }
+        let given = declared.inputs.iter().filter(|input| input.role == Role::Given);
+        let mut names: Vec<String> = given.map(|input| input.name.clone()).collect();
+        let known: HashSet<String> = names.iter().cloned().collect();
+        names.extend(self.input_names.into_iter().filter(|name| !known.contains(name)));
+        self.input_names = names;
+        self
     }
 
     /// Leaves out the inputs that a session fills in when it keeps the state.
@@ -127,9 +160,10 @@ impl Interface {
         let pairs = self.description["state"].as_array().into_iter().flatten();
         let kept: Vec<_> =
             pairs.map(|pair| &pair["input"]).chain([&self.description["pages"]["table"]]).collect();
-        let inputs = self.inputs.drain(..).zip(self.symbols.drain(..));
-        (self.inputs, self.symbols) =
-            inputs.filter(|(port, _)| kept.iter().all(|name| **name != port.name)).unzip();
+        let is_given = |port: &Port| kept.iter().all(|name| **name != port.name);
+        let mut ports = self.inputs.iter();
+        self.symbols.retain(|_| ports.next().is_some_and(is_given));
+        self.inputs.retain(is_given);
     }
 
     /// Checks `tensors` against the inputs, and returns the size that they give each symbol.
@@ -146,7 +180,9 @@ impl Interface {
         let mut sizes = HashMap::new();
         for ((port, tensor), symbols) in self.inputs.iter().zip(tensors).zip(&self.symbols) {
             let misfit = |help: String| {
-                let (name, given, wanted) = (&port.name, tensor.signature(), port.signature());
+                let name = &port.name;
+                let given = tensor.signature();
+                let wanted = port.signature();
                 Err(Error::Run(format!("input \"{name}\" is {given}, but must be {wanted}\n  help: {help}")))
             };
             if tensor.dtype() != port.dtype {
@@ -156,7 +192,10 @@ impl Interface {
                 return misfit(format!("its rank must be {}", port.shape.len()));
             }
             for (axis, (dim, &size)) in port.shape.iter().zip(tensor.shape()).enumerate() {
-                match (dim, symbols[axis].map(|symbol| *sizes.entry(symbol).or_insert((size, &port.name)))) {
+                if let Some(sym) = symbols[axis].filter(|sym| !sym.range.contains(size as i64)) {
+                    return misfit(format!("{dim} must be {}, not {size}", sym.range.in_words()));
+                }
+                match (dim, symbols[axis].map(|sym| *sizes.entry(sym.id).or_insert((size, &port.name)))) {
                     (Dim::Fixed(fixed), _) if *fixed != size => {
                         return misfit(format!("axis {axis} must be {fixed}"));
                     }
@@ -167,6 +206,13 @@ impl Interface {
                 }
             }
         }
-        Ok(sizes.into_iter().map(|(symbol, (size, _))| (symbol, size)).collect())
+        let mut sizes: HashMap<u32, usize> =
+            sizes.into_iter().map(|(symbol, (size, _))| (symbol, size)).collect();
+        for (sym, definition) in &self.derived {
+            let known = |atom: &Atom| if let Atom::Sym(sym) = atom { sizes.get(&sym.id) } else { None };
+            let size = definition.substitute(&mut |atom| known(atom).map(|&size| size.into())).as_const();
+            sizes.extend(size.map(|size| (sym.id, size as usize)));
+        }
+        Ok(sizes)
     }
 }

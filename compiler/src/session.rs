@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use olc_ir::allocation::fallibly;
 use olc_ir::kernel::WeightsHeader;
 use olc_runtime::{Executor, Input, Output, Pool, PoolOptions, abi};
 use olc_targets::{Jit, Platform, Weights};
@@ -99,9 +100,36 @@ impl Weights for AsFile<'_> {
 
 pub(crate) fn check_runs_here(platform: Platform) -> Result<()> {
     let help = "help: leave the target out to run the model here, or write an object and link it there";
-    let foreign =
-        || Error::InvalidOption(format!("code for {} cannot run on this machine\n  {help}", platform.triple));
-    platform.is_host().then_some(()).ok_or_else(foreign)
+    if !platform.is_host() {
+        return Err(Error::InvalidOption(format!(
+            "code for {platform} cannot run on this machine\n  {help}"
+        )));
+    }
+    Ok(())
+}
+
+/// The model called `name` in loaded code, and its `NAME_describe`.
+///
+/// # Safety
+///
+/// It must have these numbers of inputs and outputs, and may be called only while `code` lives.
+pub(crate) unsafe fn entry_points(
+    code: &Jit,
+    name: &str,
+    inputs: usize,
+    outputs: usize,
+) -> Result<(olc_runtime::Model, abi::DescribeFn)> {
+    let entry = |suffix| {
+        let name = format!("{name}_{suffix}");
+        code.address(&name).ok_or_else(|| Error::Internal(format!("{name} was not generated")))
+    };
+    // SAFETY: the functions have the ABI's signatures, and the caller promises the rest.
+    unsafe {
+        let run = std::mem::transmute::<*const u8, abi::RunFn>(entry("run")?);
+        let message = std::mem::transmute::<*const u8, abi::MessageFn>(entry("message")?);
+        let describe = std::mem::transmute::<*const u8, abi::DescribeFn>(entry("describe")?);
+        Ok((olc_runtime::Model::from_raw(run, message, inputs, outputs).with_description(describe), describe))
+    }
 }
 
 impl Compiled {
@@ -113,24 +141,16 @@ impl Compiled {
 
     pub(crate) fn runner(&self, weights: &dyn Weights, options: &SessionOptions) -> Result<Runner> {
         check_runs_here(self.target.platform())?;
-        let (apart, as_file) = (self.weights_file.is_some(), AsFile(weights));
+        let apart = self.weights_file.is_some();
+        let as_file = AsFile(weights);
         let code =
             Jit::load(self.image()?, if apart { &as_file } else { weights }).map_err(Error::from_target)?;
         if options.perf_map {
             code.write_perf_map().map_err(Error::at("/tmp/perf-PID.map".as_ref()))?;
         }
-        let entry = |suffix| {
-            let name = format!("{}_{suffix}", self.name());
-            code.address(&name).ok_or_else(|| Error::Internal(format!("{name} was not generated")))
-        };
-        // SAFETY: the functions have the ABI's signatures, and `Runner` keeps them loaded.
-        let model = unsafe {
-            let run = std::mem::transmute::<*const u8, abi::RunFn>(entry("run")?);
-            let message = std::mem::transmute::<*const u8, abi::MessageFn>(entry("message")?);
-            let describe = std::mem::transmute::<*const u8, abi::DescribeFn>(entry("describe")?);
-            olc_runtime::Model::from_raw(run, message, self.inputs().len(), self.outputs().len())
-                .with_description(describe)
-        };
+        // SAFETY: the counts are the model's own, and `Runner` keeps the code loaded.
+        let (model, _) =
+            unsafe { entry_points(&code, self.name(), self.inputs().len(), self.outputs().len())? };
         // SAFETY: they are this model's weights, and `Runner` keeps them mapped.
         let model = if apart { unsafe { model.with_weights(code.weights()) } } else { model };
         let mut calls = olc_runtime::Session::new(model);
@@ -153,7 +173,8 @@ impl Session {
 
     /// Makes the session own the model's state, such as a key-value cache, and carry it from run to run.
     ///
-    /// It starts as zeros, with the sizes that `dims` gives its open dimensions, and grows if it must.
+    /// It starts as zeros, with the sizes that `dims` gives its open dimensions, and grows if it must. The batch
+    /// may be left to the first run, and the capacity of a cache to the session, which then makes room ahead of time.
     /// [`Self::run`] then takes only the other inputs, and gives only the other outputs.
     pub fn keep_state(&mut self, dims: &[(&str, usize)]) -> Result<()> {
         self.runner.calls.keep_state(dims).map_err(run_error)?;
@@ -173,7 +194,10 @@ impl Session {
 }
 
 fn run_error(error: olc_runtime::Error) -> Error {
-    Error::Run(error.to_string())
+    match error {
+        olc_runtime::Error::OutOfMemory { .. } => Error::OutOfMemory(error.to_string()),
+        _ => Error::Run(error.to_string()),
+    }
 }
 
 impl Runner {
@@ -190,7 +214,7 @@ impl Runner {
 
     /// Runs the model and copies nothing.
     pub fn run(&mut self, inputs: &[Input], executor: Executor) -> Result<&[Output]> {
-        self.calls.run(inputs, Some(executor)).map_err(run_error)
+        fallibly(|| self.calls.run(inputs, Some(executor))).map_err(run_error)
     }
 }
 

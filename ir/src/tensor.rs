@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use half::{bf16, f16};
 
-use crate::DType;
+use crate::{DType, allocation};
 
 /// One element, whatever its type: a float as the bits of an `f64`, and an integer or `Bool`
 /// extended to 64 bits by its own signedness.
@@ -93,7 +93,7 @@ pub struct Tensor {
 impl Tensor {
     pub fn from_numbers(dtype: DType, shape: &[usize], numbers: impl IntoIterator<Item = Number>) -> Self {
         let count: usize = shape.iter().product();
-        let mut bytes = vec![0; count * dtype.bytes()];
+        let mut bytes = allocation::zeros(count * dtype.bytes());
         (0..count).zip(numbers).for_each(|(position, number)| number.write(dtype, &mut bytes, position));
         Self { dtype, shape: shape.to_vec(), bytes: bytes.into() }
     }

@@ -1,10 +1,14 @@
-//! The choices that tuning can override: each loop nest's schedule, and each layer's algorithm.
+//! The choices that tuning can override: each loop nest's schedule, each group, and each layer's algorithm.
 
-use std::hash::Hasher;
 use std::sync::Arc;
 
-use crate::schedule::{Canonical, Problem};
-use crate::{Error, Options, estimate};
+use olc_ir::graph::{Compute, Graph, Source};
+use olc_ir::plan::Nest;
+
+use crate::plan::lower::{GroupChoice, GroupSchedule};
+use crate::plan::schedule::{Canonical, Knobs};
+use crate::renumber::Renumbering;
+use crate::{Error, Options, estimate, key};
 
 /// One choice, as it was made for one program. Its values are text.
 #[derive(Clone, Debug)]
@@ -19,6 +23,7 @@ pub struct Knob {
 enum Space {
     Schedules(Arc<Canonical>),
     Algorithms { layer: String, names: Vec<String>, default: usize },
+    Groups { description: String, default: String, others: Vec<String> },
 }
 
 /// A value one step from another.
@@ -31,44 +36,52 @@ pub struct Move {
     pub weight: f64,
 }
 
-/// The 64-bit FNV-1a hash of a canonical text.
-fn key(text: &str) -> String {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(text.as_bytes());
-    format!("{:016x}", hasher.finish())
+impl Knobs {
+    pub fn of(&self, nest: &Nest) -> Knob {
+        Knob {
+            key: nest.key.clone(),
+            value: nest.schedule.to_string(),
+            space: Space::Schedules(self.problem(&nest.key)),
+        }
+    }
 }
 
 impl Knob {
-    /// Schedules a nest: as `options` say, or by the cost model.
-    pub(crate) fn schedule(
-        problem: &Problem,
-        options: &Options,
-    ) -> Result<(Self, crate::schedule::Schedule), Error> {
-        let canonical = Canonical::of(problem);
-        let key = key(&canonical.to_string());
-        let schedule = match options.schedules.get(&key) {
-            Some(text) => problem.parse(text).map_err(|why| illegal(&key, &canonical.summary(), &why))?,
-            None => problem.choose(),
-        };
-        Ok((Self { key, value: schedule.to_string(), space: Space::Schedules(canonical.into()) }, schedule))
-    }
-
-    /// Picks one of `names` for the layer that `problem` computes and `layer` describes.
+    /// Picks one of `names` for the layer that `compute` is and `layer` describes.
     pub(crate) fn algorithm(
-        problem: &Problem,
+        graph: &Graph,
+        compute: &Compute,
         layer: String,
         names: Vec<String>,
         default: usize,
         options: &Options,
     ) -> Result<(Self, usize), Error> {
-        let key = key(&format!("algorithm of {}", Canonical::of(problem)));
+        let mut new = Renumbering::default();
+        let compute = new.dag(compute);
+        let describe = |&tensor| key::Described {
+            dtype: graph.values[tensor].dtype,
+            is_constant: graph.is_constant(tensor),
+        };
+        let key = key::of("algorithm of kernel", &compute, new.places.iter().map(describe));
         let chosen = options.schedules.get(&key).map_or(Ok(default), |text| {
             let named = |name: &String| name.split_whitespace().eq(text.split_whitespace());
-            let unknown = || illegal(&key, &layer, &format!("must be one of: {}", names.join(", ")));
+            let unknown =
+                || Error::illegal_schedule(&key, &layer, &format!("must be one of: {}", names.join(", ")));
             names.iter().position(named).ok_or_else(unknown)
         })?;
         let value = names[chosen].clone();
         Ok((Self { key, value, space: Space::Algorithms { layer, names, default } }, chosen))
+    }
+
+    pub(crate) fn group(choice: GroupChoice) -> (Self, Vec<Source>) {
+        let GroupChoice { key, description, chosen, default, others, sources } = choice;
+        let others = others.iter().map(ToString::to_string).collect();
+        let space = Space::Groups { description, default: default.to_string(), others };
+        (Self { key, value: chosen.to_string(), space }, sources)
+    }
+
+    pub fn is_group(&self) -> bool {
+        matches!(self.space, Space::Groups { .. })
     }
 
     /// One line, for people.
@@ -76,6 +89,7 @@ impl Knob {
         match &self.space {
             Space::Schedules(canonical) => canonical.summary(),
             Space::Algorithms { layer, .. } => layer.clone(),
+            Space::Groups { description, .. } => description.clone(),
         }
     }
 
@@ -84,14 +98,15 @@ impl Knob {
         match &self.space {
             Space::Schedules(canonical) => canonical.problem().choose().to_string(),
             Space::Algorithms { names, default, .. } => names[*default].clone(),
+            Space::Groups { default, .. } => default.clone(),
         }
     }
 
-    /// A schedule that is meant to be slow. An algorithm stays the cost model's.
+    /// A schedule that is meant to be slow. Any other choice stays the cost model's.
     pub fn naive_value(&self) -> String {
         match &self.space {
             Space::Schedules(canonical) => canonical.problem().naive().to_string(),
-            Space::Algorithms { .. } => self.default_value(),
+            Space::Algorithms { .. } | Space::Groups { .. } => self.default_value(),
         }
     }
 
@@ -102,9 +117,9 @@ impl Knob {
             Space::Schedules(canonical) => {
                 let problem = canonical.problem();
                 let starved = problem.parse(value).is_ok_and(|schedule| problem.starves(&schedule));
-                estimate::work(problem.compute) * if starved { STARVED } else { 1.0 }
+                estimate::work(problem.body) * if starved { STARVED } else { 1.0 }
             }
-            Space::Algorithms { .. } => 1.0,
+            Space::Algorithms { .. } | Space::Groups { .. } => 1.0,
         }
     }
 
@@ -115,7 +130,19 @@ impl Knob {
                 let problem = canonical.problem();
                 let near = problem.parse(value).map(|from| problem.neighbours(&from, threads));
                 let near = near.into_iter().flatten();
-                near.map(|(kind, weight, to)| Move { value: to.to_string(), kind, weight }).collect()
+                near.map(|near| Move {
+                    value: near.schedule.to_string(),
+                    kind: near.kind,
+                    weight: near.weight,
+                })
+                .collect()
+            }
+            Space::Groups { others, .. } => {
+                let near = GroupSchedule::parse(value).into_iter().flat_map(GroupSchedule::neighbours);
+                let near = near.map(|(kind, schedule)| (kind, schedule.to_string()));
+                let others =
+                    others.iter().filter(|other| *other != value).map(|other| ("group", other.clone()));
+                near.chain(others).map(|(kind, value)| Move { value, kind, weight: 1.0 }).collect()
             }
             Space::Algorithms { names, .. } => {
                 let others = names.iter().filter(|name| *name != value);
@@ -123,13 +150,4 @@ impl Knob {
             }
         }
     }
-}
-
-fn illegal(key: &str, description: &str, why: &str) -> Error {
-    Error(format!("the schedule for kernel {key} ({description}) {why}"))
-}
-
-#[test]
-fn the_hash_is_fnv_1a() {
-    assert_eq!(key("foobar"), "85944171f73967e8");
 }

@@ -1,10 +1,13 @@
 //! The passes of olc. **Internal:** use the `olc` crate, which is stable.
 
 mod bundle;
+pub mod ceilings;
 mod estimate;
 pub mod explain;
 pub mod generate;
+mod key;
 mod knob;
+mod lanes;
 mod legalise;
 mod lowered;
 mod options;
@@ -12,13 +15,17 @@ mod pipeline;
 mod plan;
 mod renumber;
 mod rewrite;
-mod schedule;
+mod simplify;
+mod specialise;
+mod typical;
+pub mod verify;
 mod weights;
+pub mod workload;
 
 pub use bundle::{Bundle, Variant};
 pub use knob::{Knob, Move};
 pub use legalise::legalise;
-pub use lowered::{KernelReport, Lowered};
+pub use lowered::{KernelReport, Lowered, PlanListing};
 pub use options::{Error, Options};
-pub use pipeline::{Outline, lower, lower_with, outline};
+pub use pipeline::{Excerpt, Ir, Occurrence, Outline, lower, lower_until, lower_with, outline, run_excerpts};
 pub use weights::Weights;

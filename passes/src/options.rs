@@ -1,6 +1,7 @@
 //! What a program is to be made for, and how.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use olc_ir::Machine;
 
@@ -19,7 +20,9 @@ pub struct Options {
     /// Sends every kernel through the executor, serial ones as one task, with its position in
     /// [`Lowered::kernels`](crate::Lowered::kernels) as the closure's first `i64`. An executor can then time each.
     pub profile: bool,
-    /// Schedules and algorithms to use in place of the cost model's, by [`Knob::key`](crate::Knob::key).
+    /// Whether [`Lowered::groups`](crate::Lowered::groups) is wanted even if `schedules` has none.
+    pub lists_groups: bool,
+    /// Schedules, groups and algorithms to use in place of the cost model's, by [`Knob::key`](crate::Knob::key).
     pub schedules: BTreeMap<String, String>,
 }
 
@@ -34,11 +37,33 @@ impl Options {
             winograd: true,
             bfloat: false,
             profile: false,
+            lists_groups: false,
             schedules: BTreeMap::new(),
         }
     }
 }
 
-/// One of [`Options::schedules`] is not legal.
+/// Why no program was made.
 #[derive(Debug)]
-pub struct Error(pub String);
+pub enum Error {
+    /// One of [`Options::schedules`] is not legal.
+    Schedule(String),
+    /// A node is beyond one of the compiler's limits.
+    Limit(String),
+    /// The verifier has found a fault in what the passes made.
+    Internal(String),
+}
+
+impl Error {
+    /// `why` is words that follow "the schedule".
+    pub(crate) fn illegal_schedule(key: &str, description: &str, why: &str) -> Self {
+        Self::Schedule(format!("the schedule for kernel {key} ({description}) {why}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Schedule(why) | Self::Limit(why) | Self::Internal(why)) = self;
+        f.write_str(why)
+    }
+}

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::{io, panic, thread};
 
-use olc_ir::graph::{Constant, Value};
+use olc_ir::graph::Constant;
+use olc_ir::plan::Buffer;
 use olc_ir::{Machine, Tensor, kernel};
 use rustc_hash::FxHashMap;
 
@@ -17,14 +18,39 @@ const STACK_BYTES: usize = 16 << 20;
 pub struct Weights {
     /// Each with its offset, in increasing order.
     constants: Vec<(usize, Constant)>,
-    offsets: FxHashMap<Value, usize>,
+    offsets: FxHashMap<Buffer, usize>,
+    /// The offsets of those that another graph has placed, by their fingerprints.
+    inherited: FxHashMap<u64, usize>,
     pub size: usize,
 }
 
+/// Where the same bytes lie. A fingerprint tells large data by its address, which differs for a table that a pass
+/// has made for each graph.
+fn offset_of_equal<'a>(placed: &'a [(usize, Constant)], constant: &Constant) -> Option<&'a usize> {
+    let Constant::Data(tensor) = constant else { return None };
+    let is_equal = |other: &Constant| matches!(other, Constant::Data(other) if other == tensor);
+    placed.iter().find(|(_, other)| is_equal(other)).map(|(offset, _)| offset)
+}
+
 impl Weights {
+    /// The same weights, for another graph to share and add to.
+    pub(crate) fn for_another_graph(self) -> Self {
+        let inherited =
+            self.constants.iter().map(|(offset, constant)| (constant.fingerprint(), *offset)).collect();
+        Self { offsets: FxHashMap::default(), inherited, ..self }
+    }
+
     /// The offset of a constant of `bytes`, which is appended unless an earlier plan has placed it.
-    pub(crate) fn place(&mut self, buffer: Value, constant: &Constant, bytes: usize) -> usize {
+    pub(crate) fn place(&mut self, buffer: Buffer, constant: &Constant, bytes: usize) -> usize {
         *self.offsets.entry(buffer).or_insert_with(|| {
+            if !self.inherited.is_empty()
+                && let Some(&offset) = self
+                    .inherited
+                    .get(&constant.fingerprint())
+                    .or_else(|| offset_of_equal(&self.constants, constant))
+            {
+                return offset;
+            }
             let offset = self.size.next_multiple_of(Machine::CACHE_LINE);
             self.constants.push((offset, constant.clone()));
             self.size = offset + bytes;
@@ -61,7 +87,8 @@ impl kernel::Weights for Weights {
             self.constants.iter().zip(ends).map(|((start, _), end)| end - start >= LARGE).collect();
         let mut waiting = self.constants.iter().zip(&large).filter(|(_, large)| **large);
         thread::scope(|scope| {
-            let (mut started, mut is_large) = (VecDeque::new(), large.iter());
+            let mut started = VecDeque::new();
+            let mut is_large = large.iter();
             self.write_with(out, |constant| {
                 for ((_, next), _) in waiting.by_ref().take(AHEAD - started.len()) {
                     let thread = thread::Builder::new().stack_size(STACK_BYTES);

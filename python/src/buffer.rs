@@ -1,32 +1,29 @@
 //! The memory of Python objects, by the buffer protocol, and the tensors that are made of it.
 
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr::NonNull;
 use std::slice;
 
 use olc::ElementType;
-use olc_runtime::{Input, Output};
+use olc_runtime::Input;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyList, PyString};
 
 use crate::errors::{InvalidArgument, raise};
-
-/// A copy of this many bytes takes longer than giving up the GIL and taking it back.
-const LONG_COPY: usize = 1 << 18;
 
 /// The bytes of a C-contiguous object, which cannot move or be freed while this exists.
 ///
 /// PyO3's own buffers ask for the elements' format, which NumPy refuses for types such as bfloat16.
-struct Buffer<'py> {
+pub struct Buffer<'py> {
     /// An exporter may point into the view, so that does not move either.
     view: Box<ffi::Py_buffer>,
     _py: Python<'py>,
 }
 
 impl<'py> Buffer<'py> {
-    fn of(object: &Bound<'py, PyAny>, flags: c_int) -> PyResult<Self> {
+    pub fn of(object: &Bound<'py, PyAny>, flags: c_int) -> PyResult<Self> {
         let mut view = Box::new(MaybeUninit::uninit());
         // SAFETY: the object is alive, and the call fills in the view unless it fails.
         unsafe {
@@ -37,7 +34,17 @@ impl<'py> Buffer<'py> {
         }
     }
 
-    fn bytes(&self) -> &[u8] {
+    /// Where its bytes lie. They may be written if it was asked for so.
+    pub fn memory(&self) -> NonNull<[u8]> {
+        let start = NonNull::new(self.view.buf.cast()).unwrap_or(NonNull::dangling());
+        NonNull::slice_from_raw_parts(start, self.view.len as usize)
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        self.view.buf.addr()..self.view.buf.addr() + self.view.len as usize
+    }
+
+    pub fn bytes(&self) -> &[u8] {
         match self.view.len {
             0 => &[],
             // SAFETY: the view holds that many bytes. As with NumPy's own functions, it is for the
@@ -54,16 +61,11 @@ impl Drop for Buffer<'_> {
     }
 }
 
-/// A tensor from Python: its ONNX type, its shape, and either a buffer or a list of strings.
+/// A tensor from Python: its ONNX type, its shape, and its bytes. Strings lie one after another, and each ends in a NUL.
 pub struct Borrowed<'py> {
     dtype: i32,
     shape: Vec<usize>,
-    data: Data<'py>,
-}
-
-enum Data<'py> {
-    Bytes(Buffer<'py>),
-    Strings(Vec<CString>),
+    pub data: Buffer<'py>,
 }
 
 impl<'py> FromPyObject<'_, 'py> for Borrowed<'py> {
@@ -71,57 +73,27 @@ impl<'py> FromPyObject<'_, 'py> for Borrowed<'py> {
 
     fn extract(object: pyo3::Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (dtype, shape, data): (i32, _, Bound<PyAny>) = object.extract()?;
-        let data = if dtype == ElementType::STRING.code() {
-            let string = |text: PyResult<Bound<PyAny>>| {
-                CString::new(text?.cast::<PyString>()?.to_str()?)
-                    .map_err(|_| InvalidArgument::new_err("a string holds a NUL character"))
-            };
-            Data::Strings(data.try_iter()?.map(string).collect::<PyResult<_>>()?)
-        } else {
-            Data::Bytes(Buffer::of(&data, ffi::PyBUF_SIMPLE)?)
-        };
-        Ok(Self { dtype, shape, data })
+        Ok(Self { dtype, shape, data: Buffer::of(&data, ffi::PyBUF_SIMPLE)? })
     }
 }
 
 impl Borrowed<'_> {
     pub fn as_input(&self) -> Input<'_> {
-        match &self.data {
-            Data::Bytes(buffer) => Input::from_bytes(self.dtype, &self.shape, buffer.bytes()),
-            Data::Strings(strings) => Input::strings(&self.shape, strings),
+        match self.dtype == ElementType::STRING.code() {
+            true => Input::text(&self.shape, self.data.bytes()),
+            false => Input::from_bytes(self.dtype, &self.shape, self.data.bytes()),
         }
     }
 
     pub fn to_tensor(&self) -> PyResult<olc::Tensor> {
-        let dtype = ElementType::from_code(self.dtype)
-            .ok_or_else(|| InvalidArgument::new_err(format!("olc has no element type {}", self.dtype)))?;
-        let tensor = match &self.data {
-            Data::Bytes(buffer) => olc::Tensor::from_bytes(dtype, &self.shape, buffer.bytes()),
-            Data::Strings(strings) => {
-                olc::Tensor::from_strings(&self.shape, strings.iter().map(|text| text.to_string_lossy()))
+        let bytes = self.data.bytes();
+        let tensor = match ElementType::from_code(self.dtype) {
+            Some(ElementType::STRING) => {
+                olc::Tensor::from_strings(&self.shape, String::from_utf8_lossy(bytes).split_terminator('\0'))
             }
+            Some(dtype) => olc::Tensor::from_bytes(dtype, &self.shape, bytes),
+            None => return Err(InvalidArgument::new_err(format!("olc has no element type {}", self.dtype))),
         };
         tensor.map_err(raise)
     }
-}
-
-/// A copy of an output's data: a list of strings, or a NumPy array of bytes.
-pub fn copy_out<'py>(py: Python<'py>, output: &Output) -> PyResult<Bound<'py, PyAny>> {
-    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    if let Some(strings) = output.strings() {
-        return Ok(PyList::new(py, strings.iter().map(|text| text.to_string_lossy()))?.into_any());
-    }
-    let bytes = output.bytes();
-    let array = EMPTY.import(py, "numpy", "empty")?.call1((bytes.len(), pyo3::intern!(py, "B")))?;
-    let buffer = Buffer::of(&array, ffi::PyBUF_WRITABLE)?;
-    assert_eq!(buffer.view.len as usize, bytes.len());
-    // SAFETY: the array is writable, has this length, and is not yet known to any other code.
-    let target = unsafe { slice::from_raw_parts_mut(buffer.view.buf.cast::<MaybeUninit<u8>>(), bytes.len()) };
-    let mut copy = move || _ = target.write_copy_of_slice(bytes);
-    if bytes.len() < LONG_COPY {
-        copy()
-    } else {
-        py.detach(copy)
-    }
-    Ok(array)
 }

@@ -1,11 +1,14 @@
 //! The native half of the Python package, `olc._native`. `olc/_native.pyi` gives its types.
 
 mod buffer;
+mod code;
 mod compile;
-mod declared;
 mod errors;
 mod library;
+mod outputs;
+mod pools;
 mod program;
+mod text;
 mod threads;
 
 use std::ffi::OsString;
@@ -15,6 +18,9 @@ use serde_json::{Value, json};
 
 use errors::raise;
 use threads::interruptible;
+
+#[global_allocator]
+static ALLOCATOR: olc::cli::Allocator = olc::cli::Allocator;
 
 /// Runs the `olc` command, and returns its exit code.
 #[pyfunction]
@@ -51,11 +57,13 @@ fn kernels(py: Python) -> PyResult<String> {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::compile::write;
+    use super::compile::{declared, outline, write};
     #[pymodule_export]
-    use super::declared::declared;
+    use super::pools::forget_threads;
     #[pymodule_export]
     use super::program::Program;
+    #[pymodule_export]
+    use super::text::join_rows;
     #[pymodule_export]
     use super::{kernels, main, processor};
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::errors::{Fail, InvalidArgument, InvalidGraph, Unsupported, at};
 
-pub fn map(path: &Path) -> PyResult<Mmap> {
+fn map(path: &Path) -> PyResult<Mmap> {
     // SAFETY: it is only read, and olc replaces the files that it writes rather than changing them.
     File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(at(path))
 }
@@ -23,14 +23,17 @@ pub struct Library {
     pub model: Model,
     pub description: Value,
     _code: libloading::Library,
-    _weights: Option<Mmap>,
+    /// The files as they were when it was loaded.
+    pub file: Mmap,
+    pub weights: Option<Mmap>,
 }
 
 impl Library {
     /// `weights` is by default the file that the library names, in the library's folder.
     pub fn open(path: &Path, weights: Option<PathBuf>) -> PyResult<Self> {
         let about = |problem: &str| format!("{}: {problem}", path.display());
-        let name = model_name(&map(path)?).map_err(|problem| InvalidGraph::new_err(about(&problem)))?;
+        let file = map(path)?;
+        let name = model_name(&file).map_err(|problem| InvalidGraph::new_err(about(&problem)))?;
         let failed = |error: libloading::Error| {
             let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             Fail::new_err(about(&format!(
@@ -65,10 +68,11 @@ impl Library {
         // SAFETY: the functions and counts are one model's, and `Self` keeps it and its weights in memory.
         // The model checks only their size and header: their contents are trusted, as its code is.
         let model = unsafe {
-            let model = Model::from_raw(run, message, count("inputs"), count("outputs"));
+            let model =
+                Model::from_raw(run, message, count("inputs"), count("outputs")).with_description(describe);
             weights.iter().fold(model, |model, weights| model.with_weights(weights))
         };
-        Ok(Self { model, description, _code: code, _weights: weights })
+        Ok(Self { model, description, _code: code, file, weights })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 
-use crate::errors::Fail;
+use crate::errors::{Fail, raise};
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -17,6 +17,7 @@ pub fn interruptible<T: Send + 'static>(
     work: impl FnOnce() -> PyResult<T> + Send + 'static,
 ) -> PyResult<T> {
     let (sender, mut receiver) = mpsc::channel();
+    olc::bindings::check_headroom().map_err(raise)?;
     thread::Builder::new().name("olc".into()).spawn(move || _ = sender.send(work()))?;
     loop {
         // A receiver cannot be shared, but a unique borrow of it can be sent.

@@ -37,12 +37,19 @@ typedef struct {
 
 /* Runs task(closure, index, worker) for each index below `tasks`, and returns when all are done.
  * `worker` is below `workers`, and no two tasks with the same `worker` overlap in time.
- * Tasks never wait for each other, so running them one after another is valid. */
+ * Tasks never wait for each other, so running them one after another is valid.
+ * Results do not depend on the threads if each task runs in the caller's floating-point mode. */
 typedef struct olc_executor {
   size_t workers;
   void (*run)(const struct olc_executor *self, size_t tasks,
               void (*task)(void *closure, size_t index, size_t worker), void *closure);
 } olc_executor;
+
+/* What `supply` is asked for, if it is not the output at a position from 0 up. */
+enum {
+  OLC_SUPPLY_WORKSPACE = -1, /* the call's own workspace, before anything is in it */
+  OLC_SUPPLY_EXTRA = -2      /* one more block, which must last as long as the workspace's contents */
+};
 
 /* How to run. NULL, or zero in a field, means the default. Later versions add fields at the end. */
 typedef struct {
@@ -51,6 +58,12 @@ typedef struct {
   const void *weights;          /* the mapped file, for a model compiled with --weights */
   size_t weights_size;
   uint64_t seed; /* random operators are a pure function of seed, node, iteration and index */
+  /* Called on the calling thread for a buffer that is too small, in place of returning OLC_GROW.
+   * It sets `data` and `capacity` to `needed` bytes or more, with any contents. If it does not, the call
+   * returns OLC_GROW. It may free a buffer's old data, unless that is also an input's.
+   * After extra blocks, OLC_OK leaves in the workspace's `needed` a size that would have held them too. */
+  void (*supply)(void *closure, int64_t which, olc_buffer *buffer);
+  void *supply_closure;
 } olc_context;
 
 /* From the runtime library, and exported by every shared library that olc writes.
@@ -68,7 +81,8 @@ typedef struct {
 
 /* NULL options mean the defaults. A pool has fewer workers than were asked for if the system refuses
  * threads, and is NULL only if memory runs out. Threads may share a pool: a call that finds it busy
- * runs its tasks itself. */
+ * runs its tasks itself. Tasks run in the caller's floating-point mode (MXCSR or FPCR), and the pool's
+ * threads block every signal but those of faults. */
 olc_executor *olc_pool_create_with(const olc_pool_options *options);
 
 #ifdef __cplusplus

@@ -14,6 +14,10 @@ pub const MAX_RANK: usize = 8;
 pub const OK: i32 = 0;
 /// The status of a call that needs larger buffers.
 pub const GROW: i32 = 1;
+/// Asks a [`SupplyFn`] to enlarge the workspace, before anything is in it.
+pub const SUPPLY_WORKSPACE: i64 = -1;
+/// Asks a [`SupplyFn`] for one more block, which must last as long as the workspace's contents.
+pub const SUPPLY_EXTRA: i64 = -2;
 
 /// `NAME_run`.
 pub type RunFn = unsafe extern "C" fn(
@@ -28,6 +32,9 @@ pub type MessageFn = unsafe extern "C" fn(status: i32) -> *const c_char;
 pub type DescribeFn = unsafe extern "C" fn() -> *const c_char;
 /// One task of a parallel call.
 pub type TaskFn = unsafe extern "C" fn(closure: *mut c_void, index: usize, worker: usize);
+/// Gives `buffer` its `needed` bytes in mid-run. `which` is an output's position, [`SUPPLY_WORKSPACE`] or
+/// [`SUPPLY_EXTRA`].
+pub type SupplyFn = unsafe extern "C" fn(closure: *mut c_void, which: i64, buffer: *mut Buffer);
 
 /// `olc_buffer`: memory that the caller owns.
 #[derive(Clone, Copy, Debug)]
@@ -86,6 +93,10 @@ pub struct Context {
     pub weights_size: usize,
     /// Decides what random operators give.
     pub seed: u64,
+    /// Called for a buffer that is too small. Only if that stays so does the model return [`GROW`].
+    pub supply: Option<SupplyFn>,
+    /// The first argument of `supply`.
+    pub supply_closure: *mut c_void,
     pub(crate) _growing: (),
 }
 
@@ -97,6 +108,8 @@ impl Default for Context {
             weights: ptr::null(),
             weights_size: 0,
             seed: 0,
+            supply: None,
+            supply_closure: ptr::null_mut(),
             _growing: (),
         }
     }

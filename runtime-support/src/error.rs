@@ -13,7 +13,7 @@ pub enum Error {
     Model {
         /// What `NAME_run` returned.
         status: i32,
-        /// What `NAME_message` says of it.
+        /// What `NAME_message` says of it, and then the size that was given if that is out of its range.
         message: String,
     },
     /// The model has another number of inputs.
@@ -90,7 +90,7 @@ impl fmt::Display for Error {
             Self::NulInString { name } => write!(f, "input {name:?} has a string with a NUL character"),
             Self::State { reason } => write!(f, "the state cannot be kept: {reason}"),
             Self::OutOfMemory { bytes } => {
-                write!(f, "the model needs {bytes} bytes, which cannot be allocated")
+                write!(f, "memory ran out: the model needs {bytes} bytes, which cannot be allocated")
             }
         }
     }

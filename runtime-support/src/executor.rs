@@ -9,6 +9,7 @@ use crate::{PoolOptions, abi, pool};
 /// Threads that run a model's tasks. They poll for a short time after each call, then sleep.
 ///
 /// A pool may be shared. A call that finds it busy, as a nested one does, runs its tasks itself.
+/// Tasks run in the caller's floating-point mode. The threads block every signal but those of faults.
 #[derive(Debug)]
 pub struct Pool(Executor<'static>);
 

@@ -104,7 +104,8 @@ impl Reader<'_> {
 
     /// It gathers UTF-16, in which escapes are written.
     fn rest_of_text(&mut self) -> Option<String> {
-        let (mut units, mut chars) = (Vec::new(), self.0.chars());
+        let mut units = Vec::new();
+        let mut chars = self.0.chars();
         loop {
             match chars.next()? {
                 '"' => break,

@@ -33,12 +33,15 @@ mod c_exports;
 mod error;
 mod executor;
 mod json;
+#[doc(hidden)]
+pub mod layout;
 mod memory;
 mod pool;
 #[cfg(feature = "rayon")]
 mod rayon;
 mod session;
 mod state;
+mod supply;
 mod tensor;
 #[doc(hidden)]
 pub mod typed;

@@ -12,6 +12,8 @@ const HUGE_PAGE: usize = 2 << 20;
 pub(crate) struct Memory {
     data: NonNull<u8>,
     layout: Layout,
+    /// Whether the bytes are the caller's, who frees them.
+    is_borrowed: bool,
 }
 
 // SAFETY: it owns its bytes, as a `Vec` does.
@@ -22,13 +24,29 @@ unsafe impl Sync for Memory {}
 impl Default for Memory {
     fn default() -> Self {
         let layout = Layout::new::<()>().align_to(CACHE_LINE).expect("a power of two");
-        Self { data: layout.dangling_ptr(), layout }
+        Self { data: layout.dangling_ptr(), layout, is_borrowed: false }
     }
 }
 
 impl Memory {
+    /// # Safety
+    ///
+    /// `bytes` must be writable for as long as the result exists.
+    pub(crate) unsafe fn borrow(bytes: NonNull<[u8]>) -> Self {
+        let layout = Layout::array::<u8>(bytes.len()).expect("memory that exists has a layout");
+        Self { data: bytes.cast(), layout, is_borrowed: true }
+    }
+
+    pub(crate) fn whole(&self) -> NonNull<[u8]> {
+        NonNull::slice_from_raw_parts(self.data, self.layout.size())
+    }
+
     pub(crate) fn as_ptr(&self) -> *const u8 {
         self.data.as_ptr()
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.layout.size()
     }
 
     pub(crate) fn lend(&mut self) -> abi::Buffer {
@@ -36,7 +54,7 @@ impl Memory {
     }
 
     /// Makes room for `needed` bytes, and returns whether that lost the contents. It grows by at
-    /// least half, so that a size that creeps up costs few retries.
+    /// least half, so that a size that creeps up costs few allocations.
     pub(crate) fn reserve(&mut self, needed: usize) -> Result<bool, Error> {
         if needed <= self.layout.size() {
             return Ok(false);
@@ -58,8 +76,8 @@ impl Memory {
         Ok(true)
     }
 
-    /// The memory that replaces one that `had` fewer bytes than are `needed`.
-    fn after(had: usize, needed: usize) -> Result<Self, Error> {
+    /// The memory that replaces one that `had` so many bytes, and has room for the `needed`, which are not zero.
+    pub(crate) fn after(had: usize, needed: usize) -> Result<Self, Error> {
         let ample = needed.max(had / 2 * 3);
         Self::new(ample).or_else(|| Self::new(needed)).ok_or(Error::OutOfMemory { bytes: needed })
     }
@@ -68,7 +86,7 @@ impl Memory {
         let huge = bytes >= HUGE_PAGE;
         let layout = Layout::from_size_align(bytes, if huge { HUGE_PAGE } else { CACHE_LINE }).ok()?;
         let layout = layout.pad_to_align();
-        // SAFETY: `after` asks for more than was there, so the size is not zero.
+        // SAFETY: `after` is never asked for nothing.
         let data = NonNull::new(unsafe { alloc::alloc(layout) })?;
         #[cfg(target_os = "linux")]
         if huge {
@@ -80,13 +98,13 @@ impl Memory {
             // SAFETY: the range is whole pages of this allocation, and the advice changes no contents.
             unsafe { madvise(data.as_ptr().cast(), layout.size(), MADV_HUGEPAGE) };
         }
-        Some(Self { data, layout })
+        Some(Self { data, layout, is_borrowed: false })
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if self.layout.size() > 0 {
+        if self.layout.size() > 0 && !self.is_borrowed {
             // SAFETY: `new` allocated it with this layout.
             unsafe { alloc::dealloc(self.data.as_ptr(), self.layout) }
         }

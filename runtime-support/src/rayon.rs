@@ -15,6 +15,7 @@ use std::thread::{self, Thread};
 
 use rayon_core::ThreadPool;
 
+use crate::pool::FloatMode;
 use crate::{Executor, abi};
 
 /// How often the caller offers its CPU before it sleeps. The last tasks usually end within microseconds.
@@ -24,6 +25,7 @@ const YIELDS: usize = 200;
 ///
 /// The results are the same bits as on any other executor. The calling thread works too, and may be one
 /// of rayon's. It finishes alone if the others are busy, and never takes on other jobs meanwhile.
+/// Each task runs in the caller's floating-point mode, and rayon's thread then gets its own back.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicUsize, Ordering};
@@ -54,6 +56,7 @@ struct Board {
 struct Call {
     task: abi::TaskFn,
     closure: AtomicPtr<c_void>,
+    mode: FloatMode,
     tasks: usize,
     seats: usize,
     next: AtomicUsize,
@@ -113,8 +116,11 @@ unsafe extern "C" fn run(this: *const abi::Executor, tasks: usize, task: abi::Ta
         // SAFETY: the caller vouches for the task.
         return (0..tasks).for_each(|index| unsafe { task(closure, index, 0) });
     }
-    let (next, done, caller) = (0.into(), 0.into(), thread::current());
-    let call = Arc::new(Call { task, closure: closure.into(), tasks, seats, next, done, caller });
+    let next = 0.into();
+    let done = 0.into();
+    let caller = thread::current();
+    let mode = FloatMode::current();
+    let call = Arc::new(Call { task, closure: closure.into(), mode, tasks, seats, next, done, caller });
     this.post(&call);
     call.work(0);
     lock(&this.board).calls.retain(|(other, _)| !Arc::ptr_eq(other, &call));
@@ -132,7 +138,8 @@ fn help(board: &Mutex<Board>) {
         .iter_mut()
         .find(|(call, taken)| *taken < call.seats && call.next.load(Relaxed) < call.tasks)
     {
-        let (call, seat) = (call.clone(), *taken);
+        let call = call.clone();
+        let seat = *taken;
         *taken += 1;
         drop(held);
         if call.work(seat) {
@@ -149,7 +156,7 @@ impl Call {
         while let Ok(index) = self.next.try_update(Relaxed, Relaxed, |n| (n < self.tasks).then(|| n + 1)) {
             // SAFETY: `run` does not return until each claimed task is counted as done, so its caller
             // still vouches for the task. A seat is given out once.
-            unsafe { (self.task)(self.closure.load(Relaxed), index, seat) };
+            unsafe { self.mode.run(self.task, self.closure.load(Relaxed), index, seat) };
             done += 1;
         }
         done > 0 && self.done.fetch_add(done, Release) + done == self.tasks

@@ -3,8 +3,10 @@
 use std::ffi::CStr;
 use std::ptr;
 
+use crate::json::Value;
 use crate::memory::Memory;
 use crate::state::State;
+use crate::supply::{Extra, Supplier};
 use crate::{Error, Executor, Input, Output, abi};
 
 /// The entry points of a compiled model. Any number of sessions can run it at once.
@@ -59,20 +61,36 @@ impl Model {
         Self { describe: Some(describe), ..self }
     }
 
-    fn error(&self, status: i32) -> Error {
+    fn error(&self, status: i32, inputs: &[abi::Tensor]) -> Error {
         // SAFETY: the model is loaded, and has static text for every status.
         let message = unsafe { CStr::from_ptr((self.message)(status)) };
-        Error::Model { status, message: message.to_string_lossy().into_owned() }
+        let mut message = message.to_string_lossy().into_owned();
+        if let Some(size) = self.size_out_of_range(&message, inputs) {
+            message += &format!(", not {size}");
+        }
+        Error::Model { status, message }
+    }
+
+    /// The size that `message` refuses, if it is about a range. Static text cannot hold it.
+    fn size_out_of_range(&self, message: &str, inputs: &[abi::Tensor]) -> Option<i64> {
+        let (name, rest) = message.strip_prefix("input \"")?.split_once("\" is out of range on axis ")?;
+        let axis: usize = rest.split_once(':')?.0.parse().ok()?;
+        // SAFETY: the model is loaded, and its description is static text.
+        let description = Value::parse(unsafe { CStr::from_ptr(self.describe?()) }.to_bytes())?;
+        let position =
+            description["inputs"].list().iter().position(|port| port["name"].text() == Some(name))?;
+        inputs.get(position)?.shape.get(axis).copied()
     }
 }
 
-/// Runs a model, and owns its workspace and outputs. Once they are large enough, a run allocates
-/// nothing but the strings that it outputs.
+/// Runs a model, and owns its workspace and outputs. They grow in mid-run as the model asks. Once they are
+/// large enough, a run allocates nothing but the strings that it outputs.
 #[derive(Debug)]
 pub struct Session {
     model: Model,
     seed: u64,
     workspace: Memory,
+    extra: Extra,
     /// For each input, room for a copy in the form that the model reads.
     staging: Vec<Memory>,
     outputs: Vec<Output>,
@@ -96,6 +114,7 @@ impl Session {
             model,
             seed: 0,
             workspace: Memory::default(),
+            extra: Extra::default(),
             staging: (0..model.inputs).map(|_| Memory::default()).collect(),
             outputs: (0..model.outputs).map(|_| Output::empty(0)).collect(),
             state: State::default(),
@@ -119,7 +138,10 @@ impl Session {
     ///
     /// Each state pair gets one buffer of zeros, with the sizes that `dims` gives its open
     /// dimensions. [`Self::run`] then takes only the other inputs, and gives only the other outputs.
-    /// A state that outgrows its buffer gets a larger one. A paged cache needs no sizes: the session
+    /// A state that outgrows its buffer gets a larger one.
+    ///
+    /// A size that is left out is that of the state's output if that is fixed, or else that of the same dimension in
+    /// the first run's inputs. If it is the capacity of a cache, the session makes room as runs need it. A paged cache needs no sizes: the session
     /// fills in its table, and adds pages as the tokens need them.
     pub fn keep_state(&mut self, dims: &[(&str, usize)]) -> Result<(), Error> {
         let reason = "the model needs `Model::with_description`";
@@ -142,6 +164,12 @@ impl Session {
         self.state.tensors()
     }
 
+    /// Exchanges the memory of one of the outputs that [`Self::run`] gives, by its position among them.
+    #[doc(hidden)]
+    pub fn replace_output(&mut self, position: usize, output: Output) -> Output {
+        std::mem::replace(&mut self.outputs[position], output)
+    }
+
     /// Runs the model on `executor`, or else on this thread. Inputs and outputs are in graph order.
     pub fn run(&mut self, inputs: &[Input], executor: Option<Executor>) -> Result<&[Output], Error> {
         if inputs.len() != self.given.len() {
@@ -151,7 +179,7 @@ impl Session {
         for (&position, input) in self.given.iter().zip(inputs) {
             raw_inputs[position] = input.lend(position, &mut self.staging[position])?;
         }
-        self.state.add_pages(raw_inputs)?;
+        self.state.prepare(raw_inputs)?;
         let context = abi::Context {
             executor: executor.map_or(ptr::null(), Executor::as_ptr),
             weights: self.model.weights.cast(),
@@ -159,17 +187,26 @@ impl Session {
             seed: self.seed,
             ..Default::default()
         };
+        // Only a model that does not know the context's `supply` is called more than once.
         loop {
             let mut workspace = self.workspace.lend();
             for (&position, output) in self.taken.iter().zip(&mut self.outputs) {
                 raw_outputs[position].buffer = output.memory.lend();
             }
             self.state.lend(raw_inputs, raw_outputs)?;
+            let supplier = Supplier {
+                workspace: &mut self.workspace,
+                extra: &mut self.extra,
+                state: &mut self.state,
+                outputs: &mut self.outputs,
+                positions: &self.taken,
+                failure: None,
+            };
             // SAFETY: the model is loaded, the counts are its own, each buffer states its true size,
             // and only the pairs that it describes share one.
-            let status = unsafe {
-                (self.model.run)(raw_inputs.as_ptr(), raw_outputs.as_mut_ptr(), &mut workspace, &context)
-            };
+            let status = supplier.serve(context, |context| unsafe {
+                (self.model.run)(raw_inputs.as_ptr(), raw_outputs.as_mut_ptr(), &mut workspace, context)
+            })?;
             let mut outputs =
                 self.outputs.iter_mut().zip(self.taken.iter().map(|&position| &raw_outputs[position]));
             if status == abi::OK {
@@ -186,7 +223,7 @@ impl Session {
                     |grown, (output, raw)| Ok(output.memory.reserve(raw.buffer.needed)? | grown),
                 )?;
             if !grown {
-                return Err(self.model.error(status));
+                return Err(self.model.error(status, raw_inputs));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The tensors that go into and come out of a session.
 
 use std::ffi::{CStr, CString, c_char};
+use std::ptr::NonNull;
 use std::slice;
 
 use crate::memory::Memory;
@@ -69,6 +70,8 @@ pub struct Input<'a> {
 enum Data<'a> {
     Bytes(&'a [u8]),
     Strings(&'a [CString]),
+    /// Strings one after another, each of which ends in a NUL.
+    Text(&'a [u8]),
 }
 
 impl<'a> Input<'a> {
@@ -90,6 +93,12 @@ impl<'a> Input<'a> {
         Self { dtype: STRING, shape, data: Data::Strings(strings) }
     }
 
+    /// A tensor of the UTF-8 strings in `text`, each of which ends in a NUL.
+    #[doc(hidden)]
+    pub fn text(shape: &'a [usize], text: &'a [u8]) -> Self {
+        Self { dtype: STRING, shape, data: Data::Text(text) }
+    }
+
     /// The C form of the input at position `input`, which may point into `staging`.
     pub(crate) fn lend(&self, input: usize, staging: &mut Memory) -> Result<abi::Tensor, Error> {
         let mut tensor =
@@ -103,24 +112,40 @@ impl<'a> Input<'a> {
             Data::Bytes(bytes) if bytes.as_ptr().addr().is_multiple_of(alignment(self.dtype)) => {
                 (bytes.as_ptr().cast_mut().cast(), bytes.len())
             }
-            Data::Bytes(bytes) => stage(staging, bytes.iter().copied())?,
-            Data::Strings(strings) => stage(staging, strings.iter().map(|string| string.as_ptr()))?,
+            Data::Bytes(bytes) => stage(staging, bytes.len(), bytes.iter().copied())?,
+            Data::Strings(strings) => {
+                stage(staging, strings.len(), strings.iter().map(|string| string.as_ptr()))?
+            }
+            Data::Text(mut text) => {
+                let count = self.shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
+                let most = count.min(text.len());
+                let next = || {
+                    let string = CStr::from_bytes_until_nul(text).ok()?;
+                    text = &text[string.count_bytes() + 1..];
+                    Some(string.as_ptr())
+                };
+                stage(staging, most, std::iter::from_fn(next))?
+            }
         };
         Ok(tensor)
     }
 }
 
-/// Copies the items of a slice's iterator, and returns their address and size.
+/// Copies `most` items, or all if there are fewer, and returns their address and size.
 fn stage<T>(
     staging: &mut Memory,
-    items: impl ExactSizeIterator<Item = T>,
+    most: usize,
+    items: impl Iterator<Item = T>,
 ) -> Result<(*mut std::ffi::c_void, usize), Error> {
-    let bytes = items.len() * size_of::<T>();
-    staging.reserve(bytes)?;
+    staging.reserve(most * size_of::<T>())?;
     let data = staging.lend().data;
-    // SAFETY: the memory is aligned to a cache line, and has room for every item.
-    items.enumerate().for_each(|(position, item)| unsafe { data.cast::<T>().add(position).write(item) });
-    Ok((data, bytes))
+    let mut count = 0;
+    for item in items.take(most) {
+        // SAFETY: the memory is aligned to a cache line, and has room for `most` items.
+        unsafe { data.cast::<T>().add(count).write(item) };
+        count += 1;
+    }
+    Ok((data, count * size_of::<T>()))
 }
 
 /// A dense, row-major tensor that a model wrote, aligned to 64 bytes.
@@ -134,8 +159,50 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn empty(dtype: i32) -> Self {
+    #[doc(hidden)]
+    pub fn empty(dtype: i32) -> Self {
         Self { memory: Memory::default(), dtype, shape: Vec::new(), bytes: 0, strings: Vec::new() }
+    }
+
+    /// One that a run writes to the caller's `memory`, unless that is too small.
+    ///
+    /// # Safety
+    ///
+    /// The memory must be aligned for the output's elements, and writable for as long as the result exists. It may
+    /// overlap no input but that of its own state pair, and then it must start where that does.
+    #[doc(hidden)]
+    pub unsafe fn over(memory: NonNull<[u8]>) -> Self {
+        // SAFETY: as the caller promises.
+        Self { memory: unsafe { Memory::borrow(memory) }, ..Self::empty(0) }
+    }
+
+    /// The memory that it holds, of which the first [bytes](Self::bytes) are its elements.
+    #[doc(hidden)]
+    pub fn memory(&self) -> NonNull<[u8]> {
+        self.memory.whole()
+    }
+
+    /// Adds zeros to a tensor of numbers, until it has `size` along `axis`.
+    pub(crate) fn lengthen(&mut self, axis: usize, size: usize) -> Result<(), Error> {
+        if size <= self.shape[axis] {
+            return Ok(());
+        }
+        let mut shape = self.shape.clone();
+        shape[axis] = size;
+        let mut longer = Self::empty(self.dtype);
+        longer.extend_with_zeros(&shape)?;
+        if self.bytes > 0 {
+            let rows: usize = shape[..axis].iter().product();
+            // SAFETY: that many bytes of its own memory have just been zeroed.
+            let target =
+                unsafe { slice::from_raw_parts_mut(longer.memory.lend().data.cast::<u8>(), longer.bytes) };
+            let pairs = target
+                .chunks_exact_mut(longer.bytes / rows)
+                .zip(self.bytes().chunks_exact(self.bytes / rows));
+            pairs.for_each(|(new, old)| new[..old.len()].copy_from_slice(old));
+        }
+        *self = longer;
+        Ok(())
     }
 
     /// Gives a tensor of numbers a new shape. Its bytes stay, and any that it lacks are zero.
@@ -145,7 +212,8 @@ impl Output {
         self.memory.extend(bytes, kept)?;
         // SAFETY: the memory has room for `bytes`.
         unsafe { self.memory.lend().data.cast::<u8>().add(kept).write_bytes(0, bytes - kept) };
-        (self.shape, self.bytes) = (shape.to_vec(), bytes);
+        self.shape = shape.to_vec();
+        self.bytes = bytes;
         Ok(())
     }
 
@@ -155,7 +223,8 @@ impl Output {
     ///
     /// `tensor` must be this output, from a call that has just succeeded.
     pub(crate) unsafe fn accept(&mut self, tensor: &abi::Tensor) {
-        (self.dtype, self.bytes) = (tensor.dtype, tensor.buffer.needed);
+        self.dtype = tensor.dtype;
+        self.bytes = tensor.buffer.needed;
         self.shape.clear();
         self.shape.extend(tensor.shape[..tensor.rank as usize].iter().map(|&size| size as usize));
         self.strings.clear();

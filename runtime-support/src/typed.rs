@@ -194,7 +194,11 @@ impl<'a> Tensor<'a> {
     }
 
     fn view<T, const RANK: usize>(&self, data: &'a [T]) -> View<'a, T, RANK> {
-        View { shape: self.output.shape().try_into().expect(AS_COMPILED), data }
+        // Where a run decides the rank, `RANK` is the highest.
+        let own = self.output.shape();
+        let mut shape = [1; RANK];
+        shape[RANK.checked_sub(own.len()).expect(AS_COMPILED)..].copy_from_slice(own);
+        View { shape, data }
     }
 }
 

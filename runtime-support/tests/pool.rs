@@ -10,7 +10,9 @@ use olc_runtime::{Executor, Pool, PoolOptions};
 
 fn pool(workers: usize, spin: Duration, pin: bool) -> Pool {
     let mut options = PoolOptions::default();
-    (options.workers, options.spin, options.pin) = (workers, spin, pin);
+    options.workers = workers;
+    options.spin = spin;
+    options.pin = pin;
     Pool::with(options)
 }
 
@@ -46,7 +48,8 @@ fn round_numbers_wrap() {
 fn workers_wake_and_start_on_their_own_shares() {
     let pool = pool(4, Duration::ZERO, false);
     for _ in 0..50 {
-        let (all_started, taken) = (Barrier::new(4), [(); 4].map(|()| Mutex::new(Vec::new())));
+        let all_started = Barrier::new(4);
+        let taken = [(); 4].map(|()| Mutex::new(Vec::new()));
         pool.executor().for_each(40, |index, worker| {
             let mut taken = taken[worker].lock().unwrap();
             if taken.is_empty() {
@@ -64,7 +67,8 @@ fn workers_wake_and_start_on_their_own_shares() {
 
 #[test]
 fn a_held_up_share_is_stolen_from_its_far_end() {
-    let (pool, stolen) = (Pool::new(2), Mutex::new(Vec::new()));
+    let pool = Pool::new(2);
+    let stolen = Mutex::new(Vec::new());
     pool.executor().for_each(8, |index, worker| match worker {
         0 => (0..).take_while(|_| stolen.lock().unwrap().len() < 7).for_each(|_: u64| thread::yield_now()),
         _ => {

@@ -33,7 +33,8 @@ fn each_task_runs_once() {
 
 #[test]
 fn every_worker_takes_part() {
-    let (pool, all) = (pool(4), Barrier::new(4));
+    let pool = pool(4);
+    let all = Barrier::new(4);
     let calls = |rayon: Rayon| (0..50).for_each(|_| check_call(rayon.executor(), 4, || _ = all.wait()));
     calls(Rayon::new(pool.clone()));
     pool.install(|| calls(Rayon::current()));
@@ -53,7 +54,8 @@ fn a_task_that_steals_or_nests_shares_no_worker() {
 #[test]
 fn jobs_may_hold_a_lock_around_a_call() {
     let pool = pool(3);
-    let (rayon, calls) = (Rayon::new(pool.clone()), Mutex::new(0));
+    let rayon = Rayon::new(pool.clone());
+    let calls = Mutex::new(0);
     let job = || {
         let mut calls = calls.lock().unwrap();
         check_call(rayon.executor(), 20, std::thread::yield_now);
@@ -65,7 +67,9 @@ fn jobs_may_hold_a_lock_around_a_call() {
 
 #[test]
 fn a_busy_pool_delays_nothing() {
-    let (pool, gate, (report, started)) = (pool(2), Arc::new(Barrier::new(3)), mpsc::channel());
+    let pool = pool(2);
+    let gate = Arc::new(Barrier::new(3));
+    let (report, started) = mpsc::channel();
     let held = gate.clone();
     pool.spawn_broadcast(move |_| _ = (report.send(()), held.wait()));
     assert_eq!(started.iter().take(2).count(), 2);

@@ -14,12 +14,14 @@ unsafe extern "C" fn run(
 ) -> i32 {
     // SAFETY: the session passes one input and two outputs, and the writes follow a check of capacity.
     unsafe {
-        let (input, [copy, facts], workspace) =
-            (&*inputs, &mut *outputs.cast::<[abi::Tensor; 2]>(), &mut *workspace);
+        let input = &*inputs;
+        let [copy, facts] = &mut *outputs.cast::<[abi::Tensor; 2]>();
+        let workspace = &mut *workspace;
         if input.rank == 0 {
             return 2;
         }
-        (copy.buffer.needed, facts.buffer.needed) = (input.buffer.capacity, 16);
+        copy.buffer.needed = input.buffer.capacity;
+        facts.buffer.needed = 16;
         if [&copy, &facts].iter().any(|output| output.buffer.needed > output.buffer.capacity) {
             return abi::GROW;
         }
@@ -33,7 +35,9 @@ unsafe extern "C" fn run(
         *copy = abi::Tensor { buffer: copy.buffer, ..*input };
         let workers = (*context).executor.as_ref().map_or(0, |executor| executor.workers);
         facts.buffer.data.cast::<[u64; 2]>().write([(*context).seed, workers as u64]);
-        (facts.dtype, facts.rank, facts.shape[0]) = (13, 1, 2);
+        facts.dtype = 13;
+        facts.rank = 1;
+        facts.shape[0] = 2;
         abi::OK
     }
 }
@@ -49,7 +53,8 @@ fn session() -> Session {
 
 #[test]
 fn buffers_grow_and_are_used_again() {
-    let (mut session, pool) = (session(), Pool::new(2));
+    let mut session = session();
+    let pool = Pool::new(2);
     session.set_seed(9);
     for count in [0, 3, 1 << 20, 5] {
         let numbers: Vec<_> = (0..count).map(|number| number as f32).collect();
@@ -61,7 +66,8 @@ fn buffers_grow_and_are_used_again() {
 
 #[test]
 fn misaligned_bytes_are_copied() {
-    let (mut session, bytes) = (session(), Vec::from_iter(0..12));
+    let mut session = session();
+    let bytes = Vec::from_iter(0..12);
     for window in bytes.windows(8) {
         assert_eq!(session.run(&[Input::from_bytes(1, &[2], window)], None).unwrap()[0].bytes(), window);
     }
@@ -69,7 +75,8 @@ fn misaligned_bytes_are_copied() {
 
 #[test]
 fn strings_outlive_the_input() {
-    let (mut first, mut second) = (session(), session());
+    let mut first = session();
+    let mut second = session();
     let words = || [c"one".to_owned(), c"".to_owned()];
     let outputs = first.run(&[Input::strings(&[2], &words())], None).unwrap();
     assert_eq!(second.run(&[outputs[0].as_input()], None).unwrap()[0].strings(), Some(&words()[..]));

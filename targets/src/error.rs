@@ -2,16 +2,13 @@
 
 use std::io;
 
-use crate::Platform;
+use cranelift_module::ModuleError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     UnknownCpu(String),
-    #[error(
-        "olc cannot compile for the target \"{0}\"\n  help: choose one of {triples}",
-        triples = Platform::ALL.map(|platform| platform.triple).join(", ")
-    )]
+    #[error("{0}")]
     UnknownTriple(String),
     #[error("{0}")]
     Unsupported(String),
@@ -23,6 +20,15 @@ pub enum Error {
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl From<ModuleError> for Error {
+    fn from(error: ModuleError) -> Self {
+        match error {
+            ModuleError::Allocation { err } => Self::Io(err),
+            other => Self::internal(other),
+        }
+    }
+}
 
 impl Error {
     pub(crate) fn internal(cause: impl ToString) -> Self {

@@ -1,19 +1,28 @@
 //! Turns legalised kernel IR into machine code. **Internal:** use the `olc` crate, which is stable.
 //!
-//! Functions with vectors of at most 128 bits go to Cranelift, and wider ones to the wide back end.
-//! Their code is joined into one image, which becomes an object file or is mapped to be run.
+//! A `Target` names a `Level` of an `Isa`. Each function goes to that level's `Backend`, or else to Cranelift.
+//! Their code makes an image, which `cranelift-object` lays out as a file or `cranelift-jit` in memory.
 
-mod clif;
+mod aarch64;
+mod backend;
+mod code;
+mod cranelift;
+mod dispatch;
 mod error;
 mod image;
+mod isa;
 mod jit;
 mod listing;
-mod output;
+mod module;
+mod object;
 mod platform;
+mod regalloc;
 mod relocation;
+mod stack;
+mod stored;
 mod target;
+mod unwind;
 mod weights;
-mod wide;
 mod x86;
 
 pub use error::Error;
@@ -21,7 +30,8 @@ pub use image::Image;
 pub use jit::Jit;
 pub use listing::{assembly, clif, machine_code};
 pub use olc_ir::kernel::Weights;
-pub use output::{write_archive, write_object, write_weights};
-pub use platform::{Architecture, Platform, System};
+pub use platform::{Architecture, Environment, Platform, System};
 pub use target::Target;
 pub use weights::observed;
+
+pub use self::object::{ObjectFile, Visibility, write_weights};

@@ -7,7 +7,8 @@ use olc_ir::kernel::Weights;
 
 /// Writes the weights, and fails if their length is not the one that the layout relied on.
 pub(crate) fn stream(weights: &dyn Weights, out: &mut dyn io::Write) -> io::Result<()> {
-    let (mut written, size) = (0, weights.size());
+    let mut written = 0;
+    let size = weights.size();
     observed(weights, |bytes| written += bytes.len()).write_to(out)?;
     if written != size {
         return Err(io::Error::other(format!("the weights gave {written} bytes instead of {size}")));

@@ -79,10 +79,10 @@ fn functions() -> [Function; 13] {
 /// Compiles `map`, which applies `function` to a chunk.
 fn compile(function: &Function, target: &Target) -> Result<Jit, olc_targets::Error> {
     let lanes = target.machine().lanes(4) as u8;
-    let mut b = Builder::new("map", &[Type::I64; 2], None);
+    let mut b = Builder::new("map", &[Type::PTR; 2], None);
     let [start, end] = [0, 4 * CHUNK as i64].map(|bound| b.index(bound));
     let (offset, open) = b.begin_for(start, end, 4 * i32::from(lanes), &[]);
-    let [from, to] = [0, 1].map(|position| Access::new(DType::F32, b.add(b.param(position), offset), 0));
+    let [from, to] = [0, 1].map(|position| Access::new(DType::F32, b.offset(b.param(position), offset), 0));
     let x = b.load(from, lanes);
     let y = (function.build)(&mut b, target.machine(), x);
     b.store(to, y);
@@ -114,7 +114,8 @@ fn measure(
     let jits = targets.iter().map(|target| compile(function, target)).collect::<Result<Vec<_>, _>>()?;
     let stride = stride * function.stride;
     let mut worst = vec![(0.0, 0.0); targets.len()];
-    let (mut found, mut errors) = ([0f32; CHUNK], [0f64; CHUNK]);
+    let mut found = [0f32; CHUNK];
+    let mut errors = [0f64; CHUNK];
     for first in (function.first..=u32::MAX).step_by(CHUNK * stride) {
         let xs: [f32; CHUNK] =
             std::array::from_fn(|i| f32::from_bits(first.saturating_add((i * stride) as u32)));

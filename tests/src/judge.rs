@@ -1,6 +1,7 @@
 //! Runs a model every way that this machine can, and compares the results.
 
-use olc::{CompileOptions, ElementType, Model, SessionOptions, Tensor};
+use olc::{CompileOptions, ElementType, Model, SessionOptions, Stage, Tensor};
+use olc_ir::plan::Plan;
 use olc_targets::Target;
 
 /// One `--cpu` of each vector width, less those that this processor cannot run.
@@ -54,4 +55,9 @@ pub fn run_everywhere(model: &Model, inputs: &[Tensor], tolerance: f64) -> Vec<T
         }
     }
     expected
+}
+
+/// The plan that a model gets, with made-up weights, for tests that ask what was planned.
+pub fn plan_of(model: &Model, options: &CompileOptions) -> Plan {
+    Plan::parse(&model.compile(options).unwrap().emit(Stage::Plan).unwrap()).unwrap()
 }

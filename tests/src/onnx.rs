@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use olc::onnx::proto::*;
 use olc::{ElementType, LoadOptions, Model, Tensor};
+use olc_onnx::proto::*;
 use prost::Message;
 
 /// A model, or a branch or body of one. Lists of names and sizes are separated by spaces.
@@ -66,13 +66,22 @@ impl Onnx {
         };
         let shape = Some(TensorShapeProto { dim: shape.split_whitespace().map(dim).collect() });
         let tensor_type = Some(TensorTypeProto { elem_type: dtype.code(), shape });
-        self.graph.input.push(ValueInfoProto { name: name.into(), r#type: Some(TypeProto { tensor_type }) });
+        self.graph.input.push(ValueInfoProto {
+            name: name.into(),
+            r#type: Some(TypeProto { tensor_type, ..TypeProto::default() }),
+        });
         self
     }
 
     pub fn constant(mut self, name: &str, tensor: &Tensor) -> Self {
         self.graph.initializer.push(tensor_proto(name, tensor));
         self
+    }
+
+    /// A constant of seeded `float32`s.
+    pub fn weights(self, name: &str, shape: &[usize]) -> Self {
+        let seed = self.graph.initializer.len() as u64;
+        self.constant(name, &crate::random(shape, seed))
     }
 
     /// A constant vector of `int64`, as for axes and shapes.
@@ -86,8 +95,11 @@ impl Onnx {
         if self.opsets.iter().all(|opset| opset.domain != domain) {
             self = self.opset(domain, 1);
         }
-        let (input, output) = (names(inputs), names(outputs));
-        let (name, domain, op_type) = (output[0].clone(), domain.into(), op_type.into());
+        let input = names(inputs);
+        let output = names(outputs);
+        let name = output[0].clone();
+        let domain = domain.into();
+        let op_type = op_type.into();
         self.graph.node.push(NodeProto { name, domain, op_type, input, output, ..Default::default() });
         self
     }
@@ -105,7 +117,8 @@ impl Onnx {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let (graph, opset_import) = (Some(self.graph.clone()), self.opsets.clone());
+        let graph = Some(self.graph.clone());
+        let opset_import = self.opsets.clone();
         ModelProto { ir_version: 10, graph, opset_import, ..Default::default() }.encode_to_vec()
     }
 

@@ -2,6 +2,7 @@
 
 mod module;
 mod names;
+mod record;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,8 @@ use std::{env, process};
 
 use module::Module;
 
-use crate::output::{Staging, identifier};
+use crate::identifier::identifier;
+use crate::staging::Staging;
 use crate::{CompileOptions, Error, LoadOptions, Model, Result};
 
 /// Runs on any x86-64 processor with SSE4.2, and uses the best vectors that it finds.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::output::identifier;
+use crate::identifier::identifier;
 
 /// The keywords of every edition, and the words that are reserved to become some.
 const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else enum \
@@ -14,7 +14,8 @@ pub(super) fn fields(names: &[&str], fallback: &str) -> Vec<String> {
     let wanted: Vec<_> = names.iter().map(|name| snake_case(name, fallback)).collect();
     let mut order: Vec<_> = (0..names.len()).collect();
     order.sort_by_key(|&position| wanted[position] != names[position]);
-    let (mut fields, mut given) = (wanted.clone(), HashSet::new());
+    let mut fields = wanted.clone();
+    let mut given = HashSet::new();
     for position in order {
         let base = wanted[position].trim_end_matches('_');
         let mut numbered =

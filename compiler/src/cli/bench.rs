@@ -11,8 +11,8 @@ use super::inputs::InputFlags;
 use super::progress::Meter;
 use super::table::{Table, abridged, counted, duration, or_dash, percent};
 use super::{Verdict, check_distinct, say};
-use crate::measure::{Kernel, Latency, Profile, Repeats};
-use crate::output::Staging;
+use crate::measure::{Kernel, Latency, Profile, Repeats, Roofline};
+use crate::staging::Staging;
 use crate::{CompileOptions, Compiled, Model, Processor, Result, SessionOptions, Tensor};
 
 /// Measure latency, and each kernel's time against the processor's limits
@@ -62,7 +62,8 @@ impl Bench {
                 self.model.files(&model).into_iter().chain(self.inputs.files(&model)),
             )?;
         }
-        let (options, inputs) = (meter.watch(&options), self.inputs.read(&model, self.session.seed)?);
+        let options = meter.watch(&options);
+        let inputs = self.inputs.read(&model, self.session.seed)?;
         let compiled = meter.during(|| model.compile(&options))?;
         self.model.compile.report(&compiled, None);
         let benchmark = Benchmark {
@@ -75,7 +76,7 @@ impl Bench {
             trace: self.trace,
             meter,
         };
-        let (json, text) = benchmark.run(compiled, &inputs)?;
+        let Results { json, text } = benchmark.run(compiled, &inputs)?;
         say(if self.json { format!("{json:#}") } else { text }).map(|()| Verdict::Passed)
     }
 }
@@ -93,23 +94,30 @@ pub(super) struct Benchmark<'a> {
     pub meter: Meter,
 }
 
+/// The same measurements, for programs and for people.
+pub(super) struct Results {
+    pub json: Value,
+    pub text: String,
+}
+
 impl Benchmark<'_> {
-    /// The results as JSON and as text. The latency is that of `compiled`, which comes from the model and
+    /// The latency is that of `compiled`, which comes from the model and
     /// the options. The kernels are timed in a second build, which differs only in calling each of them
     /// through the executor.
-    pub fn run(self, compiled: Compiled, inputs: &[Tensor]) -> Result<(Value, String)> {
+    pub fn run(self, compiled: Compiled, inputs: &[Tensor]) -> Result<Results> {
         let Self { model, mut options, repeats, meter, .. } = self;
         let mut session = meter.during(|| compiled.session(&self.session))?;
         let Latency { runs, least, median, p90 } = Latency::measure(&mut session, inputs, repeats)?;
-        let (cpu, threads) = (compiled.target.name(), session.pool.executor().workers());
+        let cpu = compiled.target.name();
+        let threads = session.pool.executor().workers();
         drop((session, compiled));
 
         let mut json = json!({
             "cpu": cpu, "threads": threads, "runs": runs,
             "median_ms": median * 1e3, "p90_ms": p90 * 1e3, "min_ms": least * 1e3,
         });
-        let ([middle, p90, least], threads) =
-            ([median, p90, least].map(duration), counted(threads, "thread"));
+        let [middle, p90, least] = [median, p90, least].map(duration);
+        let threads = counted(threads, "thread");
         let mut text =
             format!("median {middle}, p90 {p90}, min {least} ({}, {cpu}, {threads})", counted(runs, "run"));
         if self.profile {
@@ -121,19 +129,20 @@ impl Benchmark<'_> {
                 Staging::write(path, profile.trace(&mut session, inputs)?.to_string().as_bytes())?;
             }
             let processor = Processor::measure_on(&compiled.target, session.pool.executor(), false)?;
+            let roofline = Roofline { processor, weight_bytes: profile.weight_bytes };
             let report =
-                Report { compiled: &compiled, kernels: &profile.kernels, processor, top: self.top, median };
+                Report { compiled: &compiled, kernels: &profile.kernels, roofline, top: self.top, median };
             report.add_to(&mut json);
             text = format!("{}\n{}\n{text}", report.table(), report.totals());
         }
-        Ok((json, text))
+        Ok(Results { json, text })
     }
 }
 
 struct Report<'a> {
     compiled: &'a Compiled,
     kernels: &'a [Kernel<'a>],
-    processor: Processor,
+    roofline: Roofline,
     top: Option<usize>,
     median: f64,
 }
@@ -152,19 +161,34 @@ impl Report<'_> {
         self.kernels.iter().filter_map(of).fold(0.0, |sum, term| sum + term)
     }
 
-    /// The model's GFLOP/s, and its share of the speed that it would have with every kernel at its limit.
-    fn speed(&self) -> (f64, f64) {
-        let least = self.sum(|kernel| Some(kernel.bound(&self.processor)?.0));
-        (self.sum(|kernel| kernel.operations) / self.median / 1e9, least / self.median)
+    /// That of the kernels whose operations are known, in their share of the latency.
+    fn gflops(&self) -> f64 {
+        let counted = self.sum(|kernel| kernel.operations().map(|_| kernel.seconds));
+        let seconds = self.median * counted / self.sum(|kernel| Some(kernel.seconds));
+        if seconds > 0.0 { self.sum(|kernel| kernel.operations()) / seconds / 1e9 } else { 0.0 }
+    }
+
+    /// The share of all kernels' time that those with a limit take.
+    fn limited_share(&self) -> f64 {
+        let limited = self.sum(|kernel| self.roofline.share_of_limit(kernel).map(|_| kernel.seconds));
+        limited / self.sum(|kernel| Some(kernel.seconds))
+    }
+
+    /// Their share of the speed that they would have at their limits, if there are any.
+    fn share_of_limit(&self) -> Option<f64> {
+        let least = self.sum(|kernel| Some(self.roofline.share_of_limit(kernel)? * kernel.seconds));
+        (least > 0.0).then(|| (least / (self.limited_share() * self.median)).min(1.0))
     }
 
     fn table(&self) -> Table {
         let headings =
             ["kernel", ">time", ">share", ">GFLOP/s", ">GB/s", ">limit", ">tasks", "nodes", "schedule"];
-        let (mut table, total) = (Table::new(&headings), self.sum(|kernel| Some(kernel.seconds)));
+        let mut table = Table::new(&headings);
+        let total = self.sum(|kernel| Some(kernel.seconds));
         for kernel in self.listed() {
-            let rate =
-                |amount| or_dash(amount, |amount: f64| format!("{:.1}", amount / kernel.seconds / 1e9));
+            let rate = |amount: Option<f64>| {
+                or_dash(amount.and_then(|amount| kernel.rate(amount)), |rate| format!("{rate:.1}"))
+            };
             // The rest of a symbol repeats the kind and the node.
             let symbol = kernel.report.symbol.strip_prefix(self.compiled.name()).unwrap_or_default();
             let number = symbol.split('_').nth(1).unwrap_or_default();
@@ -172,11 +196,12 @@ impl Report<'_> {
                 format!("{number} {}", kernel.report.kind),
                 duration(kernel.seconds),
                 percent(kernel.seconds / total),
-                rate(kernel.operations),
-                rate(kernel.bytes),
-                or_dash(kernel.bound(&self.processor), |(least, limit)| {
-                    format!("{} {limit:4}", percent(least / kernel.seconds))
-                }),
+                rate(kernel.operations()),
+                rate(Some(kernel.amounts.bytes)),
+                or_dash(
+                    self.roofline.bound(kernel).zip(self.roofline.share_of_limit(kernel)),
+                    |(bound, share)| format!("{} {:4}", percent(share), bound.limit),
+                ),
                 if kernel.calls > 1 {
                     format!("{} x {}", kernel.calls, kernel.tasks)
                 } else {
@@ -190,35 +215,41 @@ impl Report<'_> {
     }
 
     fn totals(&self) -> String {
-        let levels = self
-            .processor
-            .memory
-            .iter()
-            .map(|level| format!("{} {:.0}", level.name, level.gigabytes_per_second));
-        let Processor { gflops: peak, int8_gops: int8, .. } = self.processor;
-        let (levels, (gflops, share)) = (levels.collect::<Vec<_>>().join(", "), self.speed());
-        let (kernels, time) =
-            (counted(self.kernels.len(), "kernel"), duration(self.sum(|kernel| Some(kernel.seconds))));
-        format!(
-            "limits: FMA {peak:.0} GFLOP/s; int8 {int8:.0} GOP/s; {levels} GB/s\n{kernels} in {time}: {gflops:.1} GFLOP/s, {} of the limits",
-            percent(share)
-        )
+        let Processor { gflops: peak, int8_gops: int8, memory, .. } = &self.roofline.processor;
+        let levels = memory.iter().map(|level| format!("{} {:.0}", level.name, level.gigabytes_per_second));
+        let levels = levels.collect::<Vec<_>>().join(", ");
+        let kernels = counted(self.kernels.len(), "kernel");
+        let time = duration(self.sum(|kernel| Some(kernel.seconds)));
+        let mut text = format!(
+            "limits: FMA {peak:.0} GFLOP/s; int8 {int8:.0} GOP/s; {levels} GB/s\n{kernels} in {time}"
+        );
+        if let Some(share) = self.share_of_limit() {
+            text += &format!(": {:.1} GFLOP/s, {} of the limits", self.gflops(), percent(share));
+            if self.limited_share() < 1.0 {
+                text += &format!(" in the {} of the time that has any", percent(self.limited_share()));
+            }
+        }
+        text
     }
 
     fn add_to(&self, json: &mut Value) {
         let entry = |kernel: &Kernel| {
-            let (mut entry, bound) =
-                (self.compiled.kernel_json(kernel.report), kernel.bound(&self.processor));
-            (entry["position"], entry["ms"]) = (json!(kernel.position), json!(kernel.seconds * 1e3));
-            (entry["calls"], entry["tasks"]) = (json!(kernel.calls), json!(kernel.tasks));
-            (entry["operations"], entry["bytes"]) = (json!(kernel.operations), json!(kernel.bytes));
-            entry["limit"] = json!(bound.map(|(_, limit)| limit));
-            entry["share_of_limit"] = json!(bound.map(|(least, _)| least / kernel.seconds));
+            let mut entry = self.compiled.kernel_json(kernel.report);
+            let bound = self.roofline.bound(kernel);
+            entry["position"] = json!(kernel.position);
+            entry["ms"] = json!(kernel.seconds * 1e3);
+            entry["calls"] = json!(kernel.calls);
+            entry["tasks"] = json!(kernel.tasks);
+            entry["operations"] = json!(kernel.operations());
+            entry["bytes"] = json!(kernel.amounts.bytes);
+            entry["limit"] = json!(bound.map(|bound| bound.limit));
+            entry["share_of_limit"] = json!(self.roofline.share_of_limit(kernel));
+            entry["least_ms"] = json!(bound.map(|bound| bound.seconds * 1e3));
             entry
         };
-        let (gflops, share) = self.speed();
-        (json["gflops"], json["share_of_limit"]) = (json!(gflops), json!(share));
-        json["processor"] = json!(self.processor);
+        json["gflops"] = json!(self.gflops());
+        json["share_of_limit"] = json!(self.share_of_limit());
+        json["processor"] = json!(self.roofline.processor);
         json["kernels"] = self.listed().into_iter().map(entry).collect();
     }
 }

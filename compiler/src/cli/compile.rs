@@ -1,23 +1,28 @@
 //! `olc compile` and `olc runtime`: the commands that write what a program links.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::flags::{ModelFlags, TunedThreads};
 use super::progress::Meter;
 use super::{Verdict, check_distinct, depfile};
-use crate::output::{Format, Staging, write_runtime_for};
-use crate::{CompileOptions, Model, Result};
+use crate::output::{Format, write_runtime_for};
+use crate::staging::Staging;
+use crate::{CompileOptions, Model, Result, Visibility};
 
 /// Write an object, archive or shared library, with a C header beside it
 #[derive(clap::Args)]
 pub struct Compile {
-    /// The file to write, which ends in .o (or .obj), .a (or .lib) or .so
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    /// The file to write, which ends in .o (or .obj), .a (or .lib) or .so; without -o, --output names it
+    #[arg(short = 'o', value_name = "FILE", required_unless_present = "outputs")]
+    file: Option<PathBuf>,
     /// Also write a rule for Make or Ninja that lists the files read
     #[arg(long, value_name = "FILE")]
     depfile: Option<PathBuf>,
+    /// With hidden, a shared library that links the .o or .a does not export the model's symbols
+    #[arg(long, default_value = "default", value_parser = ["default", "hidden"])]
+    visibility: String,
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
@@ -25,28 +30,46 @@ pub struct Compile {
 }
 
 impl Compile {
-    pub fn execute(self) -> Result<Verdict> {
-        Format::for_platform(&self.output, self.model.compile.options(None)?.platform()?)?;
-        let (meter, mut staging) = (Meter::default(), Staging::default());
+    /// The file to write. Without `-o`, it is taken from among the values of `--output`, which also names tensors.
+    fn take_file(&mut self) -> Result<PathBuf> {
+        let platform = self.model.compile.options(None)?.platform()?;
+        let outputs = &mut self.model.load.outputs;
+        let is_code = |name: &OsString| Format::checked(name.as_ref(), platform, Visibility::Default).is_ok();
+        let position = outputs.iter().rposition(is_code).unwrap_or(0);
+        Ok(self.file.take().unwrap_or_else(|| outputs.remove(position).into()))
+    }
+
+    pub fn execute(mut self) -> Result<Verdict> {
+        let file = &self.take_file()?;
+        let visibility = if self.visibility == "hidden" { Visibility::Hidden } else { Visibility::Default };
+        Format::checked(file, self.model.compile.options(None)?.platform()?, visibility)?;
+        let meter = Meter::default();
         let (compiled, writing) = meter.during(|| {
             let (model, options) = self.model.open(self.tuned.threads)?;
-            self.stage_depfile(&model, &options, &mut staging)?;
-            let compiled = model.compile(&meter.watch(&options))?;
+            let mut staging = Staging::default();
+            self.stage_depfile(file, &model, &options, &mut staging)?;
+            let compiled = model.compile(&meter.watch(&options).visibility(visibility))?;
             drop(model);
             let start = Instant::now();
-            compiled.write(&self.output).map(|()| (compiled, start.elapsed()))
+            compiled.write_with(file, staging).map(|()| (compiled, start.elapsed()))
         })?;
-        staging.commit()?;
         self.model.compile.report(&compiled, Some(("emit and write", writing)));
         Ok(Verdict::Passed)
     }
 
-    fn stage_depfile(&self, model: &Model, options: &CompileOptions, staging: &mut Staging) -> Result<()> {
+    fn stage_depfile(
+        &self,
+        file: &Path,
+        model: &Model,
+        options: &CompileOptions,
+        staging: &mut Staging,
+    ) -> Result<()> {
         let Some(path) = &self.depfile else { return Ok(()) };
-        let (sources, header) = (self.model.files(model), self.output.with_extension("h"));
-        let outputs = [&self.output, &header].into_iter().chain(&options.weights).map(PathBuf::as_path);
+        let sources = self.model.files(model);
+        let header = file.with_extension("h");
+        let outputs = [file, &header].into_iter().chain(options.weights.as_deref());
         check_distinct("--depfile", path, outputs.chain(sources.iter().copied()))?;
-        staging.add_bytes(path, &depfile::rule(&self.output, &sources)?)
+        staging.add_bytes(path, &depfile::rule(file, &sources)?)
     }
 }
 

@@ -13,7 +13,8 @@ pub fn rule(output: &Path, sources: &[&Path]) -> Result<Vec<u8>> {
     if let Some(&byte) = bytes(output).iter().find(|byte| NOT_IN_TARGETS.contains(byte)) {
         return Err(unwritable(output, byte));
     }
-    let (mut rule, mut empty_rules) = ([&escaped(output)?[..], b":"].concat(), Vec::new());
+    let mut rule = [&escaped(output)?[..], b":"].concat();
+    let mut empty_rules = Vec::new();
     // Make reads `=` as an assignment in the first word after the colon, but not in later ones.
     if sources.first().is_some_and(|first| bytes(first).contains(&b'=')) {
         rule.extend(b" /dev/null");
@@ -40,7 +41,8 @@ fn can_be_target(path: &Path) -> bool {
 
 /// A model names its own data files, so no name may be able to start a recipe or another rule.
 fn escaped(path: &Path) -> Result<Vec<u8>> {
-    let (name, mut text) = (bytes(path), Vec::new());
+    let name = bytes(path);
+    let mut text = Vec::new();
     for (position, &byte) in name.iter().enumerate() {
         match byte {
             b';' | b'|' | 0..b' ' => return Err(unwritable(path, byte)),

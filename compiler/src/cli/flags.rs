@@ -1,5 +1,7 @@
 //! Flags that several commands share.
 
+use std::ffi::OsString;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -22,8 +24,32 @@ fn size(text: &str) -> Result<usize, String> {
     text.trim().parse().ok().filter(|&size| size < 1 << 48).ok_or(format!("`{text}` is not a size"))
 }
 
-fn dim(text: &str) -> Result<(String, usize), String> {
-    pair(text).and_then(|(name, value)| Ok((name, size(&value)?)))
+/// What `--dim` says of a dimension.
+#[derive(Clone)]
+struct DimFlag {
+    name: String,
+    sizes: Sizes,
+}
+
+#[derive(Clone, Copy)]
+enum Sizes {
+    Pinned(usize),
+    Range { start: Bound<usize>, end: Bound<usize> },
+}
+
+fn dim(text: &str) -> Result<DimFlag, String> {
+    const FORMS: &str = "write a size, or a range such as 1..32, ..32 or 1.., which includes its ends";
+    let (name, value) = pair(text)?;
+    let size = |text: &str| size(text).map_err(|why| format!("{why}: {FORMS}"));
+    let bound = |text: &str| {
+        if text.trim().is_empty() { Ok(Bound::Unbounded) } else { size(text).map(Bound::Included) }
+    };
+    let sizes = match value.split_once("..") {
+        None => Sizes::Pinned(size(&value)?),
+        Some(_) if value.trim() == ".." => return Err(format!("the range has no end: {FORMS}")),
+        Some((start, end)) => Sizes::Range { start: bound(start)?, end: bound(end)? },
+    };
+    Ok(DimFlag { name, sizes })
 }
 
 fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
@@ -32,7 +58,7 @@ fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
 }
 
 fn names_file(value: &str) -> bool {
-    value.ends_with(".npy") || value.ends_with(".pb")
+    [".npy", ".npz", ".pb"].iter().any(|ending| value.ends_with(ending))
 }
 
 /// A file, a scalar, or with commas a vector.
@@ -63,9 +89,9 @@ enum CacheType {
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub struct LoadFlags {
-    /// Pin a named dimension
-    #[arg(long, value_name = "NAME=SIZE", value_parser = dim)]
-    dim: Vec<(String, usize)>,
+    /// Pin a named dimension, or keep it in a range: 1..32, ..32 or 1.., with both ends included
+    #[arg(long, value_name = "NAME=SIZE|RANGE", value_parser = dim)]
+    dim: Vec<DimFlag>,
     /// Pin the whole shape of an input
     #[arg(long, value_name = "NAME=SIZE,...", value_parser = shape)]
     input_shape: Vec<(String, Vec<usize>)>,
@@ -81,13 +107,34 @@ pub struct LoadFlags {
     /// Store the key-value cache in pages of so many tokens
     #[arg(long, value_name = "TOKENS")]
     kv_page_size: Option<usize>,
+    /// Keep in place each cache that a Concat lengthens, as a state with room to spare
+    #[arg(long)]
+    kv_in_place: bool,
+    /// Compute a decoder's logits for the last token only
+    #[arg(long)]
+    last_token: bool,
+    /// Give this tensor in place of the model's outputs, and drop what it does not need
+    #[arg(long = "output", value_name = "NAME")]
+    pub outputs: Vec<OsString>,
+    /// Make a run fail at the first node that makes a NaN or an infinity, and name it
+    #[arg(long)]
+    pub find_nan: bool,
 }
 
 impl LoadFlags {
     pub fn load(&self, path: &Path) -> Result<Model> {
-        let mut options = LoadOptions::new();
-        for (name, size) in &self.dim {
-            options = options.dim(name, *size);
+        let mut options = LoadOptions::new()
+            .kv_in_place(self.kv_in_place)
+            .last_token(self.last_token)
+            .find_nan(self.find_nan);
+        for name in &self.outputs {
+            options = options.output(name.to_string_lossy());
+        }
+        for DimFlag { name, sizes } in &self.dim {
+            options = match *sizes {
+                Sizes::Pinned(size) => options.dim(name, size),
+                Sizes::Range { start, end } => options.dim_range(name, (start, end)),
+            };
         }
         for (name, shape) in &self.input_shape {
             options = options.input_shape(name, shape);
@@ -147,9 +194,12 @@ impl CompileFlags {
         let precision =
             if self.precision == "bf16" { crate::Precision::Bf16 } else { crate::Precision::Exact };
         let mut options = CompileOptions::new().winograd(!self.no_winograd).precision(precision);
-        (options.name, options.weights) = (self.name.clone(), self.weights.clone());
-        (options.cpu, options.triple) = (self.cpu.clone(), self.target.clone());
-        (options.tuning, options.threads) = (self.tuning.clone(), threads.map(usize::from));
+        options.name = self.name.clone();
+        options.weights = self.weights.clone();
+        options.cpu = self.cpu.clone();
+        options.triple = self.target.clone();
+        options.tuning = self.tuning.clone();
+        options.threads = threads.map(usize::from);
         options.resolve()?;
         Ok(options)
     }

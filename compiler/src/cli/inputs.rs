@@ -1,63 +1,138 @@
 //! The inputs of `olc run` and `olc bench`: read from files, or made from a seed.
 
+use std::fmt::Display;
 use std::path::Path;
 
-use super::note;
-use crate::{Dim, Error, Model, Port, Result, Tensor};
+use super::{memory, note, stand_ins};
+use crate::tensor::TensorFile;
+use crate::{Dim, ElementType, Error, Model, Port, Result, Tensor};
 
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// An input, as a .npy or .pb file; NAME= may be left out if the model has one input
-    /// [default: seeded values, for every input]
+    /// An input, as a .npy, .npz or .pb file; NAME= may be left out if the model has one input, or for a .npz file
+    /// whose arrays have the inputs' names [default: seeded values, for every input]
     #[arg(short, long = "input", value_name = "NAME=FILE")]
     inputs: Vec<String>,
+}
+
+/// What one flag says.
+struct Flag<'a> {
+    input: Option<&'a str>,
+    file: &'a Path,
 }
 
 impl InputFlags {
     /// The files that the flags name, but for flags that [`Self::read`] refuses.
     pub fn files<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = &'a Path> {
-        self.inputs.iter().filter_map(|flag| Some(Path::new(split(flag, model.inputs()).ok()?.1)))
+        self.inputs.iter().filter_map(|flag| Some(Flag::split(flag, model).ok()?.file))
     }
+
     pub fn read(&self, model: &Model, seed: u64) -> Result<Vec<Tensor>> {
         let ports = model.inputs();
         if self.inputs.is_empty() {
-            return seeded(ports, seed);
+            return seeded(model, seed);
         }
-        let mut files = vec![None; ports.len()];
+        let mut tensors = vec![None; ports.len()];
         for flag in &self.inputs {
-            let (position, file) = split(flag, ports)?;
-            if files[position].replace(file).is_some() {
-                return Err(Error::InvalidOption(format!(
-                    "input \"{}\" is given twice",
-                    ports[position].name
-                )));
+            for (position, tensor) in Flag::split(flag, model)?.read(model)? {
+                if tensors[position].replace(tensor).is_some() {
+                    let name = &ports[position].name;
+                    return Err(Error::InvalidOption(format!("input \"{name}\" is given twice")));
+                }
             }
         }
-        let missing = ports.iter().zip(&files).filter(|(_, file)| file.is_none());
+        let missing = ports.iter().zip(&tensors).filter(|(_, tensor)| tensor.is_none());
         let missing: Vec<_> = missing.map(|(port, _)| port.to_string()).collect();
         if !missing.is_empty() {
             let help = "give each with --input NAME=FILE, or none at all for seeded values";
             return Err(Error::InvalidOption(format!("no file for {}\n  help: {help}", missing.join(", "))));
         }
-        files.into_iter().flatten().map(Tensor::load).collect()
+        Ok(tensors.into_iter().flatten().collect())
     }
 }
 
-/// The input that a flag names, and its file. Both may hold `=`, so the longest name that fits wins.
-fn split<'a>(flag: &'a str, ports: &[Port]) -> Result<(usize, &'a str)> {
-    let file = |port: &Port| flag.strip_prefix(&port.name)?.strip_prefix('=');
-    let fits = ports.iter().enumerate().filter_map(|(position, port)| Some((position, file(port)?)));
-    let bare = ports.len() == 1 && (!flag.contains('=') || Path::new(flag).exists());
-    fits.min_by_key(|(_, file)| file.len()).or(bare.then_some((0, flag))).ok_or_else(|| {
-        let names: Vec<_> = ports.iter().map(|port| format!("\"{}\"", port.name)).collect();
-        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
-        Error::InvalidOption(format!(
-            "--input {flag} names no input\n  help: the model's inputs are: {names}"
-        ))
-    })
+fn names_no_input(flag: impl Display, ports: &[Port]) -> Error {
+    let names: Vec<_> = ports.iter().map(|port| format!("\"{}\"", port.name)).collect();
+    let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+    Error::InvalidOption(format!("--input {flag} names no input\n  help: the model's inputs are: {names}"))
 }
 
-fn seeded(ports: &[Port], seed: u64) -> Result<Vec<Tensor>> {
+impl<'a> Flag<'a> {
+    /// The name and the file may both hold `=`, so the longest name that fits wins.
+    fn split(flag: &'a str, model: &'a Model) -> Result<Self> {
+        let ports = model.inputs();
+        let fits = model
+            .interface
+            .input_names
+            .iter()
+            .filter_map(|name| Some((name, flag.strip_prefix(name)?.strip_prefix('=')?)));
+        let file = Path::new(flag);
+        match fits.max_by_key(|(name, _)| name.len()) {
+            Some((name, file)) => Ok(Self { input: Some(name), file: file.as_ref() }),
+            None if file.exists() || flag.ends_with(".npz") || (ports.len() == 1 && !flag.contains('=')) => {
+                Ok(Self { input: None, file })
+            }
+            None => Err(names_no_input(flag, ports)),
+        }
+    }
+
+    /// The tensors that it gives, each with the position of its input.
+    fn read(&self, model: &Model) -> Result<Vec<(usize, Tensor)>> {
+        let ports = model.inputs();
+        let all = &model.interface.input_names;
+        let position = |name: &str| ports.iter().position(|port| port.name == name);
+        let mut file = TensorFile::open(self.file)?;
+        // These are the names that `numpy.savez` gives to arrays that have none.
+        let numbered = (0..all.len()).map(|number| format!("arr_{number}"));
+        let chosen: Vec<(usize, String)> = match (self.input, file.names()) {
+            (Some(name), _) => position(name).map(|position| (position, name.into())).into_iter().collect(),
+            (None, Some(names)) if names.iter().any(|name| all.contains(name)) => {
+                names.into_iter().filter_map(|name| Some((position(&name)?, name))).collect()
+            }
+            (None, Some(names)) if names.iter().cloned().eq(numbered) => {
+                all.iter().zip(names).filter_map(|(input, name)| Some((position(input)?, name))).collect()
+            }
+            (None, _) if ports.len() == 1 => vec![(0, ports[0].name.clone())],
+            (None, Some(names)) => {
+                return Err(names_no_input(
+                    format_args!("{}, which has {names:?},", self.file.display()),
+                    ports,
+                ));
+            }
+            (None, None) => return Err(names_no_input(self.file.display(), ports)),
+        };
+        chosen
+            .into_iter()
+            .map(|(position, name)| Ok((position, file.input(&name, ports[position].dtype)?)))
+            .collect()
+    }
+}
+
+/// Refuses inputs that would not fit in memory together.
+fn check_room(ports: &[Port], shapes: &[Vec<usize>]) -> Result<()> {
+    /// About what a short string takes, with its pointers.
+    const STRING_BYTES: usize = 64;
+    let mut left = memory::available().unwrap_or(usize::MAX);
+    for (Port { name, dtype, .. }, shape) in ports.iter().zip(shapes) {
+        let bytes = match *dtype {
+            ElementType::STRING => {
+                shape.iter().try_fold(STRING_BYTES, |bytes, &size| bytes.checked_mul(size))
+            }
+            _ => dtype.bytes_for(shape),
+        };
+        left = bytes.and_then(|bytes| left.checked_sub(bytes)).ok_or_else(|| {
+            Error::OutOfMemory(format!(
+                "memory ran out: input \"{name}\", {dtype}{shape:?}, is too large to make\n  \
+                 help: give it smaller sizes with --dim or --input-shape"
+            ))
+        })?;
+    }
+    Ok(())
+}
+
+fn seeded(model: &Model, seed: u64) -> Result<Vec<Tensor>> {
+    let ports = model.inputs();
+    let sizes = stand_ins::sizes(&model.graph);
     let mut random = fastrand::Rng::with_seed(seed);
     let mut open = Vec::new();
     let mut size = |dim: &Dim| match dim {
@@ -66,12 +141,19 @@ fn seeded(ports: &[Port], seed: u64) -> Result<Vec<Tensor>> {
             if !open.contains(name) {
                 open.push(name.clone());
             }
-            1
+            sizes[name]
         }
     };
     let shapes: Vec<Vec<_>> = ports.iter().map(|port| port.shape.iter().map(&mut size).collect()).collect();
+    check_room(ports, &shapes)?;
     if !ports.is_empty() {
         note(format_args!("note: no --input is given, so the inputs are random, from seed {seed}"));
+    }
+    let (ranged, open): (Vec<_>, Vec<_>) =
+        open.into_iter().partition(|name| model.interface.ranges.contains_key(name));
+    if !ranged.is_empty() {
+        let sizes: Vec<_> = ranged.iter().map(|name| format!("{name} = {}", sizes[name])).collect();
+        note(format_args!("note: dimensions with a range are taken as {}", sizes.join(", ")));
     }
     if !open.is_empty() {
         note(format_args!("note: open dimensions are taken as 1; set them with --dim: {}", open.join(", ")));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::{Error, Result, output};
+use crate::{Error, Result, staging};
 
 /// Runs `work`. On Ctrl-C or `SIGTERM` it removes the temporary files, and then lets the signal end the process.
 pub fn cleaning_up<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -24,10 +24,10 @@ pub fn cleaning_up<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
             let goes_on = || done.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout);
             while goes_on() && caught.load(Ordering::Relaxed) == 0 {}
             if let signal @ 1.. = caught.load(Ordering::Relaxed) {
-                output::abandon(|| _ = signal_hook::low_level::emulate_default_handler(signal as i32));
+                staging::abandon(|| _ = signal_hook::low_level::emulate_default_handler(signal as i32));
             }
         };
-        thread::Builder::new().spawn_scoped(scope, watch).map_err(failed)?;
+        thread::Builder::new().spawn_scoped(scope, watch).map_err(Error::no_thread)?;
         work()
     })
 }

@@ -1,6 +1,7 @@
 //! The command line. It lives in the library so that other front ends can offer the same command.
 
 mod bench;
+mod cache;
 mod compile;
 mod cpu;
 mod depfile;
@@ -9,12 +10,16 @@ mod inputs;
 mod inspect;
 mod interrupt;
 mod kernels;
+mod memory;
+mod merge;
 mod progress;
 mod run;
 mod setup;
+mod stand_ins;
 mod table;
 mod test;
 mod tune;
+mod verify;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -22,6 +27,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::Parser;
+pub use memory::Allocator;
 
 use crate::{Error, Result, guard};
 
@@ -34,7 +40,10 @@ enum Command {
     Test(test::Test),
     Bench(bench::Bench),
     Inspect(inspect::Inspect),
+    Verify(verify::Verify),
     Tune(tune::Tune),
+    MergeTuning(merge::MergeTuning),
+    Cache(cache::Cache),
     Cpu(cpu::Cpu),
     Kernels(kernels::Kernels),
     Runtime(compile::Runtime),
@@ -53,6 +62,7 @@ enum Verdict {
 
 /// Runs `olc` with these arguments, the first of which is its own name, and returns its exit code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    memory::report_exhaustion();
     let command = match Command::try_parse_from(arguments) {
         Ok(command) => command,
         Err(usage) => {
@@ -67,7 +77,10 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Test(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
+        Command::Verify(command) => command.execute(),
         Command::Tune(command) => command.execute(),
+        Command::MergeTuning(command) => command.execute(),
+        Command::Cache(command) => command.execute(),
         Command::Cpu(command) => command.execute(),
         Command::Kernels(command) => command.execute(),
         Command::Runtime(command) => command.execute(),

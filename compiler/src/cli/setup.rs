@@ -8,7 +8,7 @@ use olc_targets::{Platform, Target};
 
 use super::{Command, Verdict, say};
 use crate::Result;
-use crate::output::Staging;
+use crate::staging::Staging;
 
 /// Print the CMake module that defines olc_add_model
 #[derive(clap::Args)]
@@ -40,10 +40,8 @@ impl Completions {
     pub fn execute(self) -> Result<Verdict> {
         // These flags take more than their usual values, so only the script is told of those.
         let suggest = |flag: clap::Arg| match flag.get_id().as_str() {
-            "cpu" => {
-                flag.value_parser(PossibleValuesParser::new(Target::NAMES.iter().chain(&[Target::NEON])))
-            }
-            "target" => flag.value_parser(Platform::ALL.map(|platform| platform.triple)),
+            "cpu" => flag.value_parser(PossibleValuesParser::new(Target::names())),
+            "target" => flag.value_parser(Platform::ALL.map(|platform| &*platform.to_string().leak())),
             _ => flag,
         };
         let mut command = Command::command().mut_subcommands(|command| command.mut_args(suggest));

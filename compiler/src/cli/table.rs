@@ -52,7 +52,8 @@ pub fn printable(text: &str) -> String {
 fn scaled(mut value: f64, base: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= base && unit + 1 < units.len() {
-        (value, unit) = (value / base, unit + 1);
+        value /= base;
+        unit += 1;
     }
     let decimals = if unit == 0 { 0 } else { usize::from(value < 100.0) + usize::from(value < 10.0) };
     format!("{value:.decimals$} {}", units[unit])

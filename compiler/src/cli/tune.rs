@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use olc_passes::Knob;
 use serde_json::{Value, json};
 
 use super::bench::seconds;
@@ -58,7 +59,8 @@ impl Tune {
             let &TuneProgress { elapsed, candidates, speedup } = progress;
             if elapsed >= next {
                 next = elapsed.saturating_add(interval);
-                let (elapsed, budget) = (elapsed.as_secs_f64(), self.budget.as_secs_f64());
+                let elapsed = elapsed.as_secs_f64();
+                let budget = self.budget.as_secs_f64();
                 let candidates = counted(candidates, "candidate");
                 note(format_args!(
                     "{elapsed:5.1} of {budget} s: {candidates}, up to {speedup:.2} times as fast"
@@ -78,13 +80,13 @@ impl Tune {
 }
 
 fn to_json(tuned: &Tuned, file: Option<String>) -> Value {
-    let kernels = tuned.knobs.iter().map(|knob| {
-        json!({"kernel": knob.key, "description": knob.describe(), "schedule": knob.value, "default": knob.default_value()})
-    });
+    let entry = |knob: &Knob| json!({"kernel": knob.key, "description": knob.describe(), "schedule": knob.value, "default": knob.default_value()});
+    let (groups, kernels): (Vec<&Knob>, Vec<&Knob>) = tuned.knobs.iter().partition(|knob| knob.is_group());
+    let [groups, kernels] = [groups, kernels].map(|knobs| Value::from_iter(knobs.into_iter().map(entry)));
     json!({
         "file": file, "cpu": tuned.cpu, "threads": tuned.threads,
         "default_ms": tuned.default.as_secs_f64() * 1e3, "tuned_ms": tuned.tuned.as_secs_f64() * 1e3,
-        "candidates": tuned.candidates, "rejected": tuned.rejected, "kernels": Value::from_iter(kernels),
+        "candidates": tuned.candidates, "rejected": tuned.rejected, "kernels": kernels, "groups": groups,
     })
 }
 

@@ -2,23 +2,25 @@
 
 mod cpus;
 mod options;
-mod progress;
+pub(crate) mod tuning_file;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use cpus::Cpus;
-use olc_passes::{Bundle, Lowered, Variant};
+use olc_ir::allocation;
+use olc_ir::graph::Graph;
+use olc_passes::{Bundle, Lowered, Occurrence, Variant};
 use olc_targets::{Image, Target, Weights};
-pub use options::{CompileOptions, Precision};
-pub(crate) use progress::{Observer, Progress};
+pub use options::{CompileOptions, Precision, Visibility};
 use serde_json::json;
+use tuning_file::Selection;
 
 use crate::guard::guarded;
-use crate::output::{header, identifier};
+use crate::identifier::identifier;
 use crate::port::Interface;
-use crate::tune::Selection;
+use crate::progress::{Observer, Progress};
 use crate::{Error, Model, Port, Result};
 
 /// A step of compilation whose result can be [printed](Compiled::emit).
@@ -44,6 +46,7 @@ pub struct Compiled {
     pub(crate) target: Target,
     targets: Vec<Target>,
     pub(crate) weights_file: Option<PathBuf>,
+    pub(crate) visibility: Visibility,
     pub(crate) lowered: Lowered,
     pub(crate) interface: Interface,
     /// How long each step took, loading included.
@@ -57,17 +60,25 @@ impl Model {
     /// Optimises the model, and generates its kernels.
     pub fn compile(&self, options: &CompileOptions) -> Result<Compiled> {
         let cpus = options.cpus()?;
-        let tuned = |target: &Target| {
-            Selection::read(&options.clone().cpu(if target.is_native() { "native" } else { target.name() }))
-        };
-        let selections = cpus.targets.iter().map(tuned).collect::<Result<Vec<_>>>()?;
-        let schedules = selections.iter().map(|tuned| tuned.as_ref().map(|tuned| tuned.schedules.clone()));
+        let selections = selections(options, &cpus)?;
         let local = selections[cpus.local].as_ref();
-        let compiled = self.compile_for(options, cpus, schedules.map(Option::unwrap_or_default).collect())?;
+        let compiled = self.compile_for(options, cpus, schedules(&selections))?;
         Ok(Compiled { tuning_note: local.map(|selection| selection.note(&compiled.lowered)), ..compiled })
     }
 
-    /// Compiles for the one CPU that would run here, with `schedules` in place of the tuning file's.
+    /// The listing of what [`Self::compile`] has made of the model after one pass.
+    pub(crate) fn listing_after(&self, options: &CompileOptions, last: Occurrence) -> Result<String> {
+        let cpus = options.cpus()?;
+        let schedules = schedules(&selections(options, &cpus)?);
+        let bundle = self.bundle(options, &cpus, &self.interface_for(options, &cpus), schedules);
+        guarded(|| {
+            let ir = olc_passes::lower_until(self.graph.clone(), &bundle, last);
+            ir.map(|ir| ir.to_string()).map_err(|error| self.refusal(options, error))
+        })
+    }
+
+    /// Compiles for the one CPU that would run here, with `schedules` in place of the tuning file's,
+    /// and with no [general](Graph::general) form.
     pub(crate) fn compile_with(
         &self,
         options: &CompileOptions,
@@ -75,63 +86,127 @@ impl Model {
     ) -> Result<Compiled> {
         let mut options = options.clone();
         options.weights = None;
-        self.compile_for(&options, Cpus::only(options.resolve()?), vec![schedules])
+        let tied = self.with_graph(Graph { general: None, ..self.graph.clone() });
+        tied.compile_for(&options, Cpus::only(options.resolve()?), vec![schedules])
     }
 
-    /// There are `schedules` for each of `cpus`.
-    fn compile_for(
-        &self,
-        options: &CompileOptions,
-        Cpus { targets, leader, local }: Cpus,
-        schedules: Vec<BTreeMap<String, String>>,
-    ) -> Result<Compiled> {
+    /// The prefix of every symbol.
+    fn symbol_prefix(&self, options: &CompileOptions) -> String {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
-        let name = options.name.clone().unwrap_or_else(|| identifier(&stem, "model"));
+        options.name.clone().unwrap_or_else(|| identifier(&stem, "model"))
+    }
+
+    fn interface_for(&self, options: &CompileOptions, cpus: &Cpus) -> Interface {
         let mut interface = self.interface.clone();
-        if targets.len() > 1 {
-            interface.description["cpus"] = targets.iter().map(Target::name).collect();
+        if cpus.targets.len() > 1 {
+            interface.description["cpus"] = cpus.targets.iter().map(Target::name).collect();
         }
         if let Some(file) = &options.weights {
             let file = file.file_name().unwrap_or_default().to_string_lossy();
             interface.description["weights"] = json!({"file": file});
         }
+        interface
+    }
+
+    /// There are `schedules` for each of `cpus`.
+    fn bundle(
+        &self,
+        options: &CompileOptions,
+        cpus: &Cpus,
+        interface: &Interface,
+        schedules: Vec<BTreeMap<String, String>>,
+    ) -> Bundle {
         let variant = |(target, schedules): (&Target, _)| Variant {
             cpu: target.name().into(),
             options: olc_passes::Options {
-                name: name.clone(),
+                name: self.symbol_prefix(options),
                 machine: target.machine().clone(),
                 features: target.features().iter().map(|&feature| feature.into()).collect(),
                 description: interface.description.to_string(),
                 winograd: options.winograd,
                 bfloat: options.precision == Precision::Bf16,
                 profile: options.profile,
+                lists_groups: options.lists_groups,
                 schedules,
             },
         };
-        let variants = targets.iter().zip(schedules).map(variant).collect();
-        let bundle = Bundle { variants, leader, reported: local, weights_apart: options.weights.is_some() };
-        let start = Instant::now();
-        let lowered = guarded(|| {
-            let refuse = |olc_passes::Error(why)| {
+        let variants = cpus.targets.iter().zip(schedules).map(variant).collect();
+        Bundle {
+            variants,
+            leader: cpus.leader,
+            reported: cpus.local,
+            weights_apart: options.weights.is_some(),
+        }
+    }
+
+    fn refusal(&self, options: &CompileOptions, error: olc_passes::Error) -> Error {
+        match error {
+            olc_passes::Error::Limit(why) => Error::Unsupported(format!("{}: {why}", self.path.display())),
+            olc_passes::Error::Internal(why) => Error::Internal(format!("{}: {why}", self.path.display())),
+            olc_passes::Error::Schedule(why) => {
                 let file = options.tuning.as_ref().unwrap_or(&self.path).display();
                 Error::InvalidTuning(format!("{file}: {why}\n  help: correct that entry, or delete it"))
+            }
+        }
+    }
+
+    fn compile_for(
+        &self,
+        options: &CompileOptions,
+        cpus: Cpus,
+        schedules: Vec<BTreeMap<String, String>>,
+    ) -> Result<Compiled> {
+        let interface = self.interface_for(options, &cpus);
+        let bundle = self.bundle(options, &cpus, &interface, schedules);
+        let Cpus { targets, local, .. } = cpus;
+        let start = Instant::now();
+        let lowered = guarded(|| {
+            let starts = |pass| {
+                allocation::require_headroom();
+                options.observer.report(Progress::Pass(pass));
             };
-            let starts = |pass| options.observer.report(Progress::Pass(pass));
-            olc_passes::lower_with(self.graph.clone(), &bundle, &starts).map_err(refuse)
+            olc_passes::lower_with(self.graph.clone(), &bundle, &starts)
+                .map_err(|error| self.refusal(options, error))
         })?;
         let rest = start.elapsed().saturating_sub(lowered.timings.iter().map(|(_, time)| *time).sum());
         let timings = [&[("import", self.import_time)], &lowered.timings[..], &[("other", rest)]].concat();
         Ok(Compiled {
-            name,
+            name: self.symbol_prefix(options),
             target: targets[local].clone(),
             targets,
             weights_file: options.weights.clone(),
+            visibility: options.visibility,
             lowered,
             interface,
             timings,
             tuning_note: None,
             observer: options.observer.clone(),
         })
+    }
+}
+
+/// The tuning file's entries for each of `cpus`, if there is a file.
+fn selections(options: &CompileOptions, cpus: &Cpus) -> Result<Vec<Option<Selection>>> {
+    let read = |target: &Target| {
+        Selection::read(&options.clone().cpu(if target.is_native() { "native" } else { target.name() }))
+    };
+    cpus.targets.iter().map(read).collect()
+}
+
+fn schedules(selections: &[Option<Selection>]) -> Vec<BTreeMap<String, String>> {
+    selections
+        .iter()
+        .map(|tuned| tuned.as_ref().map(|tuned| tuned.schedules.clone()).unwrap_or_default())
+        .collect()
+}
+
+impl CompileOptions {
+    /// Text that is the same for two sets of options only if they give the same code on the machines that made it.
+    pub(crate) fn fingerprint(&self) -> Result<String> {
+        let cpus = self.cpus()?;
+        let schedules = schedules(&selections(self, &cpus)?);
+        let rest = Self { tuning: None, threads: None, ..self.clone() };
+        Ok(format!("{rest:?} {cpus:?} {schedules:?}"))
     }
 }
 
@@ -151,31 +226,21 @@ impl Compiled {
         &self.interface.outputs
     }
 
-    /// The C header that [`Self::write`] puts beside the code.
-    pub fn header(&self) -> String {
-        header(self)
-    }
-
     /// A listing, for people to read. Its form may change with any version.
     pub fn emit(&self, stage: Stage) -> Result<String> {
         let Lowered { graph, program, plan, .. } = &self.lowered;
         guarded(|| match stage {
             Stage::Graph => Ok(graph.to_string()),
-            Stage::Plan => Ok(plan.clone()),
+            Stage::Plan => Ok(plan.to_string()),
             Stage::Kernel => Ok(program.to_string()),
             Stage::Clif => olc_targets::clif(program, &self.targets).map_err(Error::from_target),
             Stage::Asm => olc_targets::assembly(program, &self.targets).map_err(Error::from_target),
         })
     }
 
-    /// The workspace's shared bytes and each worker's, if they are the same in every run.
-    pub(crate) fn fixed_workspace(&self) -> Option<(i64, i64)> {
-        let (shared, each) = &self.lowered.workspace;
-        shared.as_const().zip(each.as_const()).filter(|_| !self.lowered.grows)
-    }
-
     pub(crate) fn weights(&self) -> impl Weights {
-        let (mut done, total) = (0, self.lowered.weights.size);
+        let mut done = 0;
+        let total = self.lowered.weights.size;
         olc_targets::observed(&self.lowered.weights, move |bytes| {
             done += bytes.len();
             self.observer.report(Progress::Weights { done, total });
@@ -184,9 +249,23 @@ impl Compiled {
 
     /// Generates the machine code.
     pub(crate) fn image(&self) -> Result<Image> {
-        let (program, total) = (&self.lowered.program, self.lowered.program.functions.len());
-        let compiled = |done| self.observer.report(Progress::Functions { done, total });
-        Image::new(program, &self.targets, &compiled).map_err(Error::from_target)
+        /// What the C interface promises that a run takes at most.
+        const MAX_STACK_BYTES: usize = 32 << 10;
+        let program = &self.lowered.program;
+        let total = self.lowered.program.functions.len();
+        let compiled = |done| {
+            allocation::require_headroom();
+            self.observer.report(Progress::Functions { done, total });
+        };
+        let image = Image::new(program, &self.targets, &compiled).map_err(Error::from_target)?;
+        if image.stack_bytes > MAX_STACK_BYTES {
+            return Err(Error::Unsupported(format!(
+                "the model \"{}\" would take {} bytes of stack, and the limit is {MAX_STACK_BYTES}\n  \
+                 help: pin its open dimensions with --dim, or split it",
+                self.name, image.stack_bytes
+            )));
+        }
+        Ok(image)
     }
 }
 

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use olc_targets::{Platform, Target};
 
-use super::{Cpus, Observer};
-use crate::output::identifier;
+use super::Cpus;
+use crate::identifier::identifier;
+use crate::progress::Observer;
 use crate::{Error, Result};
 
 /// The precision in which f32 matrix products and convolutions multiply.
@@ -18,6 +19,16 @@ pub enum Precision {
     Bf16,
 }
 
+/// Who can see a model's symbols, once its object or archive is linked into a shared library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Visibility {
+    /// The library exports them
+    Default,
+    /// Only the library's own code can call them, as with a C compiler's `-fvisibility=hidden`
+    Hidden,
+}
+
 /// How to compile. The defaults suit the machine that compiles.
 #[derive(Clone, Debug)]
 pub struct CompileOptions {
@@ -25,12 +36,14 @@ pub struct CompileOptions {
     pub(crate) cpu: Option<String>,
     pub(crate) triple: Option<String>,
     pub(crate) weights: Option<PathBuf>,
+    pub(crate) visibility: Visibility,
     pub(super) winograd: bool,
     pub(super) precision: Precision,
     pub(crate) tuning: Option<PathBuf>,
     pub(crate) threads: Option<usize>,
     /// See [`olc_passes::Options::profile`].
     pub(crate) profile: bool,
+    pub(crate) lists_groups: bool,
     pub(crate) observer: Observer,
 }
 
@@ -41,11 +54,13 @@ impl Default for CompileOptions {
             cpu: None,
             triple: None,
             weights: None,
+            visibility: Visibility::Default,
             winograd: true,
             precision: Precision::Exact,
             tuning: None,
             threads: None,
             profile: false,
+            lists_groups: false,
             observer: Observer::default(),
         }
     }
@@ -82,6 +97,12 @@ impl CompileOptions {
     /// maps the file, and passes it to each run. A [`Session`](crate::Session) needs no file.
     pub fn weights(self, file: impl Into<PathBuf>) -> Self {
         Self { weights: Some(file.into()), ..self }
+    }
+
+    /// Whether a shared library that links the model's object or archive exports its symbols, as it does
+    /// by default. [`Compiled::write`] refuses to hide them in a `.so` of its own.
+    pub fn visibility(self, visibility: Visibility) -> Self {
+        Self { visibility, ..self }
     }
 
     /// Whether convolutions may use Winograd's algorithm, as they do by default. It is faster, but

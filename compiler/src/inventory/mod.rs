@@ -14,8 +14,8 @@ use olc_targets::Target;
 use probe::Probe;
 
 use crate::guard::guarded;
-use crate::onnx::{ElemType, operator_names};
 use crate::{ElementType, Error, LoadOptions, Model, Result};
+use olc_onnx::{ElemType, OperatorName, operator_names};
 
 /// How much of the way that a kernel runs can be changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,16 +77,12 @@ pub struct Inventory {
     pub problems: Vec<String>,
 }
 
-/// An operator's domain, which is empty for the default one, and its name.
-type Name = (&'static str, &'static str);
-
 impl Inventory {
     /// Derives it, on every core. It generates no code, reads no file and is the same on any machine.
     pub fn derive() -> Result<Self> {
-        let fixed = Target::NAMES.iter().filter(|&&name| name != "native");
-        let targets = fixed.map(|name| Target::named(name).map_err(Error::from_target));
-        let targets = targets.collect::<Result<Vec<_>>>()?;
-        let (operators, next) = (operator_names(), AtomicUsize::new(0));
+        let targets = Target::x86_levels();
+        let operators = operator_names();
+        let next = AtomicUsize::new(0);
         let work = || {
             let mut part = Self::default();
             while let Some(&name) = operators.get(next.fetch_add(1, Ordering::Relaxed)) {
@@ -118,14 +114,16 @@ impl Inventory {
         self.problems.sort();
     }
 
-    fn add_operator(&mut self, name: Name, targets: &[Target]) {
-        let (domain, operator) = (if name.0.is_empty() { "ai.onnx" } else { name.0 }, name.1);
+    fn add_operator(&mut self, name: OperatorName, targets: &[Target]) {
+        let domain = if name.domain.is_empty() { "ai.onnx" } else { name.domain };
+        let operator = name.operator;
         let mut missing = |why: String| self.problems.push(format!("missing: {domain} {operator} {why}"));
         let mut found = BTreeMap::<_, KernelState>::new();
         for texts in probes::of(name) {
-            let (mut accepted, mut refusal) = (BTreeSet::new(), None);
+            let mut accepted = BTreeSet::new();
+            let mut refusal = None;
             for &elem in ElemType::ALL {
-                let (elem, graph) = match import(name, texts, elem) {
+                let Probed { elem, graph } = match import(name, texts, elem) {
                     Ok(imported) => imported,
                     Err(Error::Internal(why)) => {
                         missing(format!("of {elem}: {why}"));
@@ -141,7 +139,7 @@ impl Inventory {
                     break;
                 }
                 let kernels = kernels(graph, targets).map_err(|why| missing(format!("of {elem}: {why}")));
-                for (target, implementation, state) in kernels.into_iter().flatten() {
+                for PlannedKernel { target, implementation, state } in kernels.into_iter().flatten() {
                     // Kernels of one kind make one row, which says the most that any of them allows.
                     let most = found.entry((target, elem, implementation)).or_insert(state);
                     *most = state.max(*most);
@@ -162,15 +160,23 @@ impl Inventory {
     }
 }
 
-/// The graph of the first of `texts` that imports, and the type that it stands for.
-fn import(name: Name, texts: &[&str], elem: ElemType) -> Result<(ElemType, Graph)> {
+struct Probed {
+    /// The type that the graph stands for.
+    elem: ElemType,
+    graph: Graph,
+}
+
+/// The graph of the first of `texts` that imports.
+fn import(name: OperatorName, texts: &[&str], elem: ElemType) -> Result<Probed> {
     let mut outcome = Err(Error::Internal("it has no probe".into()));
     for text in texts {
         let malformed = || Error::Internal(format!("its probe is malformed: {text}"));
         let probe = Probe::new(name, text, elem).ok_or_else(malformed)?;
         let is_generic = probe.is_generic;
-        outcome = Model::from_bytes(probe.bytes(), &LoadOptions::new())
-            .map(|model| (if is_generic { elem } else { model.outputs()[0].dtype.0 }, model.graph));
+        outcome = Model::from_bytes(probe.bytes(), &LoadOptions::new()).map(|model| Probed {
+            elem: if is_generic { elem } else { model.outputs()[0].dtype.0 },
+            graph: model.graph,
+        });
         if let Ok(_) | Err(Error::Internal(_)) = outcome {
             break;
         }
@@ -187,14 +193,29 @@ fn state(kernel: &Outline) -> KernelState {
     }
 }
 
-/// The target, the implementation and the state of each kernel in a graph's plans.
-fn kernels(graph: Graph, targets: &[Target]) -> Result<Vec<(&'static str, String, KernelState)>> {
+struct PlannedKernel {
+    target: &'static str,
+    implementation: String,
+    state: KernelState,
+}
+
+/// Each kernel in a graph's plans.
+fn kernels(graph: Graph, targets: &[Target]) -> Result<Vec<PlannedKernel>> {
     let machines: Vec<_> = targets.iter().map(Target::machine).collect();
-    let plans = guarded(|| olc_passes::outline(graph, &machines).map_err(|why| Error::Internal(why.0)))?;
+    let plans =
+        guarded(|| olc_passes::outline(graph, &machines).map_err(|why| Error::Internal(why.to_string())))?;
     let mut found = Vec::new();
     for (target, plan) in targets.iter().map(Target::name).zip(plans) {
-        found.extend(plan.is_empty().then(|| (target, "entry point".into(), KernelState::Serial)));
-        found.extend(plan.iter().map(|kernel| (target, kernel.kind.clone(), state(kernel))));
+        found.extend(plan.is_empty().then(|| PlannedKernel {
+            target,
+            implementation: "entry point".into(),
+            state: KernelState::Serial,
+        }));
+        found.extend(plan.iter().map(|kernel| PlannedKernel {
+            target,
+            implementation: kernel.kind.clone(),
+            state: state(kernel),
+        }));
     }
     Ok(found)
 }
@@ -205,14 +226,15 @@ mod tests {
 
     #[test]
     fn duplicate_missing_and_unclassified_rows_are_problems() {
-        let (mut inventory, targets) = (Inventory::default(), [Target::named("avx2").unwrap()]);
-        inventory.add_operator(("", "Not"), &targets);
+        let mut inventory = Inventory::default();
+        let targets = [Target::named("avx2").unwrap()];
+        inventory.add_operator(OperatorName { domain: "", operator: "Not" }, &targets);
         inventory.sort_and_check();
         assert_eq!(inventory.problems, [""; 0]);
 
         let row = inventory.rows[0].clone();
         inventory.rows.extend([KernelRow { implementation: String::new(), ..row.clone() }, row]);
-        inventory.add_operator(("", "Unheard"), &targets);
+        inventory.add_operator(OperatorName { domain: "", operator: "Unheard" }, &targets);
         inventory.sort_and_check();
         let kinds: Vec<_> =
             inventory.problems.iter().filter_map(|problem| problem.split(':').next()).collect();

@@ -14,8 +14,8 @@
 use olc_ir::{DType, Number, Tensor};
 use prost::Message;
 
-use crate::onnx::proto::*;
-use crate::onnx::{ElemType, MAX_OPSET};
+use olc_onnx::proto::*;
+use olc_onnx::{ElemType, MAX_OPSET, OperatorName};
 
 const USUAL_SHAPE: &str = "2,4,8,8";
 
@@ -41,9 +41,10 @@ fn untyped(name: &str) -> ValueInfoProto {
 
 impl Probe {
     /// Fails only if the text is malformed.
-    pub fn new((domain, operator): (&str, &str), text: &str, elem: ElemType) -> Option<Self> {
+    pub fn new(OperatorName { domain, operator }: OperatorName, text: &str, elem: ElemType) -> Option<Self> {
         let mut probe = Self { graph: GraphProto::default(), elem, is_generic: false };
-        let (mut main, mut join) = (node(operator, Vec::new(), vec!["y0".into()]), None);
+        let mut main = node(operator, Vec::new(), vec!["y0".into()]);
+        let mut join = None;
         for word in text.split_whitespace() {
             if let ">sequence" | ">length" = word {
                 main.output = vec!["parts".into()];
@@ -89,7 +90,8 @@ impl Probe {
         if word == "-" {
             return Some(String::new());
         } else if word == "sequence" {
-            let (parts, name) = (vec![self.operand("T")?, self.operand("T")?], format!("{name}s"));
+            let parts = vec![self.operand("T")?, self.operand("T")?];
+            let name = format!("{name}s");
             self.graph.node.push(node("SequenceConstruct", parts, vec![name.clone()]));
             return Some(name);
         } else if word.contains('=') {
@@ -104,7 +106,10 @@ impl Probe {
         };
         let shape = Some(TensorShapeProto { dim: list(shape).map(dim).collect() });
         let tensor_type = Some(TensorTypeProto { elem_type: self.elem(elem)?.code(), shape });
-        self.graph.input.push(ValueInfoProto { name: name.clone(), r#type: Some(TypeProto { tensor_type }) });
+        self.graph.input.push(ValueInfoProto {
+            name: name.clone(),
+            r#type: Some(TypeProto { tensor_type, ..TypeProto::default() }),
+        });
         Some(name)
     }
 
@@ -115,7 +120,8 @@ impl Probe {
             Some((elem, shape)) => (elem, list(shape).map(|size| size.parse().ok()).collect::<Option<_>>()?),
             None => (head, vec![values.len()]),
         };
-        let (elem, count) = (self.elem(elem)?, shape.iter().product());
+        let elem = self.elem(elem)?;
+        let count = shape.iter().product();
         let numbers = values.iter().map(|&value| Number::from_float(value).cast(DType::F64, elem.storage()));
         let bytes = Tensor::from_numbers(elem.storage(), &shape, numbers.cycle().take(count)).bytes;
         Some(TensorProto {
@@ -143,24 +149,31 @@ impl Probe {
         let within = |open, close| text.strip_prefix(open).and_then(|rest: &str| rest.strip_suffix(close));
         let mut proto = AttributeProto { name: name.into(), ..Default::default() };
         if let Some(tensor) = within('<', '>') {
-            (proto.r#type, proto.t) = (AttributeProto::TENSOR, Some(self.constant(tensor)?.into()));
+            proto.r#type = AttributeProto::TENSOR;
+            proto.t = Some(self.constant(tensor)?.into());
         } else if let Some(body) = within('{', '}') {
-            (proto.r#type, proto.g) = (AttributeProto::GRAPH, Some(self.body(body)?.into()));
+            proto.r#type = AttributeProto::GRAPH;
+            proto.g = Some(self.body(body)?.into());
         } else if let Some(items) = within('[', ']').map(list) {
             if let Ok(ints) = items.clone().map(str::parse).collect() {
-                (proto.r#type, proto.ints) = (AttributeProto::INTS, ints);
+                proto.r#type = AttributeProto::INTS;
+                proto.ints = ints;
             } else if let Ok(floats) = items.clone().map(str::parse).collect() {
-                (proto.r#type, proto.floats) = (AttributeProto::FLOATS, floats);
+                proto.r#type = AttributeProto::FLOATS;
+                proto.floats = floats;
             } else {
                 proto.r#type = AttributeProto::STRINGS;
                 proto.strings = items.map(|item| item.to_owned().into()).collect();
             }
         } else if let Some(int) = text.parse().ok().or_else(|| Some(self.elem(text)?.code().into())) {
-            (proto.r#type, proto.i) = (AttributeProto::INT, Some(int));
+            proto.r#type = AttributeProto::INT;
+            proto.i = Some(int);
         } else if let Ok(float) = text.parse() {
-            (proto.r#type, proto.f) = (AttributeProto::FLOAT, Some(float));
+            proto.r#type = AttributeProto::FLOAT;
+            proto.f = Some(float);
         } else {
-            (proto.r#type, proto.s) = (AttributeProto::STRING, Some(text.to_owned().into()));
+            proto.r#type = AttributeProto::STRING;
+            proto.s = Some(text.to_owned().into());
         }
         Some(proto)
     }

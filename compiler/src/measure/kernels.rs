@@ -1,15 +1,19 @@
 //! A model's latency, and where its time goes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use olc_ir::{Atom, Expr};
 use olc_passes::KernelReport;
+use olc_passes::workload::Amounts;
 use serde_json::{Value, json};
 
-use super::Processor;
-use super::timeline::{self, Part, Span};
+use super::timeline::{self, Part, SizedCall, Span};
 use crate::{Compiled, Result, Session, Tensor};
+
+/// Of the runs that fill a given time.
+const LEAST_RUNS: usize = 5;
+const MOST_RUNS: usize = 100_000;
 
 /// How often to run.
 #[derive(Clone, Copy)]
@@ -22,19 +26,21 @@ pub(crate) enum Repeats {
 impl Repeats {
     /// Calls `run` to warm caches and grow buffers, and then for each sample.
     fn sample<T>(self, mut run: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
-        let (least, most, time) = match self {
-            Self::Exactly(runs) => (runs, runs, Duration::ZERO),
-            Self::For(time) => (5, 100_000, time),
+        let runs = match self {
+            Self::Exactly(runs) => runs..=runs,
+            Self::For(_) => LEAST_RUNS..=MOST_RUNS,
         };
+        let time = if let Self::For(time) = self { time } else { Duration::ZERO };
         let mut repeat = |least, time| {
-            let (start, mut samples) = (Instant::now(), Vec::new());
-            while samples.len() < least || (samples.len() < most && start.elapsed() < time) {
+            let start = Instant::now();
+            let mut samples = Vec::new();
+            while samples.len() < least || (samples.len() < *runs.end() && start.elapsed() < time) {
                 samples.push(run()?);
             }
             Ok(samples)
         };
         repeat(2, time / 10)?;
-        repeat(least, time)
+        repeat(*runs.start(), time)
     }
 }
 
@@ -74,38 +80,18 @@ pub(crate) struct Kernel<'a> {
     pub tasks: usize,
     /// The median over the runs.
     pub seconds: f64,
-    /// Unknown where computed data decides a size.
-    pub operations: Option<f64>,
-    pub bytes: Option<f64>,
-    /// Those of the operations that are in products of bytes, and those on `f64`.
-    byte_operations: f64,
-    double_operations: f64,
-    /// The constants of one call, and those that a whole run reads.
-    weight_bytes: f64,
-    model_weight_bytes: f64,
+    /// At the sizes that each call had.
+    pub amounts: Amounts,
 }
 
 impl Kernel<'_> {
-    /// The least time that the processor allows, and the limit that sets it.
-    ///
-    /// Weights come from the nearest level that can keep all of the model's from one run to the next,
-    /// and other data from the nearest that holds the kernel's own. Products of bytes run at their own
-    /// peak, `f64` at half that of `f32`, and the rest of the arithmetic at all of it.
-    pub fn bound(&self, processor: &Processor) -> Option<(f64, &'static str)> {
-        let (operations, bytes) = self.operations.zip(self.bytes)?;
-        let (weights, all_weights) = (self.weight_bytes, self.model_weight_bytes);
-        let reading = |bytes: f64, resident| {
-            let level = processor.level_for(resident);
-            (bytes / level.gigabytes_per_second / 1e9, level.name)
-        };
-        let floats = (operations - self.byte_operations + self.double_operations) / processor.gflops / 1e9;
-        let integers = self.byte_operations / processor.int8_gops / 1e9;
-        let limits = [
-            reading(bytes, (bytes - weights) / self.calls as f64),
-            reading(weights, all_weights),
-            (floats + integers, if integers > floats { "int8" } else { "FMA" }),
-        ];
-        limits.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))
+    pub fn operations(&self) -> Option<f64> {
+        self.amounts.operations.map(|operations| operations.all)
+    }
+
+    /// Billions of `amount` in a second, unless there is none or its time is too short to measure.
+    pub fn rate(&self, amount: f64) -> Option<f64> {
+        (amount > 0.0 && self.seconds > 0.0).then(|| amount / self.seconds / 1e9)
     }
 }
 
@@ -113,6 +99,8 @@ impl Kernel<'_> {
 pub(crate) struct Profile<'a> {
     compiled: &'a Compiled,
     pub kernels: Vec<Kernel<'a>>,
+    /// The constants that a whole run reads.
+    pub weight_bytes: f64,
 }
 
 impl<'a> Profile<'a> {
@@ -123,43 +111,36 @@ impl<'a> Profile<'a> {
         inputs: &[Tensor],
         repeats: Repeats,
     ) -> Result<Self> {
-        let (reports, sizes) = (&compiled.lowered.kernels, session.interface.bind(inputs)?);
+        let reports = &compiled.lowered.kernels;
+        session.interface.bind(inputs)?;
         let inputs: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
-        let mut last = Vec::new();
         let runs = repeats.sample(|| {
-            last = timeline::run(&mut session.runner, &inputs, session.pool.executor(), false)?;
+            let spans = timeline::run(&mut session.runner, &inputs, session.pool.executor(), false)?;
             let mut times = vec![Duration::ZERO; reports.len()];
-            last.iter().for_each(|span| times[span.kernel] += span.end - span.start);
+            spans.iter().for_each(|span| times[span.kernel] += span.end - span.start);
             Ok(times)
         })?;
-        let mut counts = vec![(0, 0); reports.len()];
-        for span in last {
-            if let (Part::Call { tasks }, (calls, widest)) = (span.part, &mut counts[span.kernel]) {
-                (*calls, *widest) = (*calls + 1, tasks.max(*widest));
-            }
+
+        let plan = &compiled.lowered.planned.plan;
+        let planned = plan.kernels();
+        let mut kernels = BTreeMap::<usize, Kernel>::new();
+        for call in timeline::calls(&mut session.runner, &inputs, session.pool.executor(), plan)? {
+            let SizedCall { kernel: position, tasks, sizes } = call;
+            let amounts = Amounts::of(&plan.buffers, planned[position], &sizes);
+            let again = |kernel: &mut Kernel| {
+                kernel.calls += 1;
+                kernel.tasks = tasks.max(kernel.tasks);
+                kernel.amounts = kernel.amounts.and(amounts);
+            };
+            kernels.entry(position).and_modify(again).or_insert_with(|| {
+                let seconds =
+                    percentile(&mut runs.iter().map(|times| times[position]).collect::<Vec<_>>(), 50);
+                Kernel { position, report: &reports[position], calls: 1, tasks, seconds, amounts }
+            });
         }
-        let kernels = reports.iter().zip(counts).enumerate().map(|(position, (report, (calls, tasks)))| {
-            let total = |each| evaluate(each, &sizes).map(|each| each * calls as f64);
-            let seconds = percentile(&mut runs.iter().map(|times| times[position]).collect::<Vec<_>>(), 50);
-            Kernel {
-                position,
-                report,
-                calls,
-                tasks,
-                seconds,
-                operations: total(&report.operations),
-                bytes: total(&report.bytes),
-                byte_operations: total(&report.byte_operations).unwrap_or(0.0),
-                double_operations: total(&report.double_operations).unwrap_or(0.0),
-                weight_bytes: evaluate(&report.weight_bytes.at_most(&report.bytes), &sizes).unwrap_or(0.0),
-                model_weight_bytes: 0.0,
-            }
-        });
-        let mut kernels: Vec<_> = kernels.filter(|kernel| kernel.calls > 0).collect();
-        let read: f64 = kernels.iter().map(|kernel| kernel.weight_bytes).sum();
-        let distinct = read.min(compiled.lowered.weights.size as f64);
-        kernels.iter_mut().for_each(|kernel| kernel.model_weight_bytes = distinct);
-        Ok(Self { compiled, kernels })
+        let kernels: Vec<Kernel> = kernels.into_values().collect();
+        let read: f64 = kernels.iter().map(|kernel| kernel.amounts.weight_bytes).sum();
+        Ok(Self { compiled, kernels, weight_bytes: read.min(compiled.lowered.weights.size as f64) })
     }
 
     /// One more run in Chrome's trace format: a track of kernels, and one of tasks for each thread.
@@ -171,10 +152,8 @@ impl<'a> Profile<'a> {
         let tracks = ["kernels".into()].into_iter().chain(threads).enumerate().map(track);
         let events = spans.into_iter().map(|Span { kernel, start, end, part }| {
             let report = &self.compiled.lowered.kernels[kernel];
-            let (tid, args) = match part {
-                Part::Call { .. } => (1, self.compiled.kernel_json(report)),
-                Part::Task { worker } => (worker + 2, json!({})),
-            };
+            let tid = if let Part::Task { worker } = part { worker + 2 } else { 1 };
+            let args = if let Part::Call = part { self.compiled.kernel_json(report) } else { json!({}) };
             let [ts, dur] = [start, end - start].map(|time| time.as_nanos() as f64 / 1e3);
             json!({"ph": "X", "name": report.symbol, "pid": 1, "tid": tid, "ts": ts, "dur": dur, "args": args})
         });

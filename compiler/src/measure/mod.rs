@@ -3,7 +3,9 @@
 mod kernels;
 mod probes;
 mod processor;
+mod roofline;
 pub(crate) mod timeline;
 
 pub(crate) use kernels::{Kernel, Latency, Profile, Repeats, evaluate};
 pub use processor::{MemoryLevel, Processor};
+pub(crate) use roofline::Roofline;

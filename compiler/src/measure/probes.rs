@@ -4,7 +4,9 @@ use olc_ir::kernel::{Access, Binary, Builder, Dot, Elem, Function, Op, Type, Val
 use olc_ir::{DType, Machine};
 
 /// How many vectors [`read`] loads at a step, so `bytes` is a multiple of their size.
-const STREAMS: usize = 8;
+const LOADS: usize = 8;
+/// They come from this many parts of the data, since one core reads memory faster along several streams.
+const STREAMS: usize = 4;
 
 /// Enough independent sums to hide an instruction's latency, and few enough to stay in registers.
 pub const CHAINS: usize = 12;
@@ -16,15 +18,20 @@ fn probe(
     round: impl FnOnce(&mut Builder, &[Value], &[Value]) -> Vec<Value>,
     carried: usize,
 ) -> Function {
-    let mut b = Builder::new(name, &[Type::I64; 3], None);
-    let (data, rounds, zero) = (b.param(0), b.param(2), b.index(0));
+    let mut b = Builder::new(name, &[Type::PTR, Type::I64, Type::I64], None);
+    let data = b.param(0);
+    let rounds = b.param(2);
+    let zero = b.index(0);
     let values = start(&mut b, data);
     let (inits, fixed) = values.split_at(carried);
     for (position, result) in
         b.for_each(zero, rounds, inits, |b, _, now| round(b, now, fixed)).into_iter().enumerate()
     {
-        let format = b.ty(result).elem.dtype();
-        b.store(Access::new(format, data, (position * Machine::CACHE_LINE) as i32), result);
+        let offset = (position * Machine::CACHE_LINE) as i32;
+        match b.ty(result) {
+            Type::PTR => b.store_pointer(data, offset, result),
+            ty => b.store(Access::new(ty.elem.dtype(), data, offset), result),
+        }
     }
     Function { exported: true, ..b.finish() }
 }
@@ -57,30 +64,40 @@ pub fn multiply_floats(machine: &Machine) -> Function {
 }
 
 pub fn multiply_bytes(machine: &Machine) -> Function {
-    let op: fn(_, _, _) -> Op = match machine.byte_pairs && !machine.int8_dot {
-        true => |a, b, sum| Op::Dot(Dot::BytePairs, sum, a, b),
-        false => |a, b, sum| Op::Dot(Dot::Bytes, sum, a, b),
+    let op: fn(_, _, _) -> Op = match machine.has_dot(Dot::U8_I8_INTO_I16) && !machine.has_dot(Dot::U8_I8) {
+        true => |a, b, sum| Op::Dot(Dot::U8_I8_INTO_I16, sum, a, b),
+        false => |a, b, sum| Op::Dot(Dot::U8_I8, sum, a, b),
     };
-    products("probe_bytes", machine, DType::I32, machine.int8_dot, op)
+    products("probe_bytes", machine, DType::I32, machine.has_dot(Dot::U8_I8), op)
 }
 
 /// Reads all of `data` once a round.
 pub fn read(machine: &Machine) -> Function {
     let lanes = machine.lanes(4);
-    let start = |b: &mut Builder, _| vec![b.int(Type { elem: Elem::I32, lanes: lanes as u8 }, 0); STREAMS];
+    let start = |b: &mut Builder, _| vec![b.int(Type { elem: Elem::I32, lanes: lanes as u8 }, 0); LOADS];
     let round = |b: &mut Builder, seen: &[Value], _: &[Value]| {
-        let (data, end) = (b.param(0), b.add(b.param(0), b.param(1)));
-        let (at, open) = b.begin_for(data, end, (STREAMS * lanes * 4) as i32, seen);
-        let loaded = vectors(b, machine, DType::I32, at, STREAMS);
+        // The loop counts in addresses, so that it has no other arithmetic.
+        let start = b.pointer_to_int(b.param(0));
+        let part = b.binary_imm(Binary::Shr, b.param(1), STREAMS.ilog2().into());
+        let end = b.add(start, part);
+        let offsets: Vec<Value> =
+            (0..STREAMS).map(|stream| b.binary_imm(Binary::Mul, part, stream as i64)).collect();
+        let (address, open) = b.begin_for(start, end, (LOADS / STREAMS * lanes * 4) as i32, seen);
+        let first = b.int_to_pointer(address);
+        let load = |&offset: &Value| {
+            let at = b.offset(first, offset);
+            vectors(b, machine, DType::I32, at, LOADS / STREAMS)
+        };
+        let loaded: Vec<Value> = offsets.iter().flat_map(load).collect();
         let next =
             open.params.iter().zip(loaded).map(|(&seen, new)| b.binary(Binary::Or, seen, new)).collect();
         b.end_for(open, next)
     };
-    probe("probe_read", start, round, STREAMS)
+    probe("probe_read", start, round, LOADS)
 }
 
 /// Follows one pointer a round, from the one in the first word of `data`, which it leaves there.
 pub fn chase() -> Function {
-    let follow = |b: &mut Builder, at| vec![b.load(Access::new(DType::I64, at, 0), 1)];
+    let follow = |b: &mut Builder, at| vec![b.load_pointer(at, 0)];
     probe("probe_chase", follow, |b, at, _| follow(b, at[0]), 1)
 }

@@ -60,19 +60,22 @@ impl Processor {
         if !target.runs_here() {
             return Err(Error::Unsupported(format!("this processor cannot run {} code", target.name())));
         }
-        let (machine, threads) = (target.machine(), executor.workers());
+        let machine = target.machine();
+        let threads = executor.workers();
         let per_round = (probes::CHAINS * machine.lanes(4) * threads) as f64 / 1e9;
         let products = |function| {
             let mut zeros = vec![0; threads * PAGE / 8];
             Ok(per_round / Probe::new(function, target)?.round_time(executor, &mut zeros, 1))
         };
-        let (floats, bytes) =
-            (products(probes::multiply_floats(machine))?, products(probes::multiply_bytes(machine))?);
+        let floats = products(probes::multiply_floats(machine))?;
+        let bytes = products(probes::multiply_bytes(machine))?;
 
-        let (read, chase) =
-            (Probe::new(probes::read(machine), target)?, Probe::new(probes::chase(), target)?);
-        let &Machine { l1, l2, l3, .. } = Target::named("native").map_err(Error::from_target)?.machine();
-        let (l1, l2) = (l1 * threads, l2 * threads);
+        let read = Probe::new(probes::read(machine), target)?;
+        let chase = Probe::new(probes::chase(), target)?;
+        let &Machine { l1, l2, .. } = Target::named("native").map_err(Error::from_target)?.machine();
+        let l3 = Target::host_cache_bytes(3).unwrap_or(16 << 20);
+        let l1 = l1 * threads;
+        let l2 = l2 * threads;
         // Each size lies well beyond the level before it, and well inside its own.
         let levels = [
             ("L1", Some(l1), l1 / 2),
@@ -106,10 +109,10 @@ impl Processor {
         })
     }
 
-    /// The nearest level that holds `bytes`.
-    pub(crate) fn level_for(&self, bytes: f64) -> &MemoryLevel {
-        let fits = |level: &&MemoryLevel| level.bytes.is_none_or(|size| bytes <= size as f64);
-        self.memory.iter().find(fits).expect("RAM holds anything")
+    /// The nearest level that holds `bytes`, after those that are nearer still.
+    pub(crate) fn levels_up_to(&self, bytes: f64) -> &[MemoryLevel] {
+        let fits = |level: &MemoryLevel| level.bytes.is_none_or(|size| bytes <= size as f64);
+        &self.memory[..=self.memory.iter().position(fits).expect("RAM holds anything")]
     }
 }
 
@@ -137,8 +140,10 @@ impl Arena {
 /// Makes the second word of each cache line point to another's, in one random cycle (Sattolo's
 /// algorithm), and the first word of all point into the cycle.
 fn link_lines(words: &mut [usize]) {
-    let (stride, start) = (Machine::CACHE_LINE / 8, words.as_ptr() as usize);
-    let (slot, mut random) = (|line| line * stride + 1, fastrand::Rng::with_seed(0));
+    let stride = Machine::CACHE_LINE / 8;
+    let start = words.as_ptr() as usize;
+    let slot = |line| line * stride + 1;
+    let mut random = fastrand::Rng::with_seed(0);
     for line in 0..words.len() / stride {
         words[slot(line)] = start + 8 * slot(line);
         if line > 0 {
@@ -156,7 +161,8 @@ struct Probe {
 
 impl Probe {
     fn new(function: Function, target: &Target) -> Result<Self> {
-        let (name, mut program) = (function.name.clone(), Program::default());
+        let name = function.name.clone();
+        let mut program = Program::default();
         program.functions.push(function);
         olc_passes::legalise(&mut program, target.machine());
         let code = Jit::new(&program, target, &Vec::new()).map_err(Error::from_target)?;
@@ -169,8 +175,9 @@ impl Probe {
 
     /// The seconds that a round takes when each worker runs it on its own whole pages of `words`.
     fn round_time(&self, executor: Executor, words: &mut [usize], least_rounds: usize) -> f64 {
-        let (entry, data, each) =
-            (self.entry, words.as_mut_ptr() as usize, size_of_val(words) / executor.workers());
+        let entry = self.entry;
+        let data = words.as_mut_ptr() as usize;
+        let each = size_of_val(words) / executor.workers();
         let sample = |rounds| {
             let start = Instant::now();
             // SAFETY: the processor runs the target's code, and a probe stays within the pages that it

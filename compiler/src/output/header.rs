@@ -5,8 +5,10 @@ use std::fmt::{self, Write};
 
 use olc_ir::graph::Labels;
 use olc_ir::kernel::WeightsHeader;
+use olc_passes::ceilings::{Ceilings, Unbounded, WorkspaceBytes};
 use olc_runtime::abi::HEADER;
 
+use crate::identifier::identifier;
 use crate::{Compiled, ElementType, Port};
 
 /// The longest string literal that C99 promises to take.
@@ -21,16 +23,6 @@ const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     register reinterpret_cast requires restrict return short signed sizeof small static static_assert \
     static_cast stderr stdin stdout struct switch template this thread_local throw true try typedef typeid \
     typename typeof typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq";
-
-/// The ASCII letters and digits of `text`, with one underscore for each gap, starting with a letter.
-pub(crate) fn identifier(text: &str, fallback: &str) -> String {
-    let mut words: Vec<_> =
-        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty()).collect();
-    if words.first().is_none_or(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
-        words.insert(0, fallback);
-    }
-    words.join("_")
-}
 
 /// Text that cannot end or nest a comment, nor form a trigraph.
 fn commented(text: &str) -> String {
@@ -105,36 +97,62 @@ impl Parameter<'_> {
     }
 
     fn initializer(&self) -> String {
-        let (Self { bytes, shape, .. }, name) = (self, self.name());
+        let Self { bytes, shape, .. } = self;
+        let name = self.name();
         let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
         let sizes = if sizes.is_empty() { "0".into() } else { sizes.join(", ") };
-        let (dtype, rank) = (self.port.dtype.code(), shape.len());
+        let dtype = self.port.dtype.code();
+        let rank = shape.len();
         format!("{{{{(void *){name}, {bytes}u, 0}}, {dtype}, {rank}, {{{sizes}}}}}")
     }
 }
 
-/// The model's inputs and outputs with distinct, safe names, if all their shapes are fixed.
-fn parameters(compiled: &Compiled) -> Option<Vec<Parameter<'_>>> {
+/// `base`, with a number after it if it is taken.
+fn untaken(base: String, taken: &mut HashSet<String>) -> String {
+    let numbered = (2..).map(|number| format!("{base}_{number}"));
+    [base.clone()]
+        .into_iter()
+        .chain(numbered)
+        .find(|stem| taken.insert(stem.clone()))
+        .expect("the numbers do not end")
+}
+
+/// A distinct, safe name for each of the model's inputs, and then for each output.
+fn stems(compiled: &Compiled) -> Vec<String> {
     let own = ["workspace".into(), "context".into(), format!("{}_run", compiled.name())];
     let own = own.into_iter().chain(compiled.weights_file.iter().map(|_| "weights_file".into()));
     let mut taken: HashSet<String> = RESERVED.split(' ').map(String::from).chain(own).collect();
-    let inputs = compiled.inputs().iter().map(|port| (port, true));
-    let ports = inputs.chain(compiled.outputs().iter().map(|port| (port, false)));
-    let parameters = ports.map(|(port, is_input)| {
-        let role = if is_input { "input" } else { "output" };
+    let inputs = compiled.inputs().iter().map(|port| (port, "input"));
+    let ports = inputs.chain(compiled.outputs().iter().map(|port| (port, "output")));
+    let stem = |(port, role): (&Port, &str)| {
         let mut base = identifier(&port.name, role).to_lowercase();
         if base.starts_with("olc_") || base.ends_with("_t") {
             base = format!("the_{base}_{role}");
         }
-        let numbered = (2..).map(|number| format!("{base}_{number}"));
-        let stem = [base.clone()].into_iter().chain(numbered).find(|stem| taken.insert(stem.clone()))?;
+        untaken(base, &mut taken)
+    };
+    ports.map(stem).collect()
+}
+
+/// The model's inputs and outputs, if all their shapes are fixed.
+fn parameters(compiled: &Compiled) -> Option<Vec<Parameter<'_>>> {
+    let ports = compiled.inputs().iter().chain(compiled.outputs());
+    let parameters = ports.zip(stems(compiled)).enumerate().map(|(position, (port, stem))| {
         let shape = port.fixed_shape()?;
+        let is_input = position < compiled.inputs().len();
         Some(Parameter { port, stem, bytes: port.dtype.bytes_for(&shape)?, shape, is_input })
     });
     parameters.collect()
 }
 
-pub(crate) fn header(compiled: &Compiled) -> String {
+impl Compiled {
+    /// The C header that [`Self::write`] puts beside the code.
+    pub fn header(&self) -> String {
+        header(self)
+    }
+}
+
+fn header(compiled: &Compiled) -> String {
     let mut text = String::new();
     write_header(&mut text, compiled).expect("a string takes any text");
     text
@@ -181,24 +199,70 @@ const char *{name}_describe(void);
             write_labels(out, name, position, labels)?;
         }
     }
-    if let Some((shared, each)) = compiled.fixed_workspace() {
-        // C has no arrays of size 0.
-        let shared = shared.max(1);
-        writeln!(out, "/* The workspace for an executor with this many workers, or 1 without one. */")?;
-        writeln!(
-            out,
-            "#define {prefix}_WORKSPACE_BYTES(workers) ({shared}u + (size_t)(workers) * {each}u)\n"
-        )?;
-    }
+    write_ranges(out, compiled)?;
+    write_workspace(out, compiled)?;
     if compiled.weights_file.is_some() {
         let bytes = WeightsHeader { size: compiled.lowered.weights.size, hash: 0 }.file_size();
         writeln!(out, "/* The size of the weights file. Map it, and pass it in the context. */")?;
         writeln!(out, "#define {prefix}_WEIGHTS_FILE_BYTES {bytes}u\n")?;
     }
-    if let Some(parameters) = parameters(compiled) {
-        write_typed_call(out, name, &parameters)?;
+    match parameters(compiled) {
+        Some(parameters) => write_typed_call(out, name, &parameters)?,
+        None => write_largest_tensors(out, compiled)?,
     }
     writeln!(out, "#ifdef __cplusplus\n}}\n#endif\n\n#endif")
+}
+
+fn write_ranges(out: &mut String, compiled: &Compiled) -> fmt::Result {
+    let mut taken = HashSet::new();
+    for (dimension, range) in &compiled.interface.ranges {
+        let stem = untaken(identifier(dimension, "size").to_lowercase(), &mut taken);
+        let prefix = format!("{}_dim_{stem}", compiled.name()).to_uppercase();
+        writeln!(out, "/* A run fails unless {} is {}. */", commented(dimension), range.in_words())?;
+        writeln!(out, "#define {prefix}_MIN {}", range.least())?;
+        range.most().iter().try_for_each(|most| writeln!(out, "#define {prefix}_MAX {most}"))?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// Says why some macros are missing.
+fn write_reason(out: &mut String, macros: &str, why: &Unbounded) -> fmt::Result {
+    let why = commented(&why.to_string()).replace("\\\"", "\"");
+    writeln!(out, "/* There is no {macros}, because {why}. */")
+}
+
+fn write_workspace(out: &mut String, compiled: &Compiled) -> fmt::Result {
+    let name = format!("{}_WORKSPACE_BYTES", compiled.name().to_uppercase());
+    match &compiled.lowered.ceilings.workspace {
+        Ok(WorkspaceBytes { shared, each_worker }) => {
+            // C has no arrays of size 0.
+            let shared = shared.max(&1);
+            writeln!(out, "/* The workspace for an executor with this many workers, or 1 without one. */")?;
+            writeln!(out, "#define {name}(workers) ({shared}u + (size_t)(workers) * {each_worker}u)")?;
+        }
+        Err(why) => write_reason(out, &name, why)?,
+    }
+    writeln!(out)
+}
+
+/// A reason is given once, at the first tensor that it holds for.
+fn write_largest_tensors(out: &mut String, compiled: &Compiled) -> fmt::Result {
+    let Ceilings { inputs, outputs, .. } = &compiled.lowered.ceilings;
+    let mut reasons = HashSet::new();
+    writeln!(out, "/* The most elements and bytes of each input and output, if it has a most. */")?;
+    for (stem, ceiling) in stems(compiled).iter().zip(inputs.iter().chain(outputs)) {
+        let prefix = format!("{}_{stem}_max", compiled.name()).to_uppercase();
+        match ceiling {
+            Ok(largest) => {
+                writeln!(out, "#define {prefix}_COUNT {}", largest.elements)?;
+                writeln!(out, "#define {prefix}_BYTES {}", largest.bytes)?;
+            }
+            Err(why) if reasons.insert(why) => write_reason(out, &format!("{prefix}_BYTES"), why)?,
+            Err(_) => {}
+        }
+    }
+    writeln!(out)
 }
 
 fn write_typed_call(out: &mut String, name: &str, parameters: &[Parameter]) -> fmt::Result {

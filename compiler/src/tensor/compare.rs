@@ -24,7 +24,7 @@ impl Default for Tolerance {
 impl Tolerance {
     /// How `got` differs from `expected`, if by more than this allows.
     pub fn mismatch(&self, got: &Tensor, expected: &Tensor) -> Option<String> {
-        if (got.dtype(), got.shape()) != (expected.dtype(), expected.shape()) {
+        if got.dtype() != expected.dtype() || got.shape() != expected.shape() {
             return Some(format!("{}, expected {}", got.signature(), expected.signature()));
         }
         let dtype = got.dtype();
@@ -32,7 +32,9 @@ impl Tolerance {
             (Ok(got), Ok(expected)) => (got, expected),
             (Err(error), _) | (_, Err(error)) => return Some(error.to_string()),
         };
-        let (got, expected, all) = (&*got, &*expected, 0..got.len());
+        let got = &*got;
+        let expected = &*expected;
+        let all = 0..got.len();
         if dtype == ElementType::STRING {
             return differing(got, expected, all.filter(|&at| got.strings[at] != expected.strings[at]));
         } else if !dtype.is_float() {

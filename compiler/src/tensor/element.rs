@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::onnx::ElemType;
+use olc_onnx::ElemType;
 
 /// The type of a tensor's elements. It prints as in `float32`.
 ///
@@ -38,6 +38,16 @@ impl ElementType {
 
     pub(crate) fn is_float(self) -> bool {
         self.0.name().contains("float")
+    }
+
+    /// The nearest type that NumPy has, which holds all its values.
+    pub(crate) fn in_numpy(self) -> Self {
+        match self {
+            Self::BF16 => Self::F32,
+            _ if self.0.is_native() || self == Self::STRING => self,
+            _ if self.is_float() => Self::F32,
+            _ => Self(self.0.storage().into()),
+        }
     }
 
     pub(crate) fn is_signed_integer(self) -> bool {

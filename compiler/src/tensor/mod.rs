@@ -4,6 +4,7 @@ mod compare;
 mod element;
 mod files;
 mod npy;
+mod npz;
 mod values;
 
 use std::ffi::CString;
@@ -11,10 +12,12 @@ use std::{fmt, slice};
 
 pub(crate) use compare::{Tolerance, last_place};
 pub use element::ElementType;
+pub(crate) use files::TensorFile;
+use olc_ir::allocation;
 use olc_runtime::{Input, Output};
 
-use crate::onnx::TensorData;
 use crate::{Element, Error, Result};
+use olc_onnx::TensorData;
 
 /// The unit of a tensor's memory, so that vector loads do not straddle cache lines.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,15 +62,24 @@ impl Tensor {
             let size = bytes.len();
             return Err(Error::InvalidTensor(format!("{size} bytes are not the size of {dtype}{shape:?}")));
         }
-        let mut lines = vec![Line([0; 64]); bytes.len().div_ceil(64)];
-        lines
-            .iter_mut()
-            .zip(bytes.chunks(64))
-            .for_each(|(line, part)| line.0[..part.len()].copy_from_slice(part));
+        Self::filled(dtype, shape, |own| own.copy_from_slice(bytes))
+    }
+
+    /// A tensor of any type but strings, whose bytes `fill` writes.
+    fn filled(dtype: ElementType, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Result<Self> {
+        let too_large =
+            || Error::OutOfMemory(format!("memory ran out: {dtype}{shape:?} is too large to make"));
+        let size = dtype.bytes_for(shape).ok_or_else(too_large)?;
+        let count = size.div_ceil(size_of::<Line>());
+        let mut lines = allocation::try_with_capacity(count).map_err(|_| too_large())?;
+        lines.resize(count, Line([0; _]));
+        // SAFETY: the lines have no padding, and hold at least `size` bytes.
+        let bytes = unsafe { slice::from_raw_parts_mut(lines.as_mut_ptr().cast::<u8>(), size) };
+        fill(bytes);
         if dtype == ElementType::BOOL {
-            lines.iter_mut().flat_map(|line| &mut line.0).for_each(|byte| *byte = u8::from(*byte != 0));
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
-        Ok(Self { dtype, shape: shape.into(), lines, size: bytes.len(), strings: Vec::new() })
+        Ok(Self { dtype, shape: shape.into(), lines, size, strings: Vec::new() })
     }
 
     /// Copies strings, none of which may hold a NUL character.
@@ -144,7 +156,8 @@ impl Tensor {
 
     /// The form that the importer and the interpreter use.
     pub(crate) fn to_data(&self) -> TensorData {
-        let (elem, bytes) = (self.dtype.0, self.bytes().to_vec().into());
+        let elem = self.dtype.0;
+        let bytes = self.bytes().to_vec().into();
         let tensor = olc_ir::Tensor { dtype: elem.outer_storage(), shape: self.shape.clone(), bytes };
         let strings = self.strings.iter().map(|text| text.as_bytes().to_vec().into()).collect();
         TensorData { name: String::new(), elem, tensor, strings }

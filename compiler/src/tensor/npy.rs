@@ -1,9 +1,11 @@
 //! NumPy's `.npy` files, in any header version, byte order and axis order.
 
+use std::borrow::Cow;
+
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 
 use super::Tensor;
-use crate::ElementType;
+use crate::{ElementType, Error};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -23,11 +25,19 @@ const TYPES: [(ElementType, TypeChar); 12] = [
     (ElementType::F64, TypeChar::Float),
 ];
 
-pub(super) fn decode(mut file: &[u8]) -> Result<Tensor, String> {
+/// NumPy saves the types of `ml_dtypes`, such as `bfloat16`, as raw bytes. They are taken as `expected`, if it is such a type.
+pub(super) fn decode(mut file: &[u8], expected: Option<ElementType>) -> Result<Tensor, String> {
+    // It writes one 8-bit float as a float of one byte, which the parser does not know.
+    if let Some(at) = file[..file.len().min(64)].windows(5).position(|text| text == b"'<f1'") {
+        return decode(&[&file[..at], b"'|V1'", &file[at + 5..]].concat(), expected);
+    }
     let has_objects = file[..file.len().min(64)].windows(4).any(|text| text == b"'|O'");
     // The parser multiplies sizes unchecked, and so may panic on a damaged header.
     let header = crate::guard::guarded(|| Ok(NpyHeader::from_reader(&mut file)))
-        .map_err(|_| "its shape is too large".to_string())?
+        .map_err(|error| match error {
+            Error::Internal(_) => "its shape is too large".into(),
+            _ => error.to_string(),
+        })?
         .map_err(|error| match has_objects {
             true => "it holds Python objects\n  help: save it with a numeric or string dtype".into(),
             false => format!("its header is damaged: {error}"),
@@ -43,21 +53,24 @@ pub(super) fn decode(mut file: &[u8]) -> Result<Tensor, String> {
         return Err(format!("it has {} bytes of data, but its shape {shape:?} needs {size}", file.len()));
     }
     let mut data = match header.order() {
-        Order::C => file[..size].to_vec(),
-        Order::Fortran => to_row_major(&file[..size], &shape, item),
+        Order::C => Cow::Borrowed(&file[..size]),
+        Order::Fortran => to_row_major(&file[..size], &shape, item).into(),
     };
     let kind = descr.type_char();
     if descr.endianness() == Endianness::Big && kind != TypeChar::ByteStr {
         let word = if kind == TypeChar::UnicodeStr { 4 } else { item.max(1) };
-        data.chunks_exact_mut(word).for_each(<[u8]>::reverse);
+        data.to_mut().chunks_exact_mut(word).for_each(<[u8]>::reverse);
     }
     let tensor = if matches!(kind, TypeChar::UnicodeStr | TypeChar::ByteStr) && item > 0 {
         let strings: Option<Vec<_>> = data.chunks_exact(item).map(|item| text(item, kind)).collect();
         Tensor::from_strings(&shape, strings.ok_or("it holds a string that is not valid Unicode")?)
     } else {
         let found = TYPES.iter().find(|(dtype, letter)| *letter == kind && dtype.bits() == item * 8);
-        let (dtype, _) = found.ok_or(format!("its dtype {descr} is not one that a model can take"))?;
-        Tensor::from_bytes(*dtype, &shape, &data)
+        let fits = |dtype: &ElementType| dtype.in_numpy() != *dtype && dtype.bits() == item * 8;
+        let raw = expected.filter(|dtype| kind == TypeChar::RawData && fits(dtype));
+        let dtype = found.map(|(dtype, _)| *dtype).or(raw);
+        let dtype = dtype.ok_or(format!("its dtype {descr} is not one that the model can take"))?;
+        Tensor::from_bytes(dtype, &shape, &data)
     };
     tensor.map_err(|error| error.to_string())
 }
@@ -116,14 +129,15 @@ mod tests {
 
     fn saved(version: u8, descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Result<Tensor, String> {
         let header = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}");
-        decode(&file(version, &header, data))
+        decode(&file(version, &header, data), None)
     }
 
     #[test]
     fn reads_every_version_byte_order_and_axis_order() {
         let expected = Tensor::new(&[2, 3, 2], &(0..12).collect::<Vec<i16>>()).unwrap();
         let columns = [0_i16, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11];
-        let (big, little) = (columns.map(i16::to_be_bytes).concat(), columns.map(i16::to_le_bytes).concat());
+        let big = columns.map(i16::to_be_bytes).concat();
+        let little = columns.map(i16::to_le_bytes).concat();
         for version in 1..=3 {
             assert_eq!(saved(version, "'>i2'", "True", "(2, 3, 2)", &big).unwrap(), expected);
             assert_eq!(saved(version, "'<i2'", "True", "(2, 3, 2)", &little).unwrap(), expected);
@@ -140,16 +154,19 @@ mod tests {
             Tensor::from_strings(&[3], ["", "naïve", "x"]),
         ] {
             let tensor = tensor.unwrap();
-            assert_eq!(decode(&encode(&tensor)).unwrap(), tensor);
+            assert_eq!(decode(&encode(&tensor), None).unwrap(), tensor);
         }
     }
 
     #[test]
     fn widens_types_that_numpy_lacks() {
         let nibbles = Tensor::from_bytes(ElementType::from_code(22).unwrap(), &[3], &[0x7f, 0x08]).unwrap();
-        assert_eq!(decode(&nibbles.to_npy().unwrap()).unwrap(), Tensor::new(&[3], &[-1_i8, 7, -8]).unwrap());
+        assert_eq!(
+            decode(&nibbles.to_npy().unwrap(), None).unwrap(),
+            Tensor::new(&[3], &[-1_i8, 7, -8]).unwrap()
+        );
         let brain = Tensor::from_bytes(ElementType::BF16, &[1], &[0xc0, 0x3f]).unwrap();
-        assert_eq!(decode(&brain.to_npy().unwrap()).unwrap(), Tensor::new(&[1], &[1.5_f32]).unwrap());
+        assert_eq!(decode(&brain.to_npy().unwrap(), None).unwrap(), Tensor::new(&[1], &[1.5_f32]).unwrap());
     }
 
     #[test]

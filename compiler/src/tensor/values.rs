@@ -1,51 +1,59 @@
 //! A tensor's elements as numbers and as text, whatever their type.
 
 use std::borrow::Cow;
+use std::iter;
 
+use olc_ir::graph::Interpreter;
 use olc_ir::{DType, Number};
+use olc_onnx::{self as onnx, ImportOptions, ModelSource, proto};
 use prost::Message;
 
 use super::{ElementType, Tensor};
-use crate::onnx::{self, proto};
-use crate::{Error, LoadOptions, Model, Result};
+use crate::guard::guarded;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub(crate) struct BadNumbers {
+    pub nans: usize,
+    pub infinities: usize,
+}
 
 impl Tensor {
     /// Floats from -1 to 1, and any bytes. Wider integers are mostly indices, sizes and masks, which
     /// an arbitrary value would make invalid, so they are 1.
     pub(crate) fn random(dtype: ElementType, shape: &[usize], random: &mut fastrand::Rng) -> Result<Self> {
-        const MAX_BYTES: usize = 1 << 36;
-        let size = dtype.bytes_for(shape).filter(|&size| size <= MAX_BYTES);
-        let size =
-            size.ok_or_else(|| Error::InvalidTensor(format!("{dtype}{shape:?} is too large to make")))?;
-        let (storage, count) = (dtype.0.storage(), shape.iter().product());
-        let bytes = match storage {
-            _ if dtype == ElementType::STRING => {
-                return Self::from_strings(shape, (0..count).map(|_| random.lowercase().to_string()));
+        const ELEMENTS_AT_ONCE: usize = 4096;
+        if dtype == ElementType::STRING {
+            let count: usize = shape.iter().product();
+            return Self::from_strings(shape, (0..count).map(|_| random.lowercase().to_string()));
+        }
+        let storage = dtype.0.storage();
+        Self::filled(dtype, shape, |bytes| match storage {
+            DType::Bool => bytes.fill_with(|| random.u8(..2)),
+            DType::I8 | DType::U8 => bytes.fill_with(|| random.u8(..)),
+            _ => {
+                let mut value = || if dtype.is_float() { 2.0 * random.f64() - 1.0 } else { 1.0 };
+                for part in bytes.chunks_mut(ELEMENTS_AT_ONCE * storage.bytes()) {
+                    let shape = [part.len() / storage.bytes()];
+                    let values = olc_ir::Tensor::from_floats(storage, &shape, iter::repeat_with(&mut value));
+                    part.copy_from_slice(&values.bytes);
+                }
             }
-            DType::Bool => (0..size).map(|_| random.u8(..2)).collect(),
-            DType::I8 | DType::U8 => (0..size).map(|_| random.u8(..)).collect(),
-            _ if dtype.is_float() => {
-                olc_ir::Tensor::from_floats(storage, shape, (0..count).map(|_| 2.0 * random.f64() - 1.0))
-                    .bytes
-            }
-            _ => olc_ir::Tensor::from_ints(storage, shape, std::iter::repeat(1)).bytes,
-        };
-        Self::from_bytes(dtype, shape, &bytes)
+        })
     }
 
     /// The same values in a type that NumPy has.
-    ///
-    /// It interprets a `Cast`, so that the importer alone defines each small format.
     pub(super) fn widened(&self) -> Result<Cow<'_, Self>> {
-        let wide = match self.dtype {
-            ElementType::BF16 => ElementType::F32,
-            dtype if dtype.0.is_native() || dtype == ElementType::STRING => return Ok(Cow::Borrowed(self)),
-            dtype if dtype.is_float() => ElementType::F32,
-            dtype => ElementType(dtype.0.storage().into()),
-        };
+        let wide = self.dtype.in_numpy();
+        if wide == self.dtype { Ok(Cow::Borrowed(self)) } else { self.cast(wide).map(Cow::Owned) }
+    }
+
+    /// It interprets a `Cast`, so that the importer alone defines each small format.
+    pub(super) fn cast(&self, dtype: ElementType) -> Result<Self> {
         let to =
-            proto::AttributeProto { name: "to".into(), i: Some(wide.code().into()), ..Default::default() };
-        let (input, output) = (vec!["x".into()], vec!["y".into()]);
+            proto::AttributeProto { name: "to".into(), i: Some(dtype.code().into()), ..Default::default() };
+        let input = vec!["x".into()];
+        let output = vec!["y".into()];
         let cast = proto::NodeProto {
             op_type: "Cast".into(),
             input,
@@ -59,14 +67,20 @@ impl Tensor {
         let opset_import =
             vec![proto::OperatorSetIdProto { domain: String::new(), version: onnx::MAX_OPSET }];
         let model = proto::ModelProto { graph: Some(graph), opset_import, ..Default::default() };
-        let model =
-            Model::from_bytes(model.encode_to_vec(), &LoadOptions::new().constant("x", self.clone()))?;
-        Ok(Cow::Owned(model.interpret(&[], 0)?.remove(0)))
+        let source = ModelSource::Bytes { bytes: model.encode_to_vec().into(), folder: None };
+        guarded(|| {
+            let options =
+                ImportOptions { constants: [("x".into(), self.to_data())].into(), ..Default::default() };
+            let graph = onnx::import(&source, &options).map_err(Error::from_import)?;
+            let run = Interpreter::run(&graph, &[], 0).map_err(|error| Error::Run(error.0))?;
+            Self::from_bytes(dtype, self.shape(), &run.outputs()[0].bytes)
+        })
     }
 
     /// One element of a [widened](Self::widened) tensor of numbers.
     pub(super) fn number(&self, position: usize) -> Number {
-        let (dtype, mut word) = (self.dtype.0.storage(), [0; 8]);
+        let dtype = self.dtype.0.storage();
+        let mut word = [0; 8];
         word[..dtype.bytes()].copy_from_slice(&self.bytes()[position * dtype.bytes()..][..dtype.bytes()]);
         Number::decode(dtype, u64::from_le_bytes(word))
     }
@@ -81,6 +95,19 @@ impl Tensor {
             dtype if dtype.is_signed_integer() => self.number(position).int().to_string(),
             _ => self.number(position).0.to_string(),
         }
+    }
+
+    /// How many of its elements are NaN, and how many infinite.
+    pub(crate) fn bad_numbers(&self) -> Result<BadNumbers> {
+        let mut found = BadNumbers::default();
+        if self.dtype.is_float() {
+            let wide = self.widened()?;
+            for number in (0..wide.len()).map(|position| wide.number(position).float()) {
+                found.nans += usize::from(number.is_nan());
+                found.infinities += usize::from(number.is_infinite());
+            }
+        }
+        Ok(found)
     }
 
     /// The first few elements.

@@ -13,33 +13,53 @@ const SLACK: f64 = 1.1;
 const GREED: f64 = 0.75;
 /// How often to look for a move that has not been tried.
 const ATTEMPTS: usize = 12;
+/// A move has paid if it takes less than this share of the time before it.
+const PAYS: f64 = 0.97;
 
 /// A value for each of a site's knobs.
 pub type Setting = Vec<String>;
 
 /// How often each kind of move has been tried and has paid, at any site of the model.
 #[derive(Default)]
-pub struct Record(HashMap<&'static str, (f64, f64)>);
+pub struct Record(HashMap<&'static str, Tally>);
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    tries: f64,
+    wins: f64,
+}
 
 impl Record {
     fn promise(&self, kind: &str) -> f64 {
-        let (tries, wins) = self.0.get(kind).copied().unwrap_or_default();
+        let Tally { tries, wins } = self.0.get(kind).copied().unwrap_or_default();
         0.1 + (wins + 1.0) / (tries + 4.0)
     }
 }
 
 pub struct Candidate {
     pub setting: Setting,
-    /// The kind of move that led here, and the seconds of the setting that it started from.
-    origin: Option<(&'static str, f64)>,
+    origin: Option<Origin>,
+}
+
+/// The move that led to a candidate.
+struct Origin {
+    kind: &'static str,
+    /// The time of the setting that it started from.
+    seconds: f64,
+}
+
+#[derive(Clone)]
+pub struct Timed {
+    pub setting: Setting,
+    pub seconds: f64,
 }
 
 pub struct Beam {
     pub knobs: Vec<Knob>,
-    /// Settings and their seconds, fastest first.
-    best: Vec<(Setting, f64)>,
+    /// The fastest first.
+    best: Vec<Timed>,
     /// The fastest setting that has been timed twice. One lucky time of another must not lose it.
-    proven: (Setting, f64),
+    proven: Timed,
     /// Settings to try before any move.
     seeds: Vec<Setting>,
     tried: HashSet<Setting>,
@@ -58,18 +78,18 @@ impl Beam {
         Self {
             knobs,
             tried: [start.clone()].into(),
-            best: vec![(start.clone(), seconds)],
-            proven: (start, seconds),
+            best: vec![Timed { setting: start.clone(), seconds }],
+            proven: Timed { setting: start, seconds },
             seeds,
         }
     }
 
-    pub fn leader(&self) -> (&Setting, f64) {
-        (&self.best[0].0, self.best[0].1)
+    pub fn leader(&self) -> &Timed {
+        &self.best[0]
     }
 
     pub fn proven(&self) -> &Setting {
-        &self.proven.0
+        &self.proven.setting
     }
 
     /// A setting that has not been tried, unless none is near.
@@ -80,7 +100,7 @@ impl Beam {
             }
         }
         let candidate = (0..ATTEMPTS).find_map(|_| {
-            let (from, seconds) =
+            let Timed { setting: from, seconds } =
                 &self.best[if random.f64() < GREED { 0 } else { random.usize(..self.best.len()) }];
             // Light stages take far longer for each operation than contractions do.
             let knob = pick(
@@ -92,7 +112,7 @@ impl Beam {
                 setting[knob] = step.value;
                 (
                     step.weight * record.promise(step.kind),
-                    Candidate { setting, origin: Some((step.kind, *seconds)) },
+                    Candidate { setting, origin: Some(Origin { kind: step.kind, seconds: *seconds }) },
                 )
             });
             pick(random, moves.filter(|(_, candidate)| !self.tried.contains(&candidate.setting)))
@@ -102,42 +122,43 @@ impl Beam {
     }
 
     pub fn score(&mut self, candidate: Candidate, seconds: f64, record: &mut Record) {
-        if let Some((kind, before)) = candidate.origin {
-            let (tries, wins) = record.0.entry(kind).or_default();
-            *tries += 1.0;
-            *wins += f64::from(seconds < 0.97 * before);
+        if let Some(origin) = candidate.origin {
+            let tally = record.0.entry(origin.kind).or_default();
+            tally.tries += 1.0;
+            tally.wins += f64::from(seconds < PAYS * origin.seconds);
         }
-        self.best.push((candidate.setting, seconds));
+        self.best.push(Timed { setting: candidate.setting, seconds });
         self.rank();
     }
 
     /// Replaces the leader's time, which is the least of many and so too low, with a fresh one.
     pub fn rescore_leader(&mut self, seconds: f64) {
-        self.best[0].1 = seconds;
-        if seconds < self.proven.1 || self.best[0].0 == self.proven.0 {
+        self.best[0].seconds = seconds;
+        if seconds < self.proven.seconds || self.best[0].setting == self.proven.setting {
             self.proven = self.best[0].clone();
-        } else if self.best.iter().all(|(setting, _)| *setting != self.proven.0) {
+        } else if self.best.iter().all(|timed| timed.setting != self.proven.setting) {
             self.best.push(self.proven.clone());
         }
         self.rank();
     }
 
     fn rank(&mut self) {
-        self.best.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let limit = SLACK * self.best[0].1;
-        self.best.retain(|(_, seconds)| *seconds <= limit);
+        self.best.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let limit = SLACK * self.best[0].seconds;
+        self.best.retain(|timed| timed.seconds <= limit);
         self.best.truncate(WIDTH);
     }
 }
 
 #[test]
 fn a_lucky_time_does_not_lose_the_fastest_setting() {
-    let (mut beam, mut record) = (Beam::new(Vec::new(), 10.0, Vec::new()), Record::default());
+    let mut beam = Beam::new(Vec::new(), 10.0, Vec::new());
+    let mut record = Record::default();
     for (name, first, second) in [("fast", 5.0, 5.1), ("lucky", 3.0, 6.0)] {
         beam.score(Candidate { setting: vec![name.into()], origin: None }, first, &mut record);
-        assert_eq!(beam.leader().0, &[name]);
+        assert_eq!(beam.leader().setting, [name]);
         beam.rescore_leader(second);
     }
-    assert_eq!(beam.leader(), (beam.proven(), 5.1));
+    assert_eq!((&beam.leader().setting, beam.leader().seconds), (beam.proven(), 5.1));
     assert_eq!(beam.proven(), &["fast"]);
 }

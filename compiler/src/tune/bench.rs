@@ -65,7 +65,9 @@ impl<'a> Bench<'a> {
         session: &'a SessionOptions,
         inputs: &'a [Tensor],
     ) -> Self {
-        let (options, pool, packed) = (options.clone(), Pool::with(session.pool.clone()), Default::default());
+        let options = options.clone();
+        let pool = Pool::with(session.pool.clone());
+        let packed = Default::default();
         Self { model, options, session, inputs, pool, packed, expected: None, build_time: Duration::ZERO }
     }
 
@@ -81,8 +83,10 @@ impl<'a> Bench<'a> {
     pub fn build(&mut self, values: Values, profiled: bool) -> Result<Build> {
         let start = Instant::now();
         self.options.profile = profiled;
+        self.options.lists_groups = true;
         let compiled = self.model.compile_with(&self.options, values.clone())?;
-        let (weights, packed) = (&compiled.lowered.weights, &mut self.packed);
+        let weights = &compiled.lowered.weights;
+        let packed = &mut self.packed;
         let mut runner = guarded(|| compiled.runner(&CachedWeights(weights, packed.into()), self.session))?;
         self.packed.trim(KEPT_WEIGHTS * weights.size);
         let outputs = runner.run(&self.inputs(), self.pool.executor())?;
@@ -102,7 +106,8 @@ impl<'a> Bench<'a> {
 
     /// The least seconds of each kernel over one turn, or of the whole run if the build is not profiled.
     pub fn turn(&self, build: &mut Build) -> Result<Vec<f64>> {
-        let (inputs, executor) = (self.inputs(), self.pool.executor());
+        let inputs = self.inputs();
+        let executor = self.pool.executor();
         let mut run = || -> Result<Vec<f64>> {
             let start = Instant::now();
             if !build.profiled {
@@ -131,7 +136,8 @@ impl<'a> Bench<'a> {
         count: usize,
         time: Duration,
     ) -> Result<Vec<[Vec<f64>; 2]>> {
-        let (start, mut turns) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut turns = Vec::new();
         while turns.len() < count || start.elapsed() < time {
             let mut times = [Vec::new(), Vec::new()];
             for side in [turns.len() % 2, 1 - turns.len() % 2] {
@@ -144,7 +150,8 @@ impl<'a> Bench<'a> {
 
     /// Times whole runs of the code that `olc compile` would write. A rout ends it early.
     pub fn race(&self, [old, new]: [&mut Build; 2], time: Duration) -> Result<Turns> {
-        let (start, mut turns) = (Instant::now(), Turns::default());
+        let start = Instant::now();
+        let mut turns = Turns::default();
         for count in [Turns::FEW, Turns::CONVINCING - Turns::FEW] {
             let left = if turns.0.is_empty() { Duration::ZERO } else { time.saturating_sub(start.elapsed()) };
             let more = self.alternate([&mut *old, &mut *new], count, left)?;

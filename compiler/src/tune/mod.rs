@@ -1,46 +1,35 @@
-//! Searches for a model's fastest algorithms and schedules on this machine, and keeps them in a file.
+//! Searches for a model's fastest algorithms, groups and schedules on this machine, and keeps them in a file.
 //!
 //! The search itself trusts quick, noisy times. Nothing reaches the file until it has clearly won twice
 //! more: kernel by kernel, and then as a whole model. Only a rout skips the first.
 
 mod beam;
 mod bench;
-mod file;
 mod search;
 mod sites;
 mod timing;
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use bench::{Bench, Build};
-pub(crate) use file::Selection;
 use olc_passes::{Knob, Lowered};
 use search::Search;
 use sites::Phase;
 pub(crate) use sites::packs;
 use timing::Turns;
 
+use crate::compile::tuning_file::{Selection, Values, knobs};
 use crate::guard::guarded;
 use crate::{CompileOptions, Error, Model, Result, SessionOptions, Tensor};
 
 /// The least gain in a whole run that is kept.
 const MARGIN: f64 = 0.01;
-/// The share of the budget after which no further algorithm is tried.
-const ALGORITHM_SHARE: f64 = 0.3;
+/// The shares of the budget after which no further algorithm, and no further group, is tried.
+const ALGORITHM_SHARE: f64 = 0.25;
+const GROUP_SHARE: f64 = 0.45;
 /// How often gains are confirmed and saved during a long search.
 const CHECKPOINT: Duration = Duration::from_secs(60);
-
-/// The text of schedules and algorithms, by key.
-type Values = BTreeMap<String, String>;
-
-/// Every knob of a program, by key.
-fn knobs(lowered: &Lowered) -> BTreeMap<&str, &Knob> {
-    let schedules = lowered.kernels.iter().flat_map(|kernel| &kernel.schedules);
-    let all = lowered.algorithms.iter().map(|(knob, _)| knob).chain(schedules);
-    all.map(|knob| (knob.key.as_str(), knob)).collect()
-}
 
 fn is_default(lowered: &Lowered) -> bool {
     knobs(lowered).values().all(|knob| knob.value == knob.default_value())
@@ -121,7 +110,7 @@ struct Tuner<'a> {
 }
 
 impl Model {
-    /// Times other algorithms and schedules on `inputs`, and updates the
+    /// Times other algorithms, groups and schedules on `inputs`, and updates the
     /// [tuning file](CompileOptions::tuning) that `compile` names with those that are clearly faster.
     ///
     /// `progress` is called after each round. If it breaks, the gains so far are confirmed and saved.
@@ -151,14 +140,16 @@ impl Model {
         let unnamed = || {
             Error::InvalidOption("tuning needs a file\n  help: name one with CompileOptions::tuning".into())
         };
-        let (path, start) = (compile.tuning.as_deref().ok_or_else(unnamed)?, Instant::now());
+        let path = compile.tuning.as_deref().ok_or_else(unnamed)?;
+        let start = Instant::now();
         self.interface.bind(inputs)?;
         guarded(|| {
             let mut bench = Bench::new(self, compile, &options.session, inputs);
             let file = Selection::for_update(path, compile, bench.threads())?;
             let kept = bench.build(Values::new(), false)?;
             let so_far = TuneProgress { elapsed: Duration::ZERO, candidates: 0, speedup: 1.0 };
-            let (progress, rejected) = (&mut progress, Vec::new());
+            let progress = &mut progress;
+            let rejected = Vec::new();
             Tuner { bench, options, file, kept, start, progress, stopped: false, so_far, rejected }.run()
         })
     }
@@ -171,12 +162,13 @@ impl Tuner<'_> {
         (self.options.budget / 40).min(most)
     }
 
-    fn save(&self) -> Result<()> {
+    fn save(&mut self) -> Result<()> {
         if self.options.from_naive { Ok(()) } else { self.file.save(knobs(&self.kept.lowered).into_values()) }
     }
 
     fn run(mut self) -> Result<Tuned> {
-        let (filed, default) = (self.file.schedules.clone(), Values::new());
+        let filed = self.file.schedules.clone();
+        let default = Values::new();
         let mut resumed = false;
         if self.options.from_naive {
             let searched = self.kept.lowered.kernels.iter().filter(|kernel| !packs(&kernel.kind));
@@ -189,14 +181,18 @@ impl Tuner<'_> {
             self.resume(&filed)?;
             resumed = !is_default(&self.kept.lowered);
             self.save()?;
-            if !self.kept.lowered.algorithms.is_empty() {
-                self.phase(Phase::Algorithms, &[], self.options.budget.mul_f64(ALGORITHM_SHARE))?;
+            for (phase, share) in [(Phase::Algorithms, ALGORITHM_SHARE), (Phase::Groups, GROUP_SHARE)] {
+                if phase.layers(&self.kept.lowered).next().is_some() {
+                    self.phase(phase, &[], self.options.budget.mul_f64(share))?;
+                }
             }
             self.phase(Phase::Schedules, &[&default, &filed], self.options.budget)?;
         }
         let [default, tuned] = self.against_default(resumed)?.map(Duration::from_secs_f64);
         let knobs = knobs(&self.kept.lowered).into_values().cloned().collect();
-        let (cpu, threads, candidates) = (self.file.cpu, self.bench.threads(), self.so_far.candidates);
+        let cpu = self.file.cpu;
+        let threads = self.bench.threads();
+        let candidates = self.so_far.candidates;
         Ok(Tuned { default, tuned, candidates, rejected: self.rejected, cpu, threads, knobs })
     }
 
@@ -219,7 +215,8 @@ impl Tuner<'_> {
         let start = self.bench.build(self.kept.values.clone(), true)?;
         let random = fastrand::Rng::with_seed(self.options.session.seed ^ self.kept.values.len() as u64);
         let mut search = Search::new(&self.bench, start, phase, seeds, random)?;
-        let (before, mut checkpoint) = (self.so_far.clone(), Instant::now());
+        let before = self.so_far.clone();
+        let mut checkpoint = Instant::now();
         while search.round(&mut self.bench)? {
             self.so_far = TuneProgress {
                 elapsed: self.start.elapsed(),
@@ -262,7 +259,8 @@ impl Tuner<'_> {
                 (0..Turns::CONVINCING).map(|_| self.bench.turn(&mut self.kept).map(|time| [time[0]; 2]));
             return Ok(Turns(times.collect::<Result<_>>()?).typical());
         }
-        let (mut default, time) = (self.bench.build(Values::new(), false)?, self.race_time());
+        let mut default = self.bench.build(Values::new(), false)?;
+        let time = self.race_time();
         let turns = self.bench.race([&mut default, &mut self.kept], time)?;
         let slower = if resumed { turns.loses(0.0) } else { turns.trails() };
         if self.options.from_naive || !slower {

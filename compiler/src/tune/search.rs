@@ -20,6 +20,21 @@ const SITE_MARGIN: f64 = 0.02;
 const ROUNDS_PER_REFERENCE: usize = 6;
 /// A reference is replaced sooner once the leaders take this share of its time, as timing it wastes the budget.
 const OUTDATED: f64 = 0.7;
+/// The time that a round's build and a new reference are timed for, as shares of the time that building takes.
+const ROUND_TIMING: f64 = 0.4;
+const REFERENCE_TIMING: f64 = 0.8;
+
+/// A profiled build that others are timed against.
+struct Reference {
+    build: Build,
+    /// Each site's, on the scale that the beams use.
+    seconds: Vec<f64>,
+}
+
+struct Proposal {
+    site: usize,
+    candidate: Candidate,
+}
 
 pub struct Search {
     sites: Sites,
@@ -31,10 +46,9 @@ pub struct Search {
     start_seconds: f64,
     /// About the seconds of the build that was last confirmed.
     kept_seconds: f64,
-    /// A profiled build, and each site's seconds in it on the scale that the beams use.
-    reference: (Build, Vec<f64>),
+    reference: Reference,
     /// Candidates to build together: the halves of a round in which something went wrong.
-    suspects: Vec<Vec<(usize, Candidate)>>,
+    suspects: Vec<Vec<Proposal>>,
     /// Since the reference was renewed.
     rounds: usize,
     record: Record,
@@ -59,9 +73,11 @@ impl Search {
         random: Rng,
     ) -> Result<Self> {
         let (sites, groups) = Sites::find(&start.lowered, phase);
-        let (first, second) = (bench.turn(&mut start)?, bench.turn(&mut start)?);
+        let first = bench.turn(&mut start)?;
+        let second = bench.turn(&mut start)?;
         let times: Vec<f64> = first.into_iter().zip(second).map(|(a, b)| a.min(b)).collect();
-        let (seconds, start_seconds) = (sites.seconds(&start.lowered, &times), times.iter().sum::<f64>());
+        let seconds = sites.seconds(&start.lowered, &times);
+        let start_seconds = times.iter().sum::<f64>();
         let mut base = start.values.clone();
         base.extend(groups.iter().flatten().map(|knob| (knob.key.clone(), knob.value.clone())));
         start.values.clone_from(&base);
@@ -76,7 +92,7 @@ impl Search {
         Ok(Self {
             beams: groups.into_iter().zip(&seconds).map(beam).collect(),
             elsewhere: start_seconds - seconds.iter().sum::<f64>(),
-            reference: (start, seconds),
+            reference: Reference { build: start, seconds },
             sites,
             base,
             start_seconds,
@@ -92,7 +108,7 @@ impl Search {
 
     /// The seconds of a run with every site's leader. It flatters, since leaders are picked for low times.
     pub fn seconds(&self) -> f64 {
-        self.elsewhere + self.beams.iter().map(|beam| beam.leader().1).sum::<f64>()
+        self.elsewhere + self.beams.iter().map(|beam| beam.leader().seconds).sum::<f64>()
     }
 
     /// Noise makes the scale of the times drift, but nothing slower than the start is ever kept.
@@ -120,7 +136,7 @@ impl Search {
 
     fn leaders(&self) -> Values {
         let mut values = self.base.clone();
-        self.beams.iter().for_each(|beam| assign(&mut values, &beam.knobs, beam.leader().0));
+        self.beams.iter().for_each(|beam| assign(&mut values, &beam.knobs, &beam.leader().setting));
         values
     }
 
@@ -132,10 +148,11 @@ impl Search {
         count: usize,
         time: Duration,
     ) -> Result<Vec<Turns>> {
-        let (reference, mut turns) = (&mut self.reference.0, vec![Turns::default(); self.beams.len()]);
+        let reference = &mut self.reference.build;
+        let mut turns = vec![Turns::default(); self.beams.len()];
         for [old, new] in bench.alternate([reference, build], count, time)? {
-            let (old, new) =
-                (self.sites.seconds(&reference.lowered, &old), self.sites.seconds(&build.lowered, &new));
+            let old = self.sites.seconds(&reference.lowered, &old);
+            let new = self.sites.seconds(&build.lowered, &new);
             turns
                 .iter_mut()
                 .zip(old.into_iter().zip(new))
@@ -151,7 +168,7 @@ impl Search {
             [old, new] if old > 0.0 => anchor * new / old,
             _ => anchor,
         };
-        Ok(turns.iter().zip(&self.reference.1).map(scaled).collect())
+        Ok(turns.iter().zip(&self.reference.seconds).map(scaled).collect())
     }
 
     /// Tries one candidate at each site that matters, and returns whether there was any.
@@ -161,26 +178,26 @@ impl Search {
             return Ok(false);
         }
         let mut values = self.leaders();
-        for (site, candidate) in &candidates {
+        for Proposal { site, candidate } in &candidates {
             assign(&mut values, &self.beams[*site].knobs, &candidate.setting);
         }
         match (bench.build(values, true), &candidates[..]) {
             (Ok(mut build), _) => {
-                let seconds = self.measure(bench, &mut build, 0.4)?;
+                let seconds = self.measure(bench, &mut build, ROUND_TIMING)?;
                 self.candidates += candidates.len();
-                for (site, candidate) in candidates {
+                for Proposal { site, candidate } in candidates {
                     self.beams[site].score(candidate, seconds[site], &mut self.record);
                 }
                 self.rounds += 1;
-                let reference = self.elsewhere + self.reference.1.iter().sum::<f64>();
+                let reference = self.elsewhere + self.reference.seconds.iter().sum::<f64>();
                 if self.rounds >= ROUNDS_PER_REFERENCE || self.seconds() < OUTDATED * reference {
                     self.rounds = 0;
                     self.renew_reference(bench)?;
                 }
             }
-            (Err(why), [(site, candidate)]) => {
+            (Err(why), [Proposal { site, candidate }]) => {
                 let beam = &self.beams[*site];
-                let changes = beam.knobs.iter().zip(&candidate.setting).zip(beam.leader().0);
+                let changes = beam.knobs.iter().zip(&candidate.setting).zip(&beam.leader().setting);
                 let changes = changes.filter(|((_, new), old)| new != old);
                 let names = changes
                     .map(|((knob, new), _)| format!("\"{new}\" for {} ({})", knob.key, knob.describe()));
@@ -194,38 +211,41 @@ impl Search {
         Ok(true)
     }
 
-    fn propose(&mut self, threads: usize) -> Vec<(usize, Candidate)> {
+    fn propose(&mut self, threads: usize) -> Vec<Proposal> {
         let least = LEAST_SHARE * self.seconds();
-        let busy = self.beams.iter_mut().enumerate().filter(|(_, beam)| beam.leader().1 > least);
-        busy.filter_map(|(site, beam)| Some((site, beam.propose(&mut self.random, &self.record, threads)?)))
-            .collect()
+        let busy = self.beams.iter_mut().enumerate().filter(|(_, beam)| beam.leader().seconds > least);
+        busy.filter_map(|(site, beam)| {
+            Some(Proposal { site, candidate: beam.propose(&mut self.random, &self.record, threads)? })
+        })
+        .collect()
     }
 
     /// Makes the leaders the reference, which also times them a second time.
     fn renew_reference(&mut self, bench: &mut Bench) -> Result<()> {
         let leaders = self.leaders();
-        if leaders == self.reference.0.values {
+        if leaders == self.reference.build.values {
             return Ok(());
         }
         let Ok(mut build) = bench.build(leaders, true) else { return Ok(()) };
-        let mut seconds = self.measure(bench, &mut build, 0.8)?;
+        let mut seconds = self.measure(bench, &mut build, REFERENCE_TIMING)?;
         for (site, beam) in self.beams.iter_mut().enumerate() {
             let values = |build: &Build| {
                 beam.knobs.iter().map(|knob| build.values[&knob.key].clone()).collect::<Setting>()
             };
-            if values(&build) == values(&self.reference.0) {
-                seconds[site] = self.reference.1[site];
+            if values(&build) == values(&self.reference.build) {
+                seconds[site] = self.reference.seconds[site];
             } else {
                 beam.rescore_leader(seconds[site]);
             }
         }
-        self.reference = (build, seconds);
+        self.reference = Reference { build, seconds };
         Ok(())
     }
 
     /// `kept`, with the leader of each site that clearly beats it there, if any does.
     pub fn winners(&mut self, bench: &mut Bench, kept: &Values, time: Duration) -> Result<Option<Values>> {
-        let (mut old, leaders) = (self.base.clone(), self.leaders());
+        let mut old = self.base.clone();
+        let leaders = self.leaders();
         old.extend(kept.clone());
         if old == leaders {
             return Ok(None);
@@ -235,17 +255,17 @@ impl Search {
             return Ok(Some(old));
         }
         let Ok(mut challenger) = bench.build(leaders, true) else { return Ok(None) };
-        let aside = match self.reference.0.values == old {
+        let aside = match self.reference.build.values == old {
             true => None,
-            false => Some(std::mem::replace(&mut self.reference.0, bench.build(old.clone(), true)?)),
+            false => Some(std::mem::replace(&mut self.reference.build, bench.build(old.clone(), true)?)),
         };
         let turns = self.compare(bench, &mut challenger, Turns::CONVINCING, time)?;
         if let Some(reference) = aside {
-            self.reference.0 = reference;
+            self.reference.build = reference;
         }
         let mut values = old.clone();
         for (beam, _) in self.beams.iter().zip(turns).filter(|(_, turns)| turns.gains(SITE_MARGIN)) {
-            assign(&mut values, &beam.knobs, beam.leader().0);
+            assign(&mut values, &beam.knobs, &beam.leader().setting);
         }
         Ok((values != old).then_some(values))
     }

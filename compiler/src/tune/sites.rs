@@ -12,7 +12,21 @@ use olc_passes::{Knob, Lowered};
 pub enum Phase {
     /// Comes first, since an algorithm decides which kernels there are.
     Algorithms,
+    /// These decide the nests that there are to schedule.
+    Groups,
     Schedules,
+}
+
+impl Phase {
+    /// Its knobs that decide which kernels some nodes get, each with the sources of those nodes.
+    pub fn layers(self, lowered: &Lowered) -> impl Iterator<Item = &(Knob, Vec<Source>)> {
+        let all = match self {
+            Self::Algorithms => &lowered.algorithms[..],
+            Self::Groups => &lowered.groups,
+            Self::Schedules => &[],
+        };
+        all.iter().filter(move |(_, sources)| self != Self::Groups || !sources.is_empty())
+    }
 }
 
 pub struct Sites {
@@ -31,8 +45,8 @@ impl Sites {
     /// The sites, and the knobs of each.
     pub fn find(lowered: &Lowered, phase: Phase) -> (Self, Vec<Vec<Knob>>) {
         let together: Vec<&[Knob]> = match phase {
-            Phase::Algorithms => {
-                lowered.algorithms.iter().map(|(knob, _)| std::slice::from_ref(knob)).collect()
+            Phase::Algorithms | Phase::Groups => {
+                phase.layers(lowered).map(|(knob, _)| std::slice::from_ref(knob)).collect()
             }
             Phase::Schedules => lowered
                 .kernels
@@ -41,7 +55,8 @@ impl Sites {
                 .map(|kernel| &kernel.schedules[..])
                 .collect(),
         };
-        let (mut groups, mut by_key) = (Vec::<Vec<Knob>>::new(), HashMap::<String, usize>::new());
+        let mut groups = Vec::<Vec<Knob>>::new();
+        let mut by_key = HashMap::<String, usize>::new();
         for knobs in together {
             let mut merged = Vec::new();
             for knob in knobs {
@@ -63,7 +78,7 @@ impl Sites {
             .flat_map(|(site, group)| group.iter().map(move |knob| (knob.key.clone(), site)));
         let by_key: HashMap<_, _> = keys.collect();
         let layers =
-            lowered.algorithms.iter().filter_map(|(knob, sources)| Some((*by_key.get(&knob.key)?, sources)));
+            phase.layers(lowered).filter_map(|(knob, sources)| Some((*by_key.get(&knob.key)?, sources)));
         let by_source =
             layers.flat_map(|(site, sources)| sources.iter().map(move |&source| (source, site))).collect();
         (Self { phase, by_key, by_source, count: groups.len() }, groups)
@@ -71,11 +86,14 @@ impl Sites {
 
     /// The seconds of each site, from those of each kernel of some build.
     pub fn seconds(&self, lowered: &Lowered, times: &[f64]) -> Vec<f64> {
-        let (mut totals, mut site) = (vec![0.0; self.count], None);
+        let mut totals = vec![0.0; self.count];
+        let mut site = None;
         for (kernel, time) in lowered.kernels.iter().zip(times).rev() {
             site = match self.phase {
                 _ if packs(&kernel.kind) => site,
-                Phase::Algorithms => kernel.sources.iter().find_map(|source| self.by_source.get(source)),
+                Phase::Algorithms | Phase::Groups => {
+                    kernel.sources.iter().find_map(|source| self.by_source.get(source))
+                }
                 Phase::Schedules => kernel.schedules.first().and_then(|knob| self.by_key.get(&knob.key)),
             };
             if let Some(&site) = site {

@@ -25,7 +25,9 @@ impl Expr {
                 expr.terms().iter().max_by(|a, b| (a.atoms.len(), &a.atoms).cmp(&(b.atoms.len(), &b.atoms)));
             highest.cloned().unwrap_or(Monomial { atoms: smallvec![], coefficient: expr.offset() })
         };
-        let (by, mut rest, mut quotient) = (leading(divisor), self.clone(), Expr::ZERO);
+        let by = leading(divisor);
+        let mut rest = self.clone();
+        let mut quotient = Expr::ZERO;
         while rest != 0 {
             let mut term = leading(&rest);
             for atom in &by.atoms {
@@ -36,7 +38,8 @@ impl Expr {
             }
             term.coefficient /= by.coefficient;
             let term = Expr::from(term);
-            (rest, quotient) = (rest - &term * divisor, quotient + term);
+            rest = rest - &term * divisor;
+            quotient = quotient + term;
         }
         Some(quotient)
     }
@@ -78,8 +81,16 @@ impl Ranges {
         if rest == 0 || self.within(&rest, divisor) {
             return pick(quotient, rest);
         }
+        // Only a fact can show that an open divisor is greater than a number.
+        let is_near =
+            |&turns: &i64| !self.facts.is_empty() && self.within(&(&rest - divisor * turns), divisor);
+        if let Some(turns) = [-1, 1].into_iter().find(is_near) {
+            return pick(quotient + turns, &rest - divisor * turns);
+        }
         let simpler = divisor.as_const().and_then(|by| self.divide_by_constant(func, &rest, by));
         let part = simpler.or_else(|| self.drop_low_digits(func, &rest, divisor));
+        let part = part.or_else(|| self.drop_open_digits(func, &rest, divisor));
+        let part = part.or_else(|| self.merge_quotients(func, &rest, divisor));
         let part = part.unwrap_or_else(|| Atom::Call(func, Arc::new((rest, divisor.clone()))).into());
         pick(quotient + &part, part)
     }
@@ -92,7 +103,8 @@ impl Ranges {
         }
         let variable = rest - rest.offset();
         let Atom::Call(inner, args) = variable.as_atom()? else { return None };
-        let (x, first) = (&args.0, args.1.as_const()?);
+        let x = &args.0;
+        let first = args.1.as_const()?;
         match (func, inner) {
             (Func::Div, Func::Div) => {
                 let shifted = x + rest.offset().checked_mul(first)?;
@@ -116,9 +128,35 @@ impl Ranges {
         factors.dedup();
         factors.into_iter().filter(|&g| g > 1).find_map(|g| {
             let (high, low) = rest.split(&g.into());
-            self.within(&low, &g.into()).then_some(())?;
+            if !self.within(&low, &g.into()) {
+                return None;
+            }
+            // A remainder by zero is zero, and so keeps no low digits.
+            let is_positive = || self.nonnegative(&(divisor - 1)) || self.divides_domain(divisor, rest);
+            if func == Func::Mod && low != 0 && !is_positive() {
+                return None;
+            }
             let part = self.divide(func, &high, &divisor.div_exact(&g.into())?);
             Some(if func == Func::Div { part } else { part * g + low })
+        })
+    }
+
+    /// `(g*a + b) / (g*d)` is `a / d` also for an open `g` and a fixed `d`, as when rows of an open length are paired.
+    /// The remainder is then `g * (a % d) + b`.
+    fn drop_open_digits(&self, func: Func, rest: &Expr, divisor: &Expr) -> Option<Expr> {
+        if divisor.as_const().is_some() {
+            return None;
+        }
+        rest.terms().iter().find_map(|term| {
+            let position = term.atoms.iter().position(Atom::varies)?;
+            let stride = term.without(position);
+            let by = Some(&stride)
+                .filter(|stride| **stride != 0 && !stride.varies())
+                .and_then(|stride| divisor.div_exact(stride))?;
+            let (high, low) = rest.split(&stride);
+            let is_digit = by.as_const().is_some_and(|by| by > 1) && low != 0 && self.within(&low, &stride);
+            let part = is_digit.then(|| self.divide(func, &high, &by))?;
+            Some(if func == Func::Div { part } else { part * stride + low })
         })
     }
 

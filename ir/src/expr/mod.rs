@@ -2,9 +2,12 @@
 //!
 //! An [`Expr`] is a polynomial in canonical form, so equal polynomials compare equal. Division
 //! rounds down, a divisor is never negative, and dividing by zero gives zero. Arithmetic wraps.
+//! A factor that dividend and divisor share is cancelled even if it may be zero.
 
 mod divide;
 mod ranges;
+mod sizes;
+mod symbol;
 #[cfg(test)]
 mod tests;
 
@@ -16,21 +19,17 @@ use cranelift_entity::entity_impl;
 use smallvec::{SmallVec, smallvec};
 
 pub use ranges::Ranges;
-
-use crate::graph::Scalar;
-
-/// A number that is known when the model runs: an open dimension, or one read from data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Sym {
-    pub id: u32,
-    /// Whether it may be negative.
-    pub signed: bool,
-}
+pub use symbol::{SizeRange, Sym};
 
 /// A loop variable, which counts up from zero.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Axis(u32);
 entity_impl!(Axis, "i");
+
+/// A scalar of one [`Dag`](crate::scalar::Dag). Its operands come before it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Scalar(u32);
+entity_impl!(Scalar, "s");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Func {
@@ -60,7 +59,7 @@ impl Func {
 pub enum Atom {
     Sym(Sym),
     Axis(Axis),
-    /// An `i64` computed from data, in the same [`Compute`](crate::graph::Compute).
+    /// An `i64` computed from data, in the same [`Dag`](crate::scalar::Dag).
     Scalar(Scalar),
     Call(Func, Arc<(Expr, Expr)>),
 }
@@ -74,6 +73,21 @@ impl Atom {
     /// Whether it differs between the points of a loop nest.
     pub fn varies(&self) -> bool {
         self.any(&mut |atom| matches!(atom, Self::Axis(_) | Self::Scalar(_)))
+    }
+
+    /// How many atoms it is written with, itself included.
+    pub fn size(&self) -> usize {
+        if let Self::Call(_, args) = self { 1 + args.0.size() + args.1.size() } else { 1 }
+    }
+
+    /// Like [`Expr::rebuild`]. Ranges say nothing new of a call that does not vary.
+    fn rebuild(&self, new: &mut impl FnMut(&Atom) -> Option<Expr>, ranges: &Ranges) -> Option<Expr> {
+        let Self::Call(func, args) = self else { return new(self) };
+        let first = args.0.rebuild(new, ranges);
+        let second = args.1.rebuild(new, ranges);
+        (first.is_some() || second.is_some() || self.varies()).then(|| {
+            ranges.call(*func, first.as_ref().unwrap_or(&args.0), second.as_ref().unwrap_or(&args.1))
+        })
     }
 }
 
@@ -161,9 +175,27 @@ impl Expr {
         });
     }
 
+    /// The symbols at any depth, each once and in order.
+    pub fn symbols(&self) -> Vec<Sym> {
+        let mut symbols = Vec::new();
+        self.visit(|atom| {
+            if let Atom::Sym(sym) = atom {
+                symbols.push(*sym);
+            }
+        });
+        symbols.sort_unstable();
+        symbols.dedup();
+        symbols
+    }
+
     /// Whether it uses a signed symbol: one read from data, which may hold anything.
     pub fn is_signed(&self) -> bool {
         self.any(&mut |atom| matches!(atom, Atom::Sym(sym) if sym.signed))
+    }
+
+    /// Whether it uses a symbol that has a range.
+    pub fn is_ranged(&self) -> bool {
+        self.any(&mut |atom| matches!(atom, Atom::Sym(sym) if sym.has_range()))
     }
 
     pub fn uses(&self, axis: Axis) -> bool {
@@ -184,7 +216,8 @@ impl Expr {
 
     /// The change per step of `axis`, if the expression is linear in it.
     pub fn stride(&self, axis: Axis) -> Option<Expr> {
-        let (mut stride, wanted) = (Self::ZERO, Atom::Axis(axis));
+        let mut stride = Self::ZERO;
+        let wanted = Atom::Axis(axis);
         for term in self.terms() {
             let mut uses = term.atoms.iter().enumerate().filter(|(_, a)| a.any(&mut |atom| *atom == wanted));
             match (uses.next(), uses.next()) {
@@ -198,7 +231,7 @@ impl Expr {
 
     /// Replaces each symbol, axis and scalar for which `new` has an expression.
     pub fn substitute(&self, new: &mut impl FnMut(&Atom) -> Option<Expr>) -> Expr {
-        self.rebuild(new, &Ranges::default())
+        self.rebuild(new, &Ranges::default()).unwrap_or_else(|| self.clone())
     }
 
     /// Replaces one axis.
@@ -206,23 +239,35 @@ impl Expr {
         self.substitute(&mut |atom| (*atom == Atom::Axis(axis)).then(|| position.clone()))
     }
 
-    fn rebuild(&self, new: &mut impl FnMut(&Atom) -> Option<Expr>, ranges: &Ranges) -> Expr {
-        let (mut terms, mut constant) = (Vec::new(), self.constant);
+    /// Replaces leaves and simplifies the calls around them. `None` means that nothing changes.
+    fn rebuild(&self, new: &mut impl FnMut(&Atom) -> Option<Expr>, ranges: &Ranges) -> Option<Expr> {
+        self.map_factors(|atom| atom.rebuild(new, ranges))
+    }
+
+    /// Replaces each atom outside any call for which `new` has an expression, unless there is none.
+    pub fn map_factors(&self, new: impl FnMut(&Atom) -> Option<Expr>) -> Option<Expr> {
+        let factors: SmallVec<[Option<Expr>; 8]> =
+            self.terms().iter().flat_map(|term| &term.atoms).map(new).collect();
+        if factors.iter().all(Option::is_none) {
+            return None;
+        }
+        let mut factors = factors.into_iter();
+        let mut terms = Vec::new();
+        let mut constant = self.constant;
         for term in self.terms() {
-            let mut product = Self::from(term.coefficient);
-            for atom in &term.atoms {
-                let factor = match atom {
-                    Atom::Call(func, args) => {
-                        ranges.call(*func, &args.0.rebuild(new, ranges), &args.1.rebuild(new, ranges))
-                    }
-                    leaf => new(leaf).unwrap_or_else(|| leaf.clone().into()),
-                };
-                product = product * factor;
+            let mut kept = Monomial { atoms: smallvec![], coefficient: term.coefficient };
+            let mut product = Self::ONE;
+            for (atom, factor) in term.atoms.iter().zip(&mut factors) {
+                match factor {
+                    Some(factor) => product = product * factor,
+                    None => kept.atoms.push(atom.clone()),
+                }
             }
+            let product = product * kept;
             terms.extend_from_slice(product.terms());
             constant = constant.wrapping_add(product.constant);
         }
-        Self::from_terms(terms, constant)
+        Some(Self::from_terms(terms, constant))
     }
 
     /// The value, given that of each symbol, axis and scalar.

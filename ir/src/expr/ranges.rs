@@ -6,10 +6,15 @@ use cranelift_entity::SecondaryMap;
 
 use super::{Atom, Axis, Expr, Func};
 
+/// The largest factor by which a size is scaled, so that the product cannot wrap.
+pub(super) const MAX_SCALE: i64 = 1 << 12;
+
 /// The least and greatest value of some axes. One that is not listed is only known to be at least zero.
 #[derive(Clone, Default)]
 pub struct Ranges {
     axes: SecondaryMap<Axis, Option<(Expr, Expr)>>,
+    /// Expressions of the symbols that are known to be at least zero.
+    pub facts: Vec<Expr>,
 }
 
 /// An interval's end, where the extreme `i64`s stand for no bound.
@@ -29,7 +34,7 @@ impl Ranges {
 
     /// [`Expr::substitute`], and then every simplification that the ranges allow.
     pub fn substitute(&self, expr: &Expr, new: &mut impl FnMut(&Atom) -> Option<Expr>) -> Expr {
-        if expr.as_const().is_some() { expr.clone() } else { self.join_digits(expr.rebuild(new, self)) }
+        self.join_digits(expr.rebuild(new, self).unwrap_or_else(|| expr.clone()))
     }
 
     pub fn simplify(&self, expr: &Expr) -> Expr {
@@ -55,20 +60,23 @@ impl Ranges {
             (true, true) => a.min(b).clone(),
             (true, _) => a.clone(),
             (_, true) => b.clone(),
-            _ => Atom::Call(func, Arc::new((a.min(b).clone(), a.max(b).clone()))).into(),
+            _ => (self.merge_extremes(func, a, b).or_else(|| self.merge_extremes(func, b, a)))
+                .unwrap_or_else(|| Atom::Call(func, Arc::new((a.min(b).clone(), a.max(b).clone()))).into()),
         }
     }
 
     /// Whether broadcasting `a` with `b` gives `a`, if it is legal at all.
     fn absorbs(&self, a: &Expr, b: &Expr) -> bool {
-        let contains = matches!(a.as_atom(), Some(Atom::Call(Func::Broadcast, args))
-            if self.absorbs(&args.0, b) || self.absorbs(&args.1, b));
+        let contains = || {
+            matches!(a.as_atom(), Some(Atom::Call(Func::Broadcast, args))
+                if self.absorbs(&args.0, b) || self.absorbs(&args.1, b))
+        };
         let one_only_if_b_is =
-            b.substitute(&mut |atom| (a.as_atom() == Some(atom)).then_some(Expr::ONE)) == 1;
-        a == b || *a == 0 || a.is_never_one() || self.interval(a).0 > 1 || contains || one_only_if_b_is
+            || b.substitute(&mut |atom| (a.as_atom() == Some(atom)).then_some(Expr::ONE)) == 1;
+        a == b || *a == 0 || a.is_never_one() || self.interval(a).0 > 1 || one_only_if_b_is() || contains()
     }
 
-    fn at_least(&self, a: &Expr, b: &Expr) -> bool {
+    pub(super) fn at_least(&self, a: &Expr, b: &Expr) -> bool {
         // Limits such as `i64::MAX` would wrap in a difference.
         let huge = |e: &Expr| e.offset().unsigned_abs() > 1 << 61;
         if huge(a) || huge(b) { self.interval(a).0 >= self.interval(b).1 } else { self.nonnegative(&(a - b)) }
@@ -81,7 +89,8 @@ impl Ranges {
 
     /// Whether `expr` can be proved never to be negative.
     pub fn nonnegative(&self, expr: &Expr) -> bool {
-        self.prove(expr, 3)
+        const DEPTH: u32 = 3;
+        self.prove(expr, DEPTH) || expr.without_rounding().is_some_and(|scaled| self.prove(&scaled, DEPTH))
     }
 
     /// Whether `expr` can be proved always to be negative.
@@ -93,6 +102,9 @@ impl Ranges {
         let (low, high) = self.interval(expr);
         if low >= 0 || high < 0 || depth == 0 {
             return low >= 0;
+        }
+        if self.facts.iter().any(|fact| self.follows(expr, fact)) {
+            return true;
         }
         let extreme = expr.terms().iter().find_map(|term| match &term.atoms[..] {
             [Atom::Call(func @ (Func::Min | Func::Max), args)] => Some((term, *func, args)),
@@ -108,17 +120,30 @@ impl Ranges {
         expr.varies() && self.bound(expr, false).is_some_and(|low| self.prove(&low, depth - 1))
     }
 
+    /// Whether a multiple of `expr` exceeds the multiple of `fact` that has the same first term.
+    fn follows(&self, expr: &Expr, fact: &Expr) -> bool {
+        let Some(first) = fact.terms().first().filter(|_| expr.is_modest() && fact.is_modest()) else {
+            return false;
+        };
+        let Some(own) = expr.terms().iter().find(|term| term.atoms == first.atoms) else { return false };
+        let [a, b] = [own, first].map(|term| term.coefficient.abs());
+        a.max(b) <= MAX_SCALE && self.interval(&(expr * b - fact * a)).0 >= 0
+    }
+
     /// An upper or lower bound that uses no axis or scalar.
     pub fn bound(&self, expr: &Expr, upper: bool) -> Option<Expr> {
         let mut bound = Expr::from(expr.offset());
         for term in expr.terms() {
-            let varies = term.atoms.iter().any(Atom::varies);
+            let varying = term.atoms.iter().filter(|atom| atom.varies()).count();
             let signless = |atom: &Atom| self.atom_interval(atom).0 >= 0;
-            if varies && term.atoms.len() > 1 && !term.atoms.iter().all(signless) {
+            if varying > 0 && term.atoms.len() > 1 && !term.atoms.iter().all(signless) {
                 return None;
             }
             let upper = upper == (term.coefficient > 0);
-            let factors: Option<Expr> = term.atoms.iter().map(|atom| self.atom_bound(atom, upper)).product();
+            // Two lower bounds below zero would multiply to one above it.
+            let floor = |end: Expr| if upper || varying < 2 { end } else { end.at_least(0) };
+            let factors: Option<Expr> =
+                term.atoms.iter().map(|atom| self.atom_bound(atom, upper).map(floor)).product();
             bound = bound + factors? * term.coefficient;
         }
         Some(bound)
@@ -131,12 +156,10 @@ impl Ranges {
                 Some((low, high)) => self.bound(if upper { high } else { low }, upper),
                 None => (!upper).then_some(Expr::ZERO),
             },
+            Atom::Call(Func::Mod, _) if !upper => Some(Expr::ZERO),
             Atom::Call(Func::Mod, args) => {
-                if upper {
-                    self.bound(&(&args.1 - 1), true)
-                } else {
-                    Some(Expr::ZERO)
-                }
+                let last = self.bound(&(&args.1 - 1), true)?;
+                Some(if self.divides_domain(&args.1, &args.0) { last } else { last.at_least(0) })
             }
             Atom::Call(Func::Div, args) if !args.1.varies() => {
                 Some(self.bound(&args.0, upper)?.div_floor(&args.1))
@@ -149,6 +172,14 @@ impl Ranges {
             }
             _ => None,
         }
+    }
+
+    /// Whether `divisor` is a factor of the number of points at which `expr` has a value, and so is
+    /// not zero at any of them. That holds of the divisors that a reshape brings.
+    pub(super) fn divides_domain(&self, divisor: &Expr, expr: &Expr) -> bool {
+        let ranges = self.axes.iter().filter_map(|(axis, range)| range.as_ref().filter(|_| expr.uses(axis)));
+        divisor.as_const().is_none()
+            && ranges.map(|(low, high)| high - low + 1).product::<Expr>().div_exact(divisor).is_some()
     }
 
     /// The least and greatest value, with the extreme `i64`s for no bound.
@@ -172,7 +203,9 @@ impl Ranges {
 
     fn atom_interval(&self, atom: &Atom) -> (i64, i64) {
         let (func, args) = match atom {
-            Atom::Sym(sym) if !sym.signed => return (0, i64::MAX),
+            Atom::Sym(sym) if !sym.signed => {
+                return (sym.range.least(), sym.range.most().unwrap_or(i64::MAX));
+            }
             Atom::Sym(_) | Atom::Scalar(_) => return (i64::MIN, i64::MAX),
             Atom::Axis(axis) => {
                 let known = |(low, high): &(Expr, Expr)| (self.interval(low).0.max(0), self.interval(high).1);
@@ -180,7 +213,8 @@ impl Ranges {
             }
             Atom::Call(func, args) => (func, args),
         };
-        let ((a, b), (c, d)) = (self.interval(&args.0), self.interval(&args.1));
+        let (a, b) = self.interval(&args.0);
+        let (c, d) = self.interval(&args.1);
         let divide = |end: i64| if end == i64::MIN || end == i64::MAX { end } else { end.div_euclid(c) };
         match func {
             Func::Div if c == d && c > 0 => (divide(a), divide(b)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::interpret::{Memory, run_compute};
-use super::{Compute, Graph, Value};
+use super::{Compute, Graph, ScalarOp, Store, Value, Writer};
 use crate::{DType, Tensor};
 
 /// Bytes at hand (often a mapped file), or a recipe over other constants. Cloning is cheap.
@@ -15,10 +15,10 @@ pub enum Constant {
 
 #[derive(Debug)]
 pub struct Recipe {
-    pub(super) compute: Compute,
-    pub(super) inputs: Vec<(Value, Constant)>,
-    pub(super) dtype: DType,
-    pub(super) shape: Vec<usize>,
+    pub compute: Compute,
+    pub inputs: Vec<(Value, Constant)>,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
     depth: usize,
 }
 
@@ -31,14 +31,25 @@ impl Constant {
     /// any rank is a row-major position.
     pub fn derive(graph: &Graph, compute: Compute) -> Option<Self> {
         let target = &graph.values[compute.stores[0].target];
-        let inputs: Option<Vec<_>> =
-            compute.inputs().map(|value| Some((value, graph.values[value].constant.clone()?))).collect();
-        let inputs = inputs?;
+        Self::derive_with(compute, target.dtype, target.fixed_shape()?, |value| {
+            graph.values[value].constant.clone()
+        })
+    }
+
+    /// Like [`Self::derive`], for a target of this type and shape, where `contents` gives each input.
+    pub fn derive_with(
+        compute: Compute,
+        dtype: DType,
+        shape: Vec<usize>,
+        contents: impl Fn(Value) -> Option<Self>,
+    ) -> Option<Self> {
+        let inputs: Vec<_> =
+            compute.inputs().map(|value| Some((value, contents(value)?))).collect::<Option<_>>()?;
         let depth = inputs
             .iter()
             .map(|(_, input)| if let Self::Derived(recipe) = input { recipe.depth + 1 } else { 1 });
         let depth = depth.max().unwrap_or(1);
-        let recipe = Recipe { compute, inputs, dtype: target.dtype, shape: target.fixed_shape()?, depth };
+        let recipe = Recipe { compute, inputs, dtype, shape, depth };
         if !recipe.compute.is_fixed() {
             None
         } else if depth < Self::MAX_DEPTH && !recipe.compute.checks() {
@@ -46,6 +57,21 @@ impl Constant {
         } else {
             recipe.carry_out().map(Self::Data)
         }
+    }
+
+    /// A recipe that gives `tensor`. Passes look into data that is at hand, and never into a recipe.
+    pub(crate) fn deferred(tensor: Tensor) -> Self {
+        let [source, target] = [0, 1].map(Value::from_u32);
+        let (mut writer, index) = Writer::over([tensor.len().into()]);
+        let value = writer.push(ScalarOp::Read(source, index.clone()), tensor.dtype);
+        writer.store(Store { target, index, guards: Vec::new(), value });
+        Self::Derived(Arc::new(Recipe {
+            compute: writer.finish(None),
+            dtype: tensor.dtype,
+            shape: tensor.shape.clone(),
+            inputs: vec![(source, Self::Data(tensor))],
+            depth: 1,
+        }))
     }
 
     /// The contents. A recipe is carried out each time, so that nothing large stays in memory.

@@ -48,7 +48,7 @@ fn fingerprint(constant: &Constant, hasher: &mut DefaultHasher) {
                 .stores
                 .iter_mut()
                 .map(|store| &mut store.target)
-                .chain(&mut compute.seed)
+                .chain(&mut compute.initial)
                 .for_each(renumber);
             (compute, dtype, shape).hash(hasher);
             inputs.iter().for_each(|(_, input)| fingerprint(input, hasher));
@@ -56,13 +56,20 @@ fn fingerprint(constant: &Constant, hasher: &mut DefaultHasher) {
     }
 }
 
+impl Constant {
+    /// A hash that is equal for constants that are derived in the same way from the same data, in any graph.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        fingerprint(self, &mut hasher);
+        hasher.finish()
+    }
+}
+
 impl ConstantCache {
     /// What [`Constant::tensor`] gives.
     pub fn tensor(&mut self, constant: &Constant) -> Tensor {
         let Constant::Derived(recipe) = constant else { return constant.tensor() };
-        let mut hasher = DefaultHasher::new();
-        fingerprint(constant, &mut hasher);
-        let key = hasher.finish();
+        let key = constant.fingerprint();
         let tensor = match self.entries.get(&key) {
             Some(entry) => entry.tensor.clone(),
             None => recipe.carry_out_with(|input| self.tensor(input)).expect("it checks no index"),

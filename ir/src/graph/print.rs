@@ -1,195 +1,197 @@
-//! The text form of a graph.
+//! Prints a graph.
 
-use std::fmt::{self, Write};
+use std::collections::BTreeSet;
+use std::fmt;
 
-use cranelift_entity::SecondaryMap;
+use super::syntax::usual_code;
+use super::{Compute, Constant, Graph, If, Loop, Node, Op, Port, Region, Source, Value, walk};
+use crate::text::{Constants, Printer, Record, join, quote_bytes, quote_unless_word};
 
-use super::{Compute, FoldKind, Graph, Node, Op, Region, Scalar, ScalarOp, Unary, Value, walk};
-use crate::{Atom, Axis, DType, Expr};
-
-fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-fn lowercase(item: impl fmt::Debug) -> String {
-    format!("{item:?}").to_lowercase()
-}
-
-/// Writes a compute with each scalar that has one use in the place of that use.
-struct Formulas<'a> {
-    graph: &'a Graph,
-    compute: &'a Compute,
-    named: SecondaryMap<Scalar, bool>,
-}
-
-impl<'a> Formulas<'a> {
-    fn new(graph: &'a Graph, compute: &'a Compute) -> Self {
-        let mut uses = SecondaryMap::<Scalar, u32>::new();
-        let operands = compute.ops().flat_map(|(_, op)| op.operands());
-        operands.chain(compute.stores.iter().map(|store| store.value)).for_each(|scalar| uses[scalar] += 1);
-        let mut named = SecondaryMap::new();
-        for (scalar, op) in compute.ops() {
-            named[scalar] =
-                matches!(op, ScalarOp::Fold(_)) || (uses[scalar] > 1 && !matches!(op, ScalarOp::Const(_)));
-        }
-        for expr in compute.exprs() {
-            expr.visit(|atom| {
-                if let Atom::Scalar(scalar) = atom {
-                    named[*scalar] = true;
-                }
-            });
-        }
-        Self { graph, compute, named }
-    }
-
-    fn axes(&self, axes: &[Axis]) -> String {
-        join(
-            axes.iter().map(|&axis| format!("{axis} < {}", self.graph.describe(&self.compute.extents[axis]))),
-        )
-    }
-
-    fn guards(&self, guards: &[Expr]) -> String {
-        guards.iter().map(|guard| format!(" if {} >= 0", self.graph.describe(guard))).collect()
-    }
-
-    fn operand(&self, scalar: Scalar) -> String {
-        if self.named[scalar] { scalar.to_string() } else { self.formula(scalar) }
-    }
-
-    fn formula(&self, scalar: Scalar) -> String {
-        let dtype = self.compute.dtype(scalar);
-        let call = |name: String, arguments: &[Scalar]| {
-            format!("{name}({})", join(arguments.iter().map(|&a| self.operand(a))))
-        };
-        match self.compute.op(scalar) {
-            ScalarOp::Const(number) if dtype == DType::F64 => format!("{:?}", number.float()),
-            ScalarOp::Const(number) if dtype.is_float() => format!("{:?}", number.float() as f32),
-            ScalarOp::Const(number) => number.int().to_string(),
-            ScalarOp::Index(expr) => format!("index({})", self.graph.describe(expr)),
-            ScalarOp::Read(value, index) => format!("{value}{}", self.graph.describe_shape(index)),
-            ScalarOp::Unary(Unary::Math(function), a) => call(function.symbol(), &[*a]),
-            ScalarOp::Unary(op, a) => call(lowercase(op), &[*a]),
-            ScalarOp::Binary(op, a, b) => call(lowercase(op), &[*a, *b]),
-            ScalarOp::Select(cond, a, b) => call("select".into(), &[*cond, *a, *b]),
-            ScalarOp::Cast(a) => call(dtype.to_string(), &[*a]),
-            ScalarOp::Bitcast(a) => call(format!("bits_as_{dtype}"), &[*a]),
-            ScalarOp::Word(bytes) => call(format!("word_{dtype}"), bytes),
-            ScalarOp::CompareText(a, b) => call("compare_text".into(), &[*a, *b]),
-            ScalarOp::When { guards, then, otherwise } => {
-                format!("({}{} else {})", self.operand(*then), self.guards(guards), self.operand(*otherwise))
-            }
-            ScalarOp::Checked { index, limit, .. } => {
-                format!("checked({} < {})", self.operand(*index), self.graph.describe(limit))
-            }
-            ScalarOp::Fold(fold) => {
-                let name = match fold.kind {
-                    FoldKind::Arg { max, last } => {
-                        format!("{}arg{}", if last { "last_" } else { "" }, if max { "max" } else { "min" })
-                    }
-                    FoldKind::Attention { zero_if_nan } => {
-                        format!("attention{}", if zero_if_nan { "_or_zero" } else { "" })
-                    }
-                    kind => lowercase(kind),
-                };
-                call(format!("{name}[{}{}]", self.axes(&fold.axes), self.guards(&fold.guards)), &fold.terms)
-            }
-            ScalarOp::State(axis) => format!("state({axis})"),
-        }
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.to_text(Constants::Small))
     }
 }
 
 impl Graph {
-    /// A compute as a heading and indented lines, each ended by a line break.
-    pub fn describe_compute(&self, compute: &Compute, indent: &str) -> String {
-        let formulas = Formulas::new(self, compute);
-        let kind = compute.seed.map_or("compute".into(), |seed| format!("update {seed}"));
-        let mut text = format!("{kind} [{}]\n", formulas.axes(&compute.axes));
-        for scalar in compute.scalars.keys().filter(|&scalar| formulas.named[scalar]) {
-            text += &format!("{indent}  {scalar} = {}\n", formulas.formula(scalar));
-        }
-        for store in &compute.stores {
-            let (index, guards) = (self.describe_shape(&store.index), formulas.guards(&store.guards));
-            text +=
-                &format!("{indent}  {}{index} = {}{guards}\n", store.target, formulas.operand(store.value));
-        }
-        text
+    /// The text that [`Self::parse`] reads.
+    pub fn to_text(&self, constants: Constants) -> String {
+        let mut printer = Printer::new(&self.symbols, constants);
+        self.print(&mut printer);
+        printer.symbol_declarations(0..self.symbols.len()) + &printer.take()
     }
 
-    fn declare(&self, value: Value) -> String {
-        format!("{value}: {}{}", self.values[value].dtype, self.describe_shape(&self.values[value].shape))
+    /// A compute as a heading and indented lines, for messages.
+    pub fn describe_compute(&self, compute: &Compute) -> String {
+        let mut printer = Printer::new(&self.symbols, Constants::Small);
+        compute.print("", &mut printer);
+        printer.take()
     }
 
-    fn print_region(&self, f: &mut impl Write, region: &Region, indent: &str) -> fmt::Result {
-        let inner = format!("{indent}    ");
-        region.nodes.iter().try_for_each(|node| self.print_node(f, node, &inner))?;
-        writeln!(f, "{inner}yield {}", join(&region.results))
-    }
-
-    fn print_node(&self, f: &mut impl Write, node: &Node, indent: &str) -> fmt::Result {
-        if !node.sources.is_empty() {
-            let sources = node.sources.iter().map(|&source| &self.sources[source]);
-            writeln!(
-                f,
-                "{indent}# {}",
-                join(sources.map(|source| format!("{} {:?}", source.operator, source.name)))
-            )?;
+    /// All but the declarations of symbols.
+    pub(crate) fn print(&self, printer: &mut Printer) {
+        for port in &self.inputs {
+            let declaration = self.declaration(port.value, printer);
+            printer.line(format!("input {:?} {declaration}{}", port.name, self.port_details(port, printer)));
         }
-        let name = |sym| self.describe(&Expr::from(sym));
-        let defined = node
-            .outputs()
-            .into_iter()
-            .map(|value| self.declare(value))
-            .chain(node.symbols().into_iter().map(name));
-        let defined = join(defined);
-        write!(f, "{indent}{defined}{}", if defined.is_empty() { "" } else { " = " })?;
-        match &node.op {
-            Op::Compute(compute) => f.write_str(&self.describe_compute(compute, indent)),
-            Op::Concat { parts, axis, .. } => writeln!(f, "concat {} on axis {axis}", join(parts)),
-            Op::Sort { keys, descending, .. } => {
-                writeln!(f, "sort {keys}{}", if *descending { " descending" } else { "" })
-            }
-            Op::Bind { value, .. } => writeln!(f, "bind {value}"),
-            Op::Assert { holds, .. } => {
-                writeln!(f, "assert {}", join(holds.iter().map(|e| format!("{} >= 0", self.describe(e)))))
-            }
-            Op::If(choice) => {
-                writeln!(f, "if {}", choice.cond)?;
-                self.print_region(f, &choice.branches[0], indent)?;
-                writeln!(f, "{indent}else")?;
-                self.print_region(f, &choice.branches[1], indent)
-            }
-            Op::Loop(repeat) => {
-                writeln!(f, "while {} >= 0", self.describe(&repeat.condition))?;
-                for counter in &repeat.counters {
-                    let [init, next] = [&counter.init, &counter.next].map(|expr| self.describe(expr));
-                    writeln!(f, "{indent}  {} = {init}, then {next}", name(counter.sym))?;
-                }
-                repeat
-                    .carried
-                    .iter()
-                    .try_for_each(|c| writeln!(f, "{indent}  {} = {}", self.declare(c.param), c.init))?;
-                self.print_region(f, &repeat.body, indent)
-            }
+        self.print_run_symbols(printer);
+        self.used_constants().into_iter().for_each(|value| self.print_constant(value, printer));
+        self.nodes.iter().for_each(|node| self.print_node(node, printer));
+        for port in &self.outputs {
+            printer.line(format!(
+                "output {:?} {}{}",
+                port.name,
+                port.value,
+                self.port_details(port, printer)
+            ));
+        }
+        for (input, output) in &self.state {
+            printer.line(format!("state input {input} output {output}"));
+        }
+        if let Some(paging) = &self.paging {
+            printer.line(format!("paging {}", paging.print_fields(printer)));
+        }
+        self.failures.iter().for_each(|(failure, message)| printer.line(format!("{failure} = {message:?}")));
+        if !self.ties.is_empty() {
+            printer.line(format!("ties {}", join(&self.ties)));
+        }
+        if let Some(general) = &self.general {
+            let text = general.to_text(printer.constants());
+            printer.block("general", |printer| printer.lines(&text));
         }
     }
-}
 
-impl fmt::Display for Graph {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inputs
-            .iter()
-            .try_for_each(|port| writeln!(f, "input {:?} {}", port.name, self.declare(port.value)))?;
-        let mut used: std::collections::BTreeSet<Value> =
-            self.outputs.iter().map(|port| port.value).collect();
+    /// The symbols that have their values before the first node, beside the inputs' sizes.
+    fn print_run_symbols(&self, printer: &mut Printer) {
+        if let Some(seed) = &self.seed {
+            printer.line(format!("seed {}", printer.show(seed)));
+        }
+        if let Some(text) = &self.text {
+            printer.line(format!("text {} = {}", printer.show(&text.address), quote_bytes(&text.bytes)));
+        }
+        for (sym, definition) in &self.derived {
+            printer.line(format!("size {} = {}", printer.show(sym), printer.show(definition)));
+        }
+    }
+
+    fn declaration(&self, value: Value, printer: &Printer) -> String {
+        format!("{value}: {}{}", self.values[value].dtype, printer.show(&self.values[value].shape))
+    }
+
+    /// How a port differs from its tensor.
+    fn port_details(&self, port: &Port, printer: &Printer) -> String {
+        let info = &self.values[port.value];
+        let details = [
+            (port.code != usual_code(info.dtype)).then(|| format!(" code {}", port.code)),
+            port.packed_bits.map(|bits| format!(" bits {bits}")),
+            (port.shape != info.shape).then(|| format!(" shape {}", printer.show(&port.shape))),
+            (!port.absent.is_empty()).then(|| format!(" absent {}", printer.show(&port.absent))),
+            port.labels.as_ref().map(|labels| format!(" labels {}", printer.show(labels))),
+        ];
+        details.into_iter().flatten().collect()
+    }
+
+    fn used_constants(&self) -> BTreeSet<Value> {
+        let mut used: BTreeSet<Value> = self.outputs.iter().map(|port| port.value).collect();
         walk(&self.nodes, &mut |node| {
             used.extend(
                 node.operands().iter().chain(node.regions().iter().flat_map(|region| &region.results)),
             );
         });
-        used.into_iter()
-            .filter(|&value| self.is_constant(value))
-            .try_for_each(|value| writeln!(f, "constant {}", self.declare(value)))?;
-        self.nodes.iter().try_for_each(|node| self.print_node(f, node, ""))?;
-        self.outputs.iter().try_for_each(|port| writeln!(f, "output {:?} {}", port.name, port.value))
+        used.retain(|&value| self.is_constant(value));
+        used
+    }
+
+    fn print_constant(&self, value: Value, printer: &mut Printer) {
+        let info = &self.values[value];
+        let Some(constant) = &info.constant else { return };
+        let count = info.count().as_const().map_or(usize::MAX, |count| count as usize);
+        let derived = if let Constant::Derived(_) = constant { " derived" } else { "" };
+        let contents = printer.contents(count, || constant.tensor());
+        printer.line(format!("constant {}{derived}{contents}", self.declaration(value, printer)));
+    }
+
+    /// The line that says where the next node or kernel came from, if it came from anywhere.
+    pub(crate) fn print_sources(&self, sources: &[Source], printer: &mut Printer) {
+        let describe = |&source: &Source| {
+            let info = &self.sources[source];
+            format!("@{} {} {:?}", source.as_u32(), quote_unless_word(&info.operator), info.name)
+        };
+        if !sources.is_empty() {
+            printer.line(join(sources.iter().map(describe)));
+        }
+    }
+
+    fn print_node(&self, node: &Node, printer: &mut Printer) {
+        self.print_sources(&node.sources, printer);
+        let outputs = join(node.outputs().into_iter().map(|value| self.declaration(value, printer)));
+        let prefix = if outputs.is_empty() { outputs } else { outputs + " = " };
+        let flag = |is_set: bool, word: &str| if is_set { format!(" {word}") } else { String::new() };
+        let operation = match &node.op {
+            Op::Compute(compute) => return compute.print(&prefix, printer),
+            Op::If(choice) => return self.print_if(&prefix, choice, printer),
+            Op::Loop(repeat) => return self.print_loop(&prefix, repeat, printer),
+            Op::Forest { features, forest, kind, .. } => {
+                let heading = format!("{prefix}forest {features} by {}", printer.show(kind));
+                return printer.block(heading, |printer| forest.print(printer));
+            }
+            Op::QuantisedProduct(product) => format!(
+                "quantised_product {}{} by {} from column {}",
+                product.rows,
+                flag(product.rounds_rows, "rounded"),
+                printer.show(&product.weights),
+                printer.show(&product.first_column),
+            ),
+            Op::Concat { parts, axis, .. } => format!("concat {} on axis {axis}", join(parts)),
+            Op::Sort { keys, axis, descending, .. } => {
+                format!("sort {keys} on axis {axis}{}", flag(*descending, "descending"))
+            }
+            Op::Suppress(op) => format!("suppress {}{}", join(node.operands()), flag(op.centred, "centred")),
+            Op::Fourier { signal, inverse, .. } => format!("fourier {signal}{}", flag(*inverse, "inverse")),
+            Op::Bind { value, sym } => format!("bind {} = {value}", printer.show(sym)),
+            Op::Keep { value, sym } => format!("keep {} = {value}", printer.show(sym)),
+            Op::Assert { holds, failure } => printer.assertion(holds, failure),
+        };
+        printer.line(prefix + &operation);
+    }
+
+    fn print_if(&self, prefix: &str, choice: &If, printer: &mut Printer) {
+        printer.block(format!("{prefix}if {}", choice.cond), |printer| {
+            choice.sizes.iter().for_each(|size| printer.line(format!("size {}", printer.show(size))));
+            self.print_region("then", &choice.branches[0], printer);
+            self.print_region("else", &choice.branches[1], printer);
+        });
+    }
+
+    fn print_loop(&self, prefix: &str, repeat: &Loop, printer: &mut Printer) {
+        printer.block(format!("{prefix}while {}", printer.condition(&repeat.condition)), |printer| {
+            repeat
+                .counters
+                .iter()
+                .for_each(|counter| printer.line(format!("counter {}", printer.show(counter))));
+            for carried in &repeat.carried {
+                printer.line(format!(
+                    "carry {} = {}",
+                    self.declaration(carried.param, printer),
+                    carried.init
+                ));
+            }
+            if repeat.rows_settle {
+                printer.line("rows_settle");
+            }
+            for joined in &repeat.joined {
+                printer.line(format!("join on axis {} at {}", joined.axis, printer.show(&joined.start)));
+            }
+            self.print_region("do", &repeat.body, printer);
+        });
+    }
+
+    fn print_region(&self, heading: &str, region: &Region, printer: &mut Printer) {
+        printer.block(heading, |printer| {
+            region.nodes.iter().for_each(|node| self.print_node(node, printer));
+            if !region.results.is_empty() {
+                printer.line(format!("yield {}", join(&region.results)));
+            }
+        });
     }
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{AxisSet, Compute, Graph, Node, Op, Region, ScalarOp, Value};
+use super::{AxisSet, Compute, FoldKind, Graph, Node, Op, Region, ScalarOp, Value};
 use crate::{Atom, DType, Expr, Sym};
 
 type Result = std::result::Result<(), String>;
@@ -19,8 +19,13 @@ pub fn verify(graph: &Graph) -> Result {
         scope.symbols.extend(port.shape.iter().filter_map(Expr::as_sym));
         scope.define(port.value)?;
     }
+    for (&sym, definition) in &graph.derived {
+        scope.exprs([definition])?;
+        scope.symbols.insert(sym);
+    }
+    graph.general.as_deref().map_or(Ok(()), verify)?;
     graph.nodes.iter().try_for_each(|node| scope.node(node))?;
-    graph.outputs.iter().try_for_each(|port| scope.value(port.value).and(scope.exprs(&port.shape)))
+    graph.outputs.iter().try_for_each(|port| scope.value(port.value).and(scope.exprs(port.exprs())))
 }
 
 #[derive(Clone)]
@@ -50,7 +55,8 @@ impl Visible<'_> {
     }
 
     fn alike(&self, a: Value, b: Value) -> Result {
-        let (x, y) = (&self.graph.values[a], &self.graph.values[b]);
+        let x = &self.graph.values[a];
+        let y = &self.graph.values[b];
         ensure(x.dtype == y.dtype && x.shape.len() == y.shape.len(), || {
             format!("{a} and {b} differ in type or rank")
         })
@@ -72,7 +78,7 @@ impl Visible<'_> {
         match &node.op {
             Op::Compute(compute) => self
                 .compute(compute)
-                .map_err(|e| format!("{e} in {}", self.graph.describe_compute(compute, "")))?,
+                .map_err(|e| format!("{e} in {}", self.graph.describe_compute(compute)))?,
             Op::Concat { parts, output, .. } => {
                 parts.iter().try_for_each(|&part| self.alike(part, *output))?
             }
@@ -90,6 +96,14 @@ impl Visible<'_> {
                 let mut inner = self.clone();
                 inner.symbols.extend(node.symbols());
                 inner.exprs([&repeat.condition])?;
+                for (joined, piece) in repeat.pieces() {
+                    let whole = &self.graph.values[joined.output].shape;
+                    ensure(joined.axis < whole.len(), || {
+                        format!("{} lacks axis {}", joined.output, joined.axis)
+                    })?;
+                    self.exprs(whole)?;
+                    inner.exprs(self.graph.values[piece].shape.iter().chain([&joined.start]))?;
+                }
                 repeat
                     .carried
                     .iter()
@@ -100,7 +114,41 @@ impl Visible<'_> {
                     repeat.counters.iter().map(|counter| &counter.next).collect(),
                 )?;
             }
-            Op::Sort { .. } | Op::Bind { .. } | Op::Assert { .. } => {}
+            Op::Keep { value, .. } => {
+                let info = &self.graph.values[*value];
+                ensure(info.dtype == DType::U8 && info.shape.len() == 1, || {
+                    format!("{value} is not a vector of bytes")
+                })?
+            }
+            Op::QuantisedProduct(product) => {
+                self.alike(product.rows, product.output)?;
+                product.check(self.graph)?
+            }
+            Op::Fourier { signal, output, .. } => self.alike(*signal, *output)?,
+            Op::Forest { features, forest, kind, output } => {
+                self.alike(*features, *output)?;
+                let info = &self.graph.values[*output];
+                let targets = match &info.shape[..] {
+                    [_, targets] if matches!(info.dtype, DType::F32 | DType::F64) => targets.as_const(),
+                    _ => None,
+                };
+                let targets = targets.ok_or_else(|| format!("{output} is not rows of so many f32 or f64"))?;
+                ensure(matches!(kind, FoldKind::Sum | FoldKind::Min | FoldKind::Max), || {
+                    "votes must be combined by a sum, a minimum or a maximum".into()
+                })?;
+                forest.verify(targets as usize)?
+            }
+            Op::Suppress(_) => {
+                let single = |value: &Value| self.graph.values[*value].dtype == DType::F32;
+                ensure(node.operands().iter().all(single), || "a suppression needs f32".into())?
+            }
+            Op::Sort { keys, axis, output, .. } => {
+                let ranks = [keys, output].map(|&value| self.graph.values[value].shape.len());
+                ensure(ranks[0] == ranks[1] && *axis < ranks[0], || {
+                    format!("{keys} or {output} lacks axis {axis}")
+                })?
+            }
+            Op::Bind { .. } | Op::Assert { .. } => {}
         }
         if node.regions().is_empty() {
             self.exprs(node.exprs())?;
@@ -130,6 +178,9 @@ impl Visible<'_> {
                 }
                 ScalarOp::Select(cond, a, b) => (of(*cond), of(*a), of(*b)) == (DType::Bool, dtype, dtype),
                 ScalarOp::Bitcast(a) => of(*a).bytes() == dtype.bytes(),
+                ScalarOp::TextLength(a) => (of(*a), dtype) == (DType::U64, DType::I64),
+                ScalarOp::TextHash(a) => (of(*a), dtype) == (DType::U64, DType::U64),
+                ScalarOp::TextByte(a) => (of(*a), dtype) == (DType::U64, DType::U8),
                 ScalarOp::CompareText(a, b) => {
                     (of(*a), of(*b), dtype) == (DType::U64, DType::U64, DType::I32)
                 }
@@ -139,13 +190,23 @@ impl Visible<'_> {
                     matches!(dtype, DType::I32 | DType::U32)
                         && bytes.iter().all(|&byte| matches!(of(byte), DType::I8 | DType::U8))
                 }
-                ScalarOp::Fold(fold) if compute.byte_terms(fold).is_some() => dtype == DType::I32,
+                ScalarOp::Fold(fold) if let Some(bytes) = fold.bytes() => {
+                    dtype == DType::I32
+                        && bytes.sides().map(|side| of(fold.terms[side])) == [DType::U32, DType::I32]
+                }
+                ScalarOp::Fold(fold) if fold.sums_integer_pairs() => {
+                    dtype == DType::I32 && fold.terms.iter().all(|&term| of(term) == DType::I32)
+                }
+                ScalarOp::Fold(fold) if fold.sums_pairs() => {
+                    dtype == DType::F32 && fold.terms.iter().all(|&term| of(term) == DType::U32)
+                }
                 ScalarOp::Fold(fold) => fold.terms.iter().all(|&term| of(term) == of(fold.terms[0])),
                 ScalarOp::Const(_) | ScalarOp::Cast(_) | ScalarOp::State(_) => true,
             };
             ensure(typed, || format!("{scalar} has operands of the wrong type or rank"))?;
         }
-        let (dependence, outer) = (compute.dependence(), AxisSet::of(compute.axes.iter().copied()));
+        let dependence = compute.dependence();
+        let outer = AxisSet::of(compute.axes.iter().copied());
         compute.stores.iter().try_for_each(|store| {
             ensure(element(store.target, &store.index, of(store.value)), || {
                 format!("{} gets the wrong type or rank", store.target)

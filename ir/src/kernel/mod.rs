@@ -1,28 +1,35 @@
 //! The kernel IR: structured loops and conditions over SSA values, with scalars and vectors.
 //!
 //! A value is visible from its definition to the end of the block that holds it. Addresses are
-//! `i64` scalars. Nothing traps: the code that builds a function keeps addresses in range and
-//! divisors safe.
+//! [pointers](Elem::Ptr), whose size only the back end knows. Nothing traps: the code that builds a
+//! function keeps addresses in range and divisors safe.
 
 mod builder;
+mod c_maths;
 mod interpret;
-mod lane;
+mod legal;
 mod ops;
+mod parse;
 mod print;
+mod syntax;
 #[cfg(test)]
 mod tests;
+mod types;
 mod verify;
 mod weights;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 
 pub use builder::{Builder, OpenLoop};
+pub use c_maths::Libm;
 pub use interpret::interpret;
-pub use ops::{Access, Binary, CacheLevel, Cond, Dot, Libm, Op, Unary};
+pub use legal::verify_legal;
+pub use ops::{Access, Binary, ByteOp, CacheLevel, Cond, Op, Unary};
+pub use types::{Elem, Type};
 pub use verify::verify;
 pub use weights::{Weights, WeightsHeader};
 
-use crate::DType;
+pub use crate::Dot;
 
 /// An SSA value of one [`Function`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,82 +49,11 @@ entity_impl!(FuncId, "fn");
 pub struct DataId(u32);
 entity_impl!(DataId, "data");
 
-/// What one lane of a register holds. Narrower types exist only in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Elem {
-    Bool,
-    I32,
-    I64,
-    F32,
-    F64,
-}
+/// The closure, the task's index and the worker's.
+pub const TASK_PARAMS: [Type; 3] = [Type::PTR, Type::I64, Type::I64];
 
-impl Elem {
-    /// The lane that a load of `dtype` fills. A stored `Bool` is a byte like any other.
-    pub const fn holding(dtype: DType) -> Self {
-        match dtype {
-            DType::I64 | DType::U64 => Self::I64,
-            DType::F16 | DType::BF16 | DType::F32 => Self::F32,
-            DType::F64 => Self::F64,
-            _ => Self::I32,
-        }
-    }
-
-    /// The memory format that keeps a lane whole.
-    pub const fn dtype(self) -> DType {
-        match self {
-            Self::Bool => DType::Bool,
-            Self::I32 => DType::I32,
-            Self::I64 => DType::I64,
-            Self::F32 => DType::F32,
-            Self::F64 => DType::F64,
-        }
-    }
-
-    pub const fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
-    }
-
-    pub const fn is_int(self) -> bool {
-        matches!(self, Self::I32 | Self::I64)
-    }
-}
-
-/// A scalar (one lane) or a vector.
-///
-/// Every vector of a function is exactly [`Function::vector_bits`] wide. A vector of `Bool` is a
-/// mask, and has the lane count of the vectors that it guards. There is no arithmetic on vectors
-/// of `I64`: they are only loaded, stored, selected, shuffled, combined bitwise and bitcast.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Type {
-    pub elem: Elem,
-    pub lanes: u8,
-}
-
-impl Type {
-    pub const BOOL: Self = Self::scalar(Elem::Bool);
-    pub const I32: Self = Self::scalar(Elem::I32);
-    pub const I64: Self = Self::scalar(Elem::I64);
-    pub const F32: Self = Self::scalar(Elem::F32);
-    pub const F64: Self = Self::scalar(Elem::F64);
-
-    pub const fn scalar(elem: Elem) -> Self {
-        Self { elem, lanes: 1 }
-    }
-
-    pub const fn is_vector(self) -> bool {
-        self.lanes > 1
-    }
-
-    /// The same lanes, holding something else.
-    pub const fn of(self, elem: Elem) -> Self {
-        Self { elem, ..self }
-    }
-
-    pub const fn with_lanes(self, lanes: u8) -> Self {
-        Self { lanes, ..self }
-    }
-}
+/// The closure, what is asked for, and the buffer to enlarge: those of the C interface's `supply`.
+pub const CALLBACK_PARAMS: [Type; 3] = [Type::PTR, Type::I64, Type::PTR];
 
 /// Statements in order, and the values that the block hands to the statement that owns it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -141,6 +77,11 @@ pub enum Stmt {
     Let(Value, Op),
     /// Narrows each lane to the access's format: integers are truncated, floats rounded to even.
     Store(Access, Value),
+    StorePointer {
+        address: Value,
+        offset: i32,
+        value: Value,
+    },
     /// A hint. The address need not be valid.
     Prefetch {
         address: Value,
@@ -174,7 +115,13 @@ pub enum Stmt {
         args: Vec<Value>,
         result: Option<Value>,
     },
+    /// Calls the C function at `address`, which takes [`CALLBACK_PARAMS`] and returns nothing.
+    Callback {
+        address: Value,
+        args: [Value; 3],
+    },
     /// Has a non-null `olc_executor` run `task(closure, index, worker)` for each index below `tasks`.
+    /// The task takes [`TASK_PARAMS`] and returns nothing.
     Parallel {
         executor: Value,
         tasks: Value,
@@ -211,10 +158,7 @@ impl Block {
     }
 }
 
-/// A function with the platform's C calling convention. Parameters and the result are integers.
-///
-/// One with vectors wider than 128 bits is a leaf that refers to nothing outside itself: it holds
-/// no `Call`, `Parallel`, `Libm`, `DataAddress`, `WeightsAddress` or `MissingFeature`.
+/// A function with the platform's C calling convention. Parameters and the result are integers or pointers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
     /// Its symbol, which starts with the model's name.
@@ -222,7 +166,7 @@ pub struct Function {
     pub exported: bool,
     /// The width of all its vectors, or 0 if it has none.
     pub vector_bits: u16,
-    /// Which of the program's processors a wide function is for. Any other function runs on all.
+    /// Which of the program's processors it is for. One that [falls back](crate::Machine::falls_back) runs on all.
     pub variant: u8,
     pub params: Vec<Value>,
     /// If set, the body ends in a `Return`.
@@ -231,6 +175,12 @@ pub struct Function {
     /// Sizes in bytes.
     pub stack: PrimaryMap<StackSlot, u32>,
     pub body: Block,
+}
+
+impl Function {
+    pub fn param_types(&self) -> Vec<Type> {
+        self.params.iter().map(|&param| self.types[param]).collect()
+    }
 }
 
 /// The code of a whole model. Weights lie outside it, behind [`Op::WeightsAddress`].

@@ -2,14 +2,15 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{DataId, StackSlot, Value};
-use crate::DType;
+use super::{DataId, Libm, StackSlot, Value};
+use crate::{DType, Dot};
 
 /// Consecutive elements in memory, at `address + offset` bytes, with no alignment promised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// Widened on loading to [`Elem::holding`](super::Elem::holding), by its own signedness.
     pub format: DType,
+    /// A pointer.
     pub address: Value,
     pub offset: i32,
     /// For vectors only. Lanes that are off touch no memory, and load as zero.
@@ -79,7 +80,8 @@ pub enum Binary {
     Scale,
 }
 
-/// On floats, only `Ne` holds when an operand is NaN. `Bool`s are not compared.
+/// On floats, only `Ne` holds when an operand is NaN. `Bool`s are not compared, and pointers
+/// only by `Eq` and `Ne`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cond {
     Eq,
@@ -90,75 +92,26 @@ pub enum Cond {
     ULe,
 }
 
-/// Adds to each lane of an accumulator the products of the small numbers packed in two `I32` lanes.
+/// Works on the bytes that vectors of `I32` hold, the lowest of a lane first. No byte leaves its block of 16.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Dot {
-    /// Four unsigned bytes by four signed bytes, into `I32`, without saturation.
-    Bytes,
-    /// Two unsigned bytes by two signed bytes, into each 16-bit half of the lane. The sum of the two
-    /// products saturates, and its sum with the accumulator's half wraps.
-    BytePairs,
-    /// Two signed 16-bit integers by two others, into `I32`.
-    Words,
-    /// Two bf16 by two others, into `F32`. The order of the sum is open, and subnormals may flush.
-    BFloats,
+pub enum ByteOp {
+    /// It wraps.
+    Sub,
+    /// Of unsigned bytes.
+    Max,
+    /// All ones where the first is the greater as a signed byte, and else zero.
+    Greater,
+    /// The bytes of the first that the low four bits of those of the second pick, or zero for a negative one.
+    LookUp,
+    /// The bytes of the first halves of both, or of the second halves, in turn.
+    ZipLow,
+    ZipHigh,
+    /// The 16-bit integers of the first and then of the second, saturated to signed bytes.
+    Narrow,
 }
 
-/// A function of the C maths library, on `F64` scalars.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Libm {
-    Exp,
-    Log,
-    Tanh,
-    Erf,
-    Sin,
-    Cos,
-    Tan,
-    Asin,
-    Acos,
-    Atan,
-    Sinh,
-    Cosh,
-    Asinh,
-    Acosh,
-    Atanh,
-    Pow,
-    Fmod,
-}
-
-impl Libm {
-    pub fn symbol(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
-    pub fn arity(self) -> usize {
-        if matches!(self, Self::Pow | Self::Fmod) { 2 } else { 1 }
-    }
-
-    /// The function's value, the same on every host. Only those of arity 2 read `y`.
-    pub fn apply(self, x: f64, y: f64) -> f64 {
-        match self {
-            Self::Exp => libm::exp(x),
-            Self::Log => libm::log(x),
-            Self::Tanh => libm::tanh(x),
-            Self::Erf => libm::erf(x),
-            Self::Sin => libm::sin(x),
-            Self::Cos => libm::cos(x),
-            Self::Tan => libm::tan(x),
-            Self::Asin => libm::asin(x),
-            Self::Acos => libm::acos(x),
-            Self::Atan => libm::atan(x),
-            Self::Sinh => libm::sinh(x),
-            Self::Cosh => libm::cosh(x),
-            Self::Asinh => libm::asinh(x),
-            // The crate's function misses some large negative arguments.
-            Self::Acosh if x < 1.0 => f64::NAN,
-            Self::Acosh => libm::acosh(x),
-            Self::Atanh => libm::atanh(x),
-            Self::Pow => libm::pow(x, y),
-            Self::Fmod => libm::fmod(x, y),
-        }
-    }
+impl ByteOp {
+    pub const BLOCK: usize = 16;
 }
 
 /// Defines one value, whose type the function records.
@@ -173,14 +126,18 @@ pub enum Op {
     Binary(Binary, Value, Value),
     /// `a * b + c` on floats, with one rounding if the machine has FMA.
     Fma(Value, Value, Value),
-    /// The accumulator, then the two packed operands. Vectors only.
+    /// The accumulator, then the two packed operands, which are `I32`. Vectors only.
     Dot(Dot, Value, Value, Value),
+    Bytes(ByteOp, Value, Value),
     Compare(Cond, Value, Value),
     /// `if cond { a } else { b }`. The condition has the lanes of `a`, which may be `Bool` too.
     Select(Value, Value, Value),
     /// Between any two of the number types, with integers as signed. A float that does not fit an
     /// integer once truncated gives an arbitrary one. Vectors convert between `I32` and `F32` only.
     Convert(Value),
+    /// The lanes of four vectors of `F32`, in order, as the unsigned bytes of one vector of `I32`. Each is truncated
+    /// and saturated, and NaN gives 0.
+    PackBytes([Value; 4]),
     /// The same bits: between `I32` and `F32`, or between `I64` and `F64`.
     Bitcast(Value),
     /// A scalar in every lane.
@@ -196,6 +153,17 @@ pub enum Op {
     MaskBits(Value),
     /// A mask of the lanes whose number is below an `I64` scalar, which lies in `0..=lanes`.
     FirstLanes(Value),
+    /// A pointer, moved by an `I64` number of bytes.
+    Offset(Value, Value),
+    /// A pointer's address as an `I64`, zero-extended.
+    PointerToInt(Value),
+    /// The pointer that has this `I64` as its address.
+    IntToPointer(Value),
+    /// The pointer that lies `offset` bytes past `address`.
+    LoadPointer {
+        address: Value,
+        offset: i32,
+    },
     Load(Access),
     /// One element in every lane. The access has no mask.
     LoadSplat(Access),
@@ -238,15 +206,21 @@ impl Op {
             | Self::Splat(a)
             | Self::Extract(a, _)
             | Self::MaskBits(a)
+            | Self::PointerToInt(a)
+            | Self::IntToPointer(a)
+            | Self::LoadPointer { address: a, .. }
             | Self::FirstLanes(a) => set(a),
             Self::Binary(_, a, b)
+            | Self::Bytes(_, a, b)
             | Self::Compare(_, a, b)
             | Self::Insert(a, b, _)
             | Self::Shuffle(a, b, _)
+            | Self::Offset(a, b)
             | Self::Permute(a, b) => [a, b].into_iter().for_each(set),
             Self::Fma(a, b, c) | Self::Dot(_, a, b, c) | Self::Select(a, b, c) => {
                 [a, b, c].into_iter().for_each(set);
             }
+            Self::PackBytes(vectors) => vectors.iter_mut().for_each(set),
             Self::Load(access) | Self::LoadSplat(access) => {
                 set(&mut access.address);
                 access.mask.iter_mut().for_each(set);
@@ -260,6 +234,14 @@ impl Op {
     }
 
     pub fn reads_memory(&self) -> bool {
-        matches!(self, Self::Load(_) | Self::LoadSplat(_) | Self::Gather(..))
+        matches!(self, Self::Load(_) | Self::LoadSplat(_) | Self::Gather(..) | Self::LoadPointer { .. })
+    }
+
+    /// The two terms, if it adds numbers or offsets a pointer.
+    pub fn as_sum(&self) -> Option<[Value; 2]> {
+        match *self {
+            Self::Binary(Binary::Add, a, b) | Self::Offset(a, b) => Some([a, b]),
+            _ => None,
+        }
     }
 }

@@ -4,15 +4,23 @@ use cranelift_entity::SecondaryMap;
 
 use super::print::quote;
 use super::{
-    Access, Binary, Block, Carried, Cond, Dot, Elem, FuncId, Function, Op, Program, Stmt, Type, Unary, Value,
+    Access, Binary, Block, CALLBACK_PARAMS, Carried, Cond, Elem, FuncId, Function, Op, Program, Stmt,
+    TASK_PARAMS, Type, Unary, Value,
 };
+use crate::Machine;
 
 /// Checks scoping, types and every rule that does not depend on run-time values.
 /// The error names the function and quotes the statement.
 pub fn verify(program: &Program) -> Result<(), String> {
     for function in program.functions.values() {
-        let (states, constants, visible) = Default::default();
-        let mut verifier = Verifier { program, function, states, constants, visible, current: None };
+        let mut verifier = Verifier {
+            program,
+            function,
+            states: SecondaryMap::new(),
+            constants: SecondaryMap::new(),
+            visible: Vec::new(),
+            current: None,
+        };
         verifier.function().map_err(|problem| match verifier.current {
             Some(stmt) => format!("in {}, at `{}`: {problem}", function.name, quote(function, stmt)),
             None => format!("in {}: {problem}", function.name),
@@ -50,21 +58,24 @@ struct Verifier<'a> {
 impl<'a> Verifier<'a> {
     fn function(&mut self) -> Check {
         let Function { vector_bits, params, result, body, .. } = self.function;
-        let usable = *vector_bits == 0 || (*vector_bits >= 128 && vector_bits.is_power_of_two());
+        let usable =
+            *vector_bits == 0 || (*vector_bits >= Machine::MIN_VECTOR_BITS && vector_bits.is_power_of_two());
         require!(usable, "vectors cannot be {vector_bits} bits wide");
         let mut signature = Vec::from_iter(*result);
         for &param in params {
             signature.push(self.define(param)?);
         }
-        let integers = signature.iter().all(|&ty| ty == Type::I32 || ty == Type::I64);
-        require!(integers, "parameters and the result must be integer scalars");
+        let passable = signature.iter().all(|ty| [Type::I32, Type::I64, Type::PTR].contains(ty));
+        require!(passable, "parameters and the result must be integer scalars or pointers");
         require!(result.is_none() || body.returns(), "the body must end in a return");
         self.block(body, &[])
     }
 
     fn define(&mut self, value: Value) -> Check<Type> {
-        let (ty, bits) = (self.function.types[value], u32::from(self.function.vector_bits));
+        let ty = self.function.types[value];
+        let bits = u32::from(self.function.vector_bits);
         require!(self.states[value] == State::Undefined, "a value is defined twice");
+        require!(ty.elem != Elem::Ptr || ty == Type::PTR, "there are no vectors of pointers");
         let fills = |lane_bits: u32| lane_bits * u32::from(ty.lanes) == bits;
         let fits = if ty.elem == Elem::Bool { fills(32) || fills(64) } else { fills(ty.elem.dtype().bits()) };
         require!(ty.lanes == 1 || (ty.is_vector() && fits), "{ty} is not a vector of {bits} bits");
@@ -137,15 +148,8 @@ impl<'a> Verifier<'a> {
         self.define_all(&carried.results, &types)
     }
 
-    fn not_wide(&self) -> Check {
-        require!(self.function.vector_bits <= 128, "a wide function cannot refer to anything outside itself");
-        Ok(())
-    }
-
-    fn callee(&self, id: FuncId) -> Check<(Vec<Type>, Option<Type>)> {
-        self.not_wide()?;
-        let callee = self.program.functions.get(id).ok_or("the callee does not exist")?;
-        Ok((callee.params.iter().map(|&param| callee.types[param]).collect(), callee.result))
+    fn callee(&self, id: FuncId) -> Check<&'a Function> {
+        Ok(self.program.functions.get(id).ok_or("the callee does not exist")?)
     }
 
     fn stmt(&mut self, stmt: &'a Stmt) -> Check {
@@ -158,7 +162,8 @@ impl<'a> Verifier<'a> {
                 self.define(*value).map(drop)
             }
             Stmt::Store(access, value) => self.access(access, self.ty(*value)?),
-            Stmt::Prefetch { address, .. } => self.expect(*address, Type::I64),
+            Stmt::StorePointer { address, value, .. } => self.expect_each(&[*address, *value], Type::PTR),
+            Stmt::Prefetch { address, .. } => self.expect(*address, Type::PTR),
             Stmt::For { index, start, end, step, carried, body } => {
                 require!(*step > 0, "the step must be positive");
                 self.expect_each(&[*start, *end], Type::I64)?;
@@ -179,21 +184,27 @@ impl<'a> Verifier<'a> {
                 self.define_all(results, &types)
             }
             Stmt::Call { callee, args, result } => {
-                let (params, returned) = self.callee(*callee)?;
-                self.expect_list(args, &params)?;
-                result.map_or(Ok(()), |result| self.define_all(&[result], returned.as_slice()))
+                let callee = self.callee(*callee)?;
+                self.expect_list(args, &callee.param_types())?;
+                result.map_or(Ok(()), |result| self.define_all(&[result], callee.result.as_slice()))
+            }
+            Stmt::Callback { address, args } => {
+                self.expect(*address, Type::PTR)?;
+                self.expect_list(args, &CALLBACK_PARAMS)
             }
             Stmt::Parallel { executor, tasks, task, closure } => {
-                let signature = (vec![Type::I64; 3], None);
-                require!(self.callee(*task)? == signature, "a task takes three i64 and returns nothing");
-                self.expect_each(&[*executor, *tasks, *closure], Type::I64)
+                let task = self.callee(*task)?;
+                let fits = task.param_types() == TASK_PARAMS && task.result.is_none();
+                require!(fits, "a task takes a ptr and two i64, and returns nothing");
+                self.expect(*tasks, Type::I64)?;
+                self.expect_each(&[*executor, *closure], Type::PTR)
             }
             Stmt::Return(value) => self.expect_list(value.as_slice(), self.function.result.as_slice()),
         }
     }
 
     fn access(&self, access: &Access, ty: Type) -> Check {
-        self.expect(access.address, Type::I64)?;
+        self.expect(access.address, Type::PTR)?;
         same(ty, ty.of(Elem::holding(access.format)))?;
         require!(ty.is_vector() || access.mask.is_none(), "only vectors are masked");
         self.expect_each(access.mask.as_slice(), ty.of(Elem::Bool))
@@ -207,7 +218,7 @@ impl<'a> Verifier<'a> {
             Add | Sub | Mul | Div | Min | Max => is_number(ty),
             Rem | Shl | Shr | UShr => integer,
             UDiv | URem => integer && !ty.is_vector(),
-            And | Or | Xor => !ty.elem.is_float(),
+            And | Or | Xor => has_bits(ty),
             Scale => ty.elem == Elem::F32,
         };
         require!(defined, "the operation is not defined on {ty}");
@@ -221,11 +232,14 @@ impl<'a> Verifier<'a> {
     }
 
     fn op(&self, op: &Op, ty: Type) -> Check {
-        let (vector, mask, scalar) = (ty.is_vector(), ty.of(Elem::Bool), ty.with_lanes(1));
+        let vector = ty.is_vector();
+        let mask = ty.of(Elem::Bool);
+        let scalar = ty.with_lanes(1);
         let fits = |&bits: &u64| match ty.elem {
             Elem::Bool => bits <= 1,
             Elem::I32 | Elem::F32 => bits <= u64::from(u32::MAX),
             Elem::I64 | Elem::F64 => true,
+            Elem::Ptr => bits == 0,
         };
         let valid = match *op {
             Op::Const(bits) => fits(&bits),
@@ -234,7 +248,7 @@ impl<'a> Verifier<'a> {
                 self.expect(a, ty)?;
                 match kind {
                     Unary::Neg | Unary::Abs => is_number(ty),
-                    Unary::Not => !ty.elem.is_float(),
+                    Unary::Not => has_bits(ty),
                     Unary::RoundF16 | Unary::RoundBF16 => ty.elem == Elem::F32,
                     _ => ty.elem.is_float(),
                 }
@@ -245,21 +259,33 @@ impl<'a> Verifier<'a> {
                 ty.elem.is_float()
             }
             Op::Dot(kind, sum, a, b) => {
-                self.expect(sum, ty.of(if kind == Dot::BFloats { Elem::F32 } else { Elem::I32 }))?;
+                self.expect(sum, ty.of(Elem::holding(kind.sum)))?;
                 self.expect_each(&[a, b], ty.of(Elem::I32))?;
-                vector && self.ty(sum)? == ty
+                kind.is_defined() && vector && self.ty(sum)? == ty
+            }
+            Op::Bytes(_, a, b) => {
+                self.expect_each(&[a, b], ty)?;
+                vector && ty.elem == Elem::I32
             }
             Op::Compare(cond, a, b) => {
                 let compared = self.ty(a)?;
                 self.expect(b, compared)?;
                 let ordered = compared.elem.is_int() || !matches!(cond, Cond::ULt | Cond::ULe);
-                is_number(compared) && ordered && ty == compared.of(Elem::Bool)
+                let defined = match compared.elem {
+                    Elem::Ptr => matches!(cond, Cond::Eq | Cond::Ne),
+                    _ => is_number(compared) && ordered,
+                };
+                defined && ty == compared.of(Elem::Bool)
             }
             Op::Select(cond, a, b) => return self.expect_list(&[cond, a, b], &[mask, ty, ty]),
             Op::Convert(a) => {
                 let from = self.ty(a)?;
-                let converts = |ty: Type| ty.elem != Elem::Bool && (!vector || is_word(ty));
+                let converts = |ty: Type| is_number(ty) && (!vector || is_word(ty));
                 from.lanes == ty.lanes && converts(from) && converts(ty)
+            }
+            Op::PackBytes(ref vectors) => {
+                self.expect_each(vectors, ty.of(Elem::F32))?;
+                vector && ty.elem == Elem::I32
             }
             Op::Bitcast(a) => {
                 use Elem::*;
@@ -286,6 +312,15 @@ impl<'a> Verifier<'a> {
             }
             Op::MaskBits(a) => ty == Type::I32 && self.ty(a)?.is_vector() && self.ty(a)?.elem == Elem::Bool,
             Op::FirstLanes(count) => vector && ty == mask && self.ty(count)? == Type::I64,
+            Op::Offset(pointer, bytes) => {
+                self.expect_list(&[pointer, bytes], &[Type::PTR, Type::I64])?;
+                ty == Type::PTR
+            }
+            Op::PointerToInt(pointer) => return self.expect(pointer, Type::PTR).and(same(ty, Type::I64)),
+            Op::IntToPointer(address) => return self.expect(address, Type::I64).and(same(ty, Type::PTR)),
+            Op::LoadPointer { address, .. } => {
+                return self.expect(address, Type::PTR).and(same(ty, Type::PTR));
+            }
             Op::Load(ref access) => return self.access(access, ty),
             Op::LoadSplat(ref access) => {
                 self.access(access, ty)?;
@@ -297,17 +332,13 @@ impl<'a> Verifier<'a> {
                 access.format.bytes() <= 4
             }
             Op::Libm(function, ref args) => {
-                self.not_wide()?;
                 self.expect_list(args, &vec![Type::F64; function.arity()])?;
                 ty == Type::F64
             }
-            Op::StackAddress(slot) => ty == Type::I64 && self.function.stack.is_valid(slot),
-            Op::DataAddress(data) => {
-                self.not_wide()?;
-                ty == Type::I64 && self.program.data.is_valid(data)
-            }
-            Op::WeightsAddress => return self.not_wide().and(same(ty, Type::I64)),
-            Op::MissingFeature(_) => return self.not_wide().and(same(ty, Type::I32)),
+            Op::StackAddress(slot) => ty == Type::PTR && self.function.stack.is_valid(slot),
+            Op::DataAddress(data) => ty == Type::PTR && self.program.data.is_valid(data),
+            Op::WeightsAddress => return same(ty, Type::PTR),
+            Op::MissingFeature(_) => return same(ty, Type::I32),
         };
         require!(valid, "the operation cannot give {ty} from these operands");
         Ok(())
@@ -321,7 +352,12 @@ fn same(found: Type, expected: Type) -> Check {
 
 /// Whether arithmetic is defined on `ty`.
 fn is_number(ty: Type) -> bool {
-    ty.elem != Elem::Bool && !(ty.elem == Elem::I64 && ty.is_vector())
+    ty.elem.is_float() || ty.elem == Elem::I32 || ty == Type::I64
+}
+
+/// Whether bitwise operations are.
+fn has_bits(ty: Type) -> bool {
+    ty.elem.is_int() || ty.elem == Elem::Bool
 }
 
 fn is_word(ty: Type) -> bool {

@@ -45,7 +45,8 @@ impl WeightsHeader {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        let (version, size) = (Self::VERSION.to_le_bytes(), (self.file_size() as u64).to_le_bytes());
+        let version = Self::VERSION.to_le_bytes();
+        let size = (self.file_size() as u64).to_le_bytes();
         [&Self::MAGIC[..], &version, &size, &self.hash.to_le_bytes()].concat()
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use olc_ir::Sym;
-use olc_ir::graph::Value;
+use olc_ir::plan::{self, Buffer, Step, Swap};
 use rustc_hash::FxHashMap;
 
 use super::{Planned, read, written};
-use crate::plan::{self, Step};
 
 /// Where contents come from. Constants are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,14 +45,14 @@ pub struct Flow {
 
 /// For each buffer, all that may have written what it now holds.
 #[derive(Clone, Default)]
-struct Writers(FxHashMap<Value, BTreeSet<Origin>>);
+struct Writers(FxHashMap<Buffer, BTreeSet<Origin>>);
 
 impl Writers {
-    fn of(&self, buffer: Value) -> BTreeSet<Origin> {
+    fn of(&self, buffer: Buffer) -> BTreeSet<Origin> {
         self.0.get(&buffer).cloned().unwrap_or_default()
     }
 
-    fn add(&mut self, buffer: Value, origins: impl IntoIterator<Item = Origin>) {
+    fn add(&mut self, buffer: Buffer, origins: impl IntoIterator<Item = Origin>) {
         self.0.entry(buffer).or_default().extend(origins);
     }
 
@@ -68,7 +67,7 @@ impl Writers {
                 let position = std::mem::replace(next, *next + 1);
                 let from = read(kernel).into_iter().flat_map(|buffer| self.of(buffer)).collect();
                 // An update stands for all that came before it. Other kernels may write only a part.
-                let updates = kernel.nests().any(|nest| nest.compute.seed.is_some());
+                let updates = kernel.nests().any(|nest| nest.body.is_update());
                 for buffer in written(kernel) {
                     if updates {
                         self.0.remove(&buffer);
@@ -77,18 +76,22 @@ impl Writers {
                 }
                 FlowStep::Kernel { position, from }
             }
-            Step::Bind { buffer, sym } => FlowStep::Size { sym: *sym, from: self.of(*buffer) },
+            Step::Bind { buffer, sym } | Step::Keep { buffer, sym } => {
+                FlowStep::Size { sym: *sym, from: self.of(*buffer) }
+            }
             Step::If { cond, branches: [then, otherwise], .. } => {
-                let (from, mut other) = (self.of(*cond), self.clone());
+                let from = self.of(*cond);
+                let mut other = self.clone();
                 let branches = [self.follow(then, next), other.follow(otherwise, next)];
                 other.0.into_iter().for_each(|(buffer, origins)| self.add(buffer, origins));
                 FlowStep::If { from, branches }
             }
             Step::Loop { body: steps, swaps, .. } => {
-                let (first, body) = (*next, self.follow(steps, next));
+                let first = *next;
+                let body = self.follow(steps, next);
                 let reads: Vec<_> = plan::kernels(steps).into_iter().map(read).collect();
                 let mut carried = BTreeSet::new();
-                for &[param, result] in swaps {
+                for &Swap { current: param, next: result } in swaps {
                     let origins = self.of(result);
                     let readers = (first..).zip(&reads).filter(|(_, buffers)| buffers.contains(&param));
                     for (reader, _) in readers {
@@ -109,10 +112,19 @@ impl Writers {
 impl Planned {
     pub fn flow(&self) -> Flow {
         let mut writers = Writers::default();
-        for (position, port) in self.graph.inputs.iter().enumerate() {
-            writers.add(port.value, [Origin::Input(position)]);
+        for (position, port) in self.plan.graph.inputs.iter().enumerate() {
+            writers.add(self.plan.views[&port.value].buffer, [Origin::Input(position)]);
         }
-        let steps = writers.follow(&self.steps, &mut 0);
-        Flow { steps, outputs: self.graph.outputs.iter().map(|port| writers.of(port.value)).collect() }
+        let steps = writers.follow(&self.plan.steps, &mut 0);
+        Flow {
+            steps,
+            outputs: self
+                .plan
+                .graph
+                .outputs
+                .iter()
+                .map(|port| writers.of(self.plan.views[&port.value].buffer))
+                .collect(),
+        }
     }
 }

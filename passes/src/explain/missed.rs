@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 
 use olc_ir::graph::{Compute, Graph, Node, Op, Source, Value};
+use olc_ir::plan::{Buffer, Kernel};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Obstacle, Planned, read, written};
-use crate::plan::{self, Kernel};
-use crate::rewrite::{Uses, as_view, epilogues, inline, is_map};
+use crate::plan::lower::MissedGroup;
+use crate::rewrite::{Uses, as_view, epilogue, is_map};
+use crate::simplify::inline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fusion {
@@ -17,6 +19,8 @@ pub enum Fusion {
     /// Of a map into the step that reads it.
     Prologue,
     Attention,
+    /// Of two steps into one kernel that runs them tile by tile.
+    Group,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +49,8 @@ struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     fn region(&mut self, nodes: &'a [Node], kept: &[Value]) {
-        let (uses, mut read) = (Uses::new(nodes, kept), FxHashSet::default());
+        let uses = Uses::new(nodes, kept);
+        let mut read = FxHashSet::default();
         for node in nodes {
             node.regions().iter().for_each(|region| self.region(&region.nodes, &region.results));
             if let Some(reader) = node.compute() {
@@ -68,7 +73,8 @@ impl<'a> Finder<'a> {
         uses: &Uses,
         read: &FxHashSet<Value>,
     ) -> Option<(Fusion, Obstacle)> {
-        let (maker, is_local) = (self.makers.get(&tensor)?, uses.producer(tensor).is_some());
+        let maker = self.makers.get(&tensor)?;
+        let is_local = uses.producer(tensor).is_some();
         let (fusion, verdict) = match &maker.op {
             Op::Compute(map) if is_map(map) && !is_local => (Fusion::Prologue, Err(Obstacle::ControlFlow)),
             Op::Compute(map) if is_map(map) => {
@@ -77,20 +83,29 @@ impl<'a> Finder<'a> {
             _ if !is_map(reader) => return None,
             Op::Compute(_) if !is_local => (Fusion::Epilogue, Err(Obstacle::ControlFlow)),
             Op::Compute(_) if as_view(reader).is_some() => (Fusion::Epilogue, Err(Obstacle::Rearranged)),
-            Op::Compute(producer) => (Fusion::Epilogue, epilogues::check(producer, reader, read).map(drop)),
+            Op::Compute(producer) => (Fusion::Epilogue, epilogue::check(producer, reader, read).map(drop)),
             Op::Concat { .. } => (Fusion::Epilogue, Err(Obstacle::Concatenated)),
             Op::If(_) | Op::Loop(_) => (Fusion::Epilogue, Err(Obstacle::ControlFlow)),
-            Op::Sort { .. } | Op::Bind { .. } | Op::Assert { .. } => return None,
+            Op::QuantisedProduct(_)
+            | Op::Sort { .. }
+            | Op::Suppress(_)
+            | Op::Fourier { .. }
+            | Op::Forest { .. }
+            | Op::Bind { .. }
+            | Op::Keep { .. }
+            | Op::Assert { .. } => {
+                return None;
+            }
         };
         Some((fusion, verdict.err().unwrap_or(Obstacle::TooLate)))
     }
 }
 
 /// The kernels that use each buffer, in order.
-fn users<I: IntoIterator<Item = Value>>(
+fn users<I: IntoIterator<Item = Buffer>>(
     kernels: &[&Kernel],
     buffers: impl Fn(&Kernel) -> I,
-) -> FxHashMap<Value, Vec<usize>> {
+) -> FxHashMap<Buffer, Vec<usize>> {
     let mut users = FxHashMap::<_, Vec<_>>::default();
     for (position, kernel) in kernels.iter().enumerate() {
         buffers(kernel).into_iter().for_each(|buffer| users.entry(buffer).or_default().push(position));
@@ -105,7 +120,7 @@ impl Planned {
         let mut finder = Finder { graph, makers: FxHashMap::default(), pairs: Vec::new() };
         finder.region(&graph.nodes, &Vec::from_iter(graph.outputs.iter().map(|port| port.value)));
 
-        let kernels = plan::kernels(&self.steps);
+        let kernels = self.plan.kernels();
         let readers = users(&kernels, read);
         let writers = users(&kernels, |kernel| written(kernel).collect::<Vec<_>>());
         let holds = |kernel: usize, sources: &[Source]| {
@@ -113,7 +128,7 @@ impl Planned {
         };
         // A tensor that a group keeps to itself has no reader here, and one that it also writes out has no writer.
         let locate = |&Pair { fusion, obstacle, tensor, reader }: &Pair| {
-            let buffer = self.layouts.placement(&self.graph, tensor).buffer;
+            let buffer = self.plan.views.get(&tensor)?.buffer;
             let to = *readers.get(&buffer)?.iter().find(|&&kernel| holds(kernel, reader))?;
             let from = *writers.get(&buffer)?.iter().rfind(|&&kernel| kernel < to)?;
             // A map that has joined a group is fused already, and the group needs the tensor anyway.
@@ -123,12 +138,27 @@ impl Planned {
         let attention = self.near_misses.iter().filter_map(|miss| {
             let to = (0..kernels.len()).rfind(|&kernel| holds(kernel, &miss.product))?;
             let from = (0..to).rfind(|&kernel| holds(kernel, &miss.softmax))?;
-            let (fusion, obstacle) = (Fusion::Attention, Obstacle::SharedScores);
+            let fusion = Fusion::Attention;
+            let obstacle = Obstacle::SharedScores;
             Some(MissedFusion { fusion, obstacle, kernels: [from, to], tensor: miss.probabilities })
         });
         let all = finder.pairs.iter().filter_map(locate).chain(attention);
         BTreeMap::from_iter(all.map(|miss| ((miss.kernels[1], miss.kernels[0]), miss)))
             .into_values()
             .collect()
+    }
+
+    /// The tensors that are too large for the second-level cache, and go from one kernel to another.
+    pub fn missed_groups(&self) -> Vec<MissedFusion> {
+        let kernels = self.plan.kernels();
+        let readers = users(&kernels, read);
+        let writers = users(&kernels, |kernel| written(kernel).collect::<Vec<_>>());
+        let locate = |&MissedGroup { tensor, obstacle }: &MissedGroup| {
+            let buffer = self.plan.views.get(&tensor)?.buffer;
+            let from = *writers.get(&buffer)?.last()?;
+            let to = *readers.get(&buffer)?.iter().find(|&&kernel| kernel > from)?;
+            Some(MissedFusion { fusion: Fusion::Group, obstacle, kernels: [from, to], tensor })
+        };
+        self.missed_groups.iter().filter_map(locate).collect()
     }
 }

@@ -5,12 +5,17 @@ use olc_ir::kernel::{Access, Binary, Builder, Cond, Type, Value};
 use olc_ir::{Atom, Axis, DType, Expr, Func, Ranges, Sym};
 use rustc_hash::FxHashMap;
 
+/// The most atoms of a call that [`Code::shortened`] leaves as it is.
+const LONGEST_CALL: usize = 16;
+
 /// A function being written, with the values of the symbols and loop variables in scope.
 pub struct Code {
     pub b: Builder,
     pub ranges: Ranges,
     leaves: FxHashMap<Atom, Value>,
-    /// Calls already emitted. The builder hoists them, so each is in scope wherever its leaves are.
+    /// Symbols that lie in memory, and are loaded where they are used.
+    stored: FxHashMap<Sym, Access>,
+    /// The calls and stored symbols that have been emitted.
     calls: FxHashMap<Atom, Value>,
     variables: u32,
     symbols: u32,
@@ -23,8 +28,15 @@ impl Code {
     }
 
     pub fn new(b: Builder) -> Self {
-        let (leaves, calls, ranges) = Default::default();
-        Self { b, ranges, leaves, calls, variables: Self::lane().as_u32(), symbols: u32::MAX }
+        Self {
+            b,
+            ranges: Ranges::default(),
+            leaves: FxHashMap::default(),
+            stored: FxHashMap::default(),
+            calls: FxHashMap::default(),
+            variables: Self::lane().as_u32(),
+            symbols: u32::MAX,
+        }
     }
 
     pub fn bind(&mut self, sym: Sym, value: Value) {
@@ -33,14 +45,26 @@ impl Code {
         }
     }
 
+    /// Defines a symbol as the `i64` that `cell` holds from now on.
+    pub fn bind_to_cell(&mut self, sym: Sym, cell: Access) {
+        self.leaves.remove(&Atom::Sym(sym));
+        self.stored.insert(sym, cell);
+        self.forget();
+    }
+
+    /// Has later code load the stored symbols again, so that nothing worked out from them stays alive.
+    pub fn forget(&mut self) {
+        self.calls.clear();
+    }
+
     pub fn is_bound(&self, sym: Sym) -> bool {
-        self.leaves.contains_key(&Atom::Sym(sym))
+        self.leaves.contains_key(&Atom::Sym(sym)) || self.stored.contains_key(&sym)
     }
 
     /// A new symbol for a value, which may be a vector of `I32`.
     pub fn symbol(&mut self, value: Value, signed: bool) -> Expr {
         self.symbols -= 1;
-        let sym = Sym { id: self.symbols, signed };
+        let sym = Sym::new(self.symbols, signed);
         self.bind(sym, value);
         sym.into()
     }
@@ -52,6 +76,21 @@ impl Code {
         self.ranges.set_extent(axis, limit);
         self.leaves.insert(Atom::Axis(axis), value);
         axis.into()
+    }
+
+    /// An equal expression in which each long call has been emitted and named, so that it is worked on just once.
+    pub fn shortened(&mut self, expr: &Expr) -> Expr {
+        let name = |atom: &Atom| {
+            if atom.size() <= LONGEST_CALL {
+                return None;
+            }
+            let value = self.atom(atom);
+            Some(match self.ranges.interval(&atom.clone().into()) {
+                (0.., high) if high < i64::MAX => self.variable(value, &(high + 1).into()),
+                (low, _) => self.symbol(value, low < 0),
+            })
+        };
+        expr.map_factors(name).unwrap_or_else(|| expr.clone())
     }
 
     pub fn leaf(&self, atom: &Atom) -> Option<Value> {
@@ -67,19 +106,21 @@ impl Code {
     /// The element at `position` of the buffer that starts at `base`.
     pub fn access(&mut self, base: Value, position: &Expr, format: DType) -> Access {
         let bytes = format.bytes() as i64;
-        let terms = position.terms().iter().map(|term| self.monomial(term, bytes));
-        let parts = [base].into_iter().chain(terms).collect();
-        let (address, offset) = (self.combine(Binary::Add, parts, 0), position.offset().wrapping_mul(bytes));
+        let mut terms: Vec<Value> = position.terms().iter().map(|term| self.monomial(term, bytes)).collect();
+        terms.sort_by_key(|&term| self.b.depth(term));
+        let address = terms.into_iter().fold(base, |address, term| self.b.offset(address, term));
+        let offset = position.offset().wrapping_mul(bytes);
         match i32::try_from(offset).ok().filter(|offset| offset.unsigned_abs() < 1 << 30) {
             Some(offset) => Access::new(format, address, offset),
-            None => Access::new(format, self.b.binary_imm(Binary::Add, address, offset), 0),
+            None => Access::new(format, self.b.offset_imm(address, offset), 0),
         }
     }
 
     /// Whether all of `exprs` are at least zero.
     pub fn all_hold(&mut self, exprs: &[Expr]) -> Value {
         let values = exprs.iter().map(|expr| self.value(expr)).collect();
-        let (signs, zero) = (self.combine(Binary::Or, values, 0), self.b.index(0));
+        let signs = self.combine(Binary::Or, values, 0);
+        let zero = self.b.index(0);
         self.b.compare(Cond::Le, zero, signs)
     }
 
@@ -97,12 +138,23 @@ impl Code {
     }
 
     fn atom(&mut self, atom: &Atom) -> Value {
-        let Atom::Call(func, args) = atom else { return self.leaves[atom] };
-        if let Some(&value) = self.calls.get(atom) {
+        let emitted = || self.calls.get(atom).filter(|&&value| self.b.is_in_scope(value));
+        if let Some(&value) = self.leaves.get(atom).or_else(emitted) {
             return value;
         }
-        let (a, b) = (self.value(&args.0), self.value(&args.1));
-        let value = match func {
+        let value = match atom {
+            Atom::Call(func, args) => self.call(func, args),
+            Atom::Sym(sym) => self.b.load(self.stored[sym], 1),
+            _ => unreachable!("a variable is used before it is defined"),
+        };
+        self.calls.insert(atom.clone(), value);
+        value
+    }
+
+    fn call(&mut self, func: &Func, args: &(Expr, Expr)) -> Value {
+        let a = self.value(&args.0);
+        let b = self.value(&args.1);
+        match func {
             Func::Min => self.b.binary(Binary::Min, a, b),
             Func::Max => self.b.binary(Binary::Max, a, b),
             Func::Broadcast => {
@@ -110,8 +162,7 @@ impl Code {
                 self.b.select(one, b, a)
             }
             Func::Div | Func::Mod => self.divide(*func, a, b, self.ranges.interval(&args.0).0 >= 0),
-        };
-        *self.calls.entry(atom.clone()).or_insert(value)
+        }
     }
 
     fn divide(&mut self, func: Func, dividend: Value, divisor: Value, natural: bool) -> Value {
@@ -135,7 +186,8 @@ impl Code {
             quotient = b.add(quotient, borrow);
         }
         let result = if func == Func::Div { quotient } else { remainder(b, quotient) };
-        let (none, zero) = (b.compare_imm(Cond::Le, divisor, 0), b.int(Type::I64, 0));
+        let none = b.compare_imm(Cond::Le, divisor, 0);
+        let zero = b.int(Type::I64, 0);
         b.select(none, zero, result)
     }
 }

@@ -9,6 +9,9 @@ use olc_ir::kernel::{Binary, Block, Carried, Function, Op, Stmt, Type, Value};
 
 /// With more addresses than this, one index register serves better than an addition for each.
 const MAX_POINTERS: usize = 5;
+/// The same in a loop with so many loads of vectors, which become operands, and would each be split.
+const MAX_POINTERS_FOR_MANY_LOADS: usize = 8;
+const MANY_LOADS: usize = 64;
 
 pub fn carry_pointers(function: &mut Function) {
     block(&mut function.body, &mut function.types);
@@ -45,6 +48,14 @@ struct Induction {
     stride: Value,
 }
 
+#[derive(Default)]
+struct Inductions {
+    /// Those with no base.
+    multiples: Vec<Induction>,
+    /// One of those plus a base, which is a pointer or an integer.
+    sums: Vec<Induction>,
+}
+
 struct Loop<'a> {
     before: &'a mut Vec<Stmt>,
     index: Value,
@@ -55,49 +66,56 @@ struct Loop<'a> {
 }
 
 impl Loop<'_> {
-    /// The multiples of the index, and their sums with a base.
-    fn inductions(&self) -> [Vec<Induction>; 2] {
+    fn inductions(&self) -> Inductions {
         let mut changing = EntitySet::new();
         self.carried.params.iter().chain([&self.index]).for_each(|&value| _ = changing.insert(value));
-        let (mut offsets, mut pointers) = (Vec::<Induction>::new(), Vec::new());
+        let mut found = Inductions::default();
         for stmt in &self.body.stmts {
             match *stmt {
                 Stmt::Let(value, ref op) => {
                     changing.insert(value);
-                    let &Op::Binary(op, a, b) = op else { continue };
-                    let (moving, fixed) = if changing.contains(a) { (a, b) } else { (b, a) };
-                    let offset = offsets.iter().find(|offset| offset.value == moving);
-                    match (op, offset) {
-                        _ if changing.contains(fixed) => {}
-                        (Binary::Mul, _) if moving == self.index => {
-                            offsets.push(Induction { value, base: None, stride: fixed })
-                        }
-                        (Binary::Add, Some(offset)) => {
-                            pointers.push(Induction { value, base: Some(fixed), stride: offset.stride })
-                        }
-                        _ => {}
+                    let (Op::Binary(_, a, b) | Op::Offset(a, b)) = *op else { continue };
+                    let [moving, fixed] = if changing.contains(a) { [a, b] } else { [b, a] };
+                    if changing.contains(fixed) {
+                        continue;
+                    }
+                    if matches!(op, Op::Binary(Binary::Mul, ..)) && moving == self.index {
+                        found.multiples.push(Induction { value, base: None, stride: fixed });
+                    } else if op.as_sum().is_some()
+                        && let Some(multiple) =
+                            found.multiples.iter().find(|multiple| multiple.value == moving)
+                    {
+                        found.sums.push(Induction { value, base: Some(fixed), stride: multiple.stride });
                     }
                 }
                 Stmt::If { ref results, .. } => results.iter().for_each(|&value| _ = changing.insert(value)),
                 _ => {}
             }
         }
-        [offsets, pointers]
+        found
     }
 
     fn carry(mut self) {
-        let [offsets, pointers] = self.inductions();
-        let chosen = if pointers.len() <= MAX_POINTERS { pointers } else { offsets };
-        if chosen.len() > MAX_POINTERS || self.body.returns() {
+        let Inductions { multiples, sums } = self.inductions();
+        let loads = self.body.stmts.iter().filter(
+            |stmt| matches!(stmt, Stmt::Let(value, op) if op.reads_memory() && self.types[*value].is_vector()),
+        );
+        let most = if loads.count() >= MANY_LOADS { MAX_POINTERS_FOR_MANY_LOADS } else { MAX_POINTERS };
+        let chosen = if sums.len() <= most { sums } else { multiples };
+        if chosen.len() > most || self.body.returns() {
             return;
         }
         for Induction { value, base, stride } in chosen {
-            let skipped = self.ahead_of_loop(Op::Binary(Binary::Mul, self.start, stride));
-            let first =
-                base.map_or(skipped, |base| self.ahead_of_loop(Op::Binary(Binary::Add, base, skipped)));
-            let [next, last] = [(); 2].map(|()| self.types.push(Type::I64));
+            let ty = self.types[value];
+            let advance = |from, by| {
+                if ty == Type::PTR { Op::Offset(from, by) } else { Op::Binary(Binary::Add, from, by) }
+            };
+            let skipped = self.ahead_of_loop(Op::Binary(Binary::Mul, self.start, stride), Type::I64);
+            let first = base.map_or(skipped, |base| self.ahead_of_loop(advance(base, skipped), ty));
+            let next = self.types.push(ty);
+            let last = self.types.push(ty);
             self.body.stmts.retain(|stmt| !matches!(stmt, Stmt::Let(defined, _) if *defined == value));
-            self.body.stmts.push(Stmt::Let(next, Op::Binary(Binary::Add, value, stride)));
+            self.body.stmts.push(Stmt::Let(next, advance(value, stride)));
             self.body.yields.push(next);
             self.carried.inits.push(first);
             self.carried.params.push(value);
@@ -105,8 +123,8 @@ impl Loop<'_> {
         }
     }
 
-    fn ahead_of_loop(&mut self, op: Op) -> Value {
-        let value = self.types.push(Type::I64);
+    fn ahead_of_loop(&mut self, op: Op, ty: Type) -> Value {
+        let value = self.types.push(ty);
         self.before.push(Stmt::Let(value, op));
         value
     }

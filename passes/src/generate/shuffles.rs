@@ -5,6 +5,22 @@ use olc_ir::kernel::{Builder, Value};
 /// For a lane and for the first or second result of a round, the lane of two vectors that it comes from.
 type Pick<'a> = &'a dyn Fn(u8, u8) -> u8;
 
+/// A vector of partial results.
+struct Packed {
+    vector: Value,
+    /// The result that each of its lanes is a part of.
+    results: Vec<usize>,
+}
+
+/// The rounds that combine runs of one length.
+struct Phase<'a> {
+    /// The lanes in a run.
+    unit: u8,
+    /// How many runs each result has at the start.
+    parts: u8,
+    pick: Pick<'a>,
+}
+
 /// Combines all lanes of each of `vectors` into a scalar. Each round packs the partial results of two
 /// vectors into one, so that several cost little more than one: first whole 128-bit blocks, then lanes.
 pub fn reduce(
@@ -13,38 +29,46 @@ pub fn reduce(
     mut combine: impl FnMut(&mut Builder, Value, Value) -> Value,
 ) -> Vec<Value> {
     let ty = b.ty(vectors[0]);
-    let (lanes, block) = (ty.lanes, 16 / ty.elem.dtype().bytes() as u8);
+    let lanes = ty.lanes;
+    let block = 16 / ty.elem.dtype().bytes() as u8;
     let of_blocks = |lane: u8, odd: u8| (lane / block * 2 + odd) * block + lane % block;
     let of_lanes = |lane: u8, odd: u8| {
         let within = lane % block * 2 + odd;
         lane / block * block + within % block + within / block * lanes
     };
-    // Each vector, with the result that each of its lanes is a part of.
-    let mut packed: Vec<(Value, Vec<usize>)> =
-        vectors.iter().enumerate().map(|(result, &vector)| (vector, vec![result; lanes.into()])).collect();
-    let phases: [(u8, u8, Pick); 2] = [(block, lanes / block, &of_blocks), (1, block, &of_lanes)];
-    for (unit, mut parts, pick) in phases {
+    let alone = |(result, &vector)| Packed { vector, results: vec![result; lanes.into()] };
+    let mut packed: Vec<Packed> = vectors.iter().enumerate().map(alone).collect();
+    let phases = [
+        Phase { unit: block, parts: lanes / block, pick: &of_blocks },
+        Phase { unit: 1, parts: block, pick: &of_lanes },
+    ];
+    for Phase { unit, mut parts, pick } in phases {
         while parts > 1 && packed.len() > 1 {
-            let merge = |pair: &[(Value, Vec<usize>)]| {
-                let ((x, first), (y, second)) = (&pair[0], &pair[pair.len() - 1]);
-                let [even, odd] = [0, 1].map(|odd| b.shuffle(*x, *y, (0..lanes).map(|lane| pick(lane, odd))));
-                let results = [&first[..], second].concat();
-                (combine(b, even, odd), (0..lanes).map(|lane| results[usize::from(pick(lane, 0))]).collect())
+            let merge = |pair: &[Packed]| {
+                let first = &pair[0];
+                let second = &pair[pair.len() - 1];
+                let [even, odd] = [0, 1].map(|odd| {
+                    b.shuffle(first.vector, second.vector, (0..lanes).map(|lane| pick(lane, odd)))
+                });
+                let both = [&first.results[..], &second.results].concat();
+                let results = (0..lanes).map(|lane| both[usize::from(pick(lane, 0))]).collect();
+                Packed { vector: combine(b, even, odd), results }
             };
             packed = packed.chunks(2).map(merge).collect();
             parts /= 2;
         }
-        let last = &mut packed[0].0;
+        let last = &mut packed[0].vector;
         for round in 0..parts.ilog2() {
             let swapped = b.shuffle(*last, *last, (0..lanes).map(|lane| lane ^ unit << round));
             *last = combine(b, *last, swapped);
         }
     }
     let extract = |result: usize| {
-        let found =
-            packed.iter().find_map(|(vector, own)| Some((*vector, own.iter().position(|&n| n == result)?)));
-        let (vector, lane) = found.expect("no round drops a result");
-        b.extract(vector, lane as u8)
+        let from = |part: &Packed| {
+            let lane = part.results.iter().position(|&own| own == result)?;
+            Some(b.extract(part.vector, lane as u8))
+        };
+        packed.iter().find_map(from).expect("no round drops a result")
     };
     (0..vectors.len()).map(extract).collect()
 }
@@ -55,7 +79,8 @@ pub fn transpose(b: &mut Builder, rows: &mut [Value]) {
     let lanes = rows.len() as u8;
     let mut round = |distance: usize, pick: Pick| {
         for first in (0..rows.len()).filter(|row| row & distance == 0) {
-            let (x, y) = (rows[first], rows[first + distance]);
+            let x = rows[first];
+            let y = rows[first + distance];
             [rows[first], rows[first + distance]] =
                 [0, 1].map(|half| b.shuffle(x, y, (0..lanes).map(|lane| pick(lane, half))));
         }

@@ -1,5 +1,6 @@
 //! Expands the arithmetic that a machine lacks.
 
+use olc_ir::DType;
 use olc_ir::kernel::{Binary, Dot, Elem, Op, Unary, Value};
 
 use super::{Legaliser, halves};
@@ -25,7 +26,8 @@ impl Legaliser<'_> {
 
     pub(super) fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
         use Binary::*;
-        let (ty, constant) = (self.b.ty(a), self.b.as_int(b));
+        let ty = self.b.ty(a);
+        let constant = self.b.as_int(b);
         match op {
             Scale if !self.machine.scale => self.scale(a, b),
             Div | Rem if ty.elem.is_int() && ty.is_vector() => self.lane_by_lane(op, a, b),
@@ -51,7 +53,8 @@ impl Legaliser<'_> {
     fn lane_by_lane(&mut self, op: Binary, a: Value, b: Value) -> Value {
         let ty = self.b.ty(a);
         (0..ty.lanes).fold(a, |vector, lane| {
-            let (a, b) = (self.extract(a, lane), self.extract(b, lane));
+            let a = self.extract(a, lane);
+            let b = self.extract(b, lane);
             let scalar = self.binary(op, a, b);
             self.b.op(Op::Insert(vector, scalar, lane), ty)
         })
@@ -80,14 +83,16 @@ impl Legaliser<'_> {
         })
     }
 
-    pub(super) fn dot(&mut self, kind: Dot, sum: Value, a: Value, b: Value) -> Value {
+    pub(super) fn dot(&mut self, dot: Dot, sum: Value, a: Value, b: Value) -> Value {
         let ty = self.b.ty(sum);
-        match kind {
-            Dot::Bytes if !self.machine.int8_dot => [0, 8].into_iter().fold(sum, |sum, shift| {
-                let (a, b) = (self.unsigned_words(a, shift), self.signed_words(b, shift));
-                self.b.op(Op::Dot(Dot::Words, sum, a, b), ty)
+        match dot {
+            _ if self.machine.has_dot(dot) => self.b.op(Op::Dot(dot, sum, a, b), ty),
+            _ if dot.is_of_bytes() => [0, 8].into_iter().fold(sum, |sum, shift| {
+                let a = self.words(a, dot.left, shift);
+                let b = self.words(b, dot.right, shift);
+                self.b.op(Op::Dot(Dot::I16_I16, sum, a, b), ty)
             }),
-            Dot::BFloats if !self.machine.bf16_dot => {
+            Dot::BF16_BF16 => {
                 [(Binary::And, 0xffff_0000), (Binary::Shl, 16)].into_iter().fold(sum, |sum, (op, operand)| {
                     let [a, b] = [a, b].map(|pair| {
                         let bits = self.b.binary_imm(op, pair, operand);
@@ -96,17 +101,21 @@ impl Legaliser<'_> {
                     self.fma(a, b, sum)
                 })
             }
-            _ => self.b.op(Op::Dot(kind, sum, a, b), ty),
+            _ => unreachable!("{dot:?} is given only to a machine that has it"),
         }
     }
 
-    /// The even bytes (`shift` 0) or the odd ones (8), each zero-extended to 16 bits.
+    /// The even bytes (`shift` 0) or the odd ones (8), each extended to 16 bits as `dtype` says.
+    fn words(&mut self, bytes: Value, dtype: DType, shift: i64) -> Value {
+        if dtype.is_signed() { self.signed_words(bytes, shift) } else { self.unsigned_words(bytes, shift) }
+    }
+
     fn unsigned_words(&mut self, bytes: Value, shift: i64) -> Value {
         let shifted = self.b.binary_imm(Binary::UShr, bytes, shift);
         self.b.binary_imm(Binary::And, shifted, 0x00ff_00ff)
     }
 
-    /// The same, sign-extended. Each byte is biased by 2^7, then by 2^15, so no carry leaves its word.
+    /// Each byte is biased by 2^7, then by 2^15, so no carry leaves its word.
     fn signed_words(&mut self, bytes: Value, shift: i64) -> Value {
         let biased = self.b.binary_imm(Binary::Xor, bytes, 0x8080_8080);
         let words = self.unsigned_words(biased, shift);

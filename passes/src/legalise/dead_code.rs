@@ -53,8 +53,10 @@ impl Uses {
             Stmt::Store(access, value) => {
                 self.roots.extend([access.address, *value].iter().chain(&access.mask))
             }
+            Stmt::StorePointer { address, value, .. } => self.roots.extend([address, value]),
             Stmt::Prefetch { address, .. } => self.roots.push(*address),
             Stmt::Call { args, .. } => self.roots.extend(args),
+            Stmt::Callback { address, args } => self.roots.extend(args.iter().chain([address])),
             Stmt::Parallel { executor, tasks, closure, .. } => self.roots.extend([executor, tasks, closure]),
             Stmt::Return(value) => self.roots.extend(value),
         }

@@ -30,7 +30,8 @@ fn chain(b: &mut Builder, bits: Value, steps: &[(Binary, i64)]) -> Value {
 
 /// The float that has the bits of `magnitude`, and the top bit of `signed`.
 fn with_sign(b: &mut Builder, magnitude: Value, signed: Value) -> Value {
-    let (magnitude, sign) = (b.bitcast(magnitude, Elem::I32), b.binary_imm(And, signed, SIGN));
+    let magnitude = b.bitcast(magnitude, Elem::I32);
+    let sign = b.binary_imm(And, signed, SIGN);
     let bits = b.binary(Or, magnitude, sign);
     b.bitcast(bits, Elem::F32)
 }
@@ -69,7 +70,8 @@ pub(super) fn narrow(b: &mut Builder, x: Value, format: DType) -> Value {
     let subnormal = b.binary_imm(Sub, aligned, power(-1));
     let is_subnormal = b.compare_imm(Cond::Lt, bits, power(F16_LEAST));
     let number = b.select(is_subnormal, subnormal, normal);
-    let (is_number, nan) = (b.compare(Cond::Eq, x, x), b.int(b.ty(bits), 0x7e00));
+    let is_number = b.compare(Cond::Eq, x, x);
+    let nan = b.int(b.ty(bits), 0x7e00);
     let half = b.select(is_number, number, nan);
     let signed = b.bitcast(x, Elem::I32);
     let sign = chain(b, signed, &[(UShr, 16), (And, 0x8000)]);
@@ -84,7 +86,8 @@ fn carry_to_even(b: &mut Builder, bits: Value, dropped: i64) -> Value {
 
 fn bf16_in_high_half(b: &mut Builder, x: Value) -> Value {
     let bits = b.bitcast(x, Elem::I32);
-    let (rounded, quiet_nan) = (carry_to_even(b, bits, 16), b.binary_imm(Or, bits, 0x0040_0000));
+    let rounded = carry_to_even(b, bits, 16);
+    let quiet_nan = b.binary_imm(Or, bits, 0x0040_0000);
     let is_number = b.compare(Cond::Eq, x, x);
     b.select(is_number, rounded, quiet_nan)
 }
@@ -97,7 +100,8 @@ pub(super) fn round_to_bf16(b: &mut Builder, x: Value) -> Value {
 
 /// Adds and subtracts the power of two whose last place is f16's at `x`.
 pub(super) fn round_to_f16(b: &mut Builder, x: Value) -> Value {
-    let (bits, magnitude) = (b.bitcast(x, Elem::I32), b.unary(Unary::Abs, x));
+    let bits = b.bitcast(x, Elem::I32);
+    let magnitude = b.unary(Unary::Abs, x);
     let steps = [(And, EXPONENT), (Max, power(F16_LEAST)), (Min, power(15)), (Add, F16_DROPPED << 23)];
     let shifter = chain(b, bits, &steps);
     let shifter = b.bitcast(shifter, Elem::F32);

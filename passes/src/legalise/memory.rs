@@ -13,13 +13,12 @@ fn element(access: Access, lane: u8) -> Access {
 impl Legaliser<'_> {
     /// The same access to plain bits, if the machine cannot convert its format.
     fn as_bits(&self, access: Access) -> Option<Access> {
-        let lacking = access.format == DType::BF16 || (access.format == DType::F16 && !self.machine.f16);
-        lacking.then_some(Access { format: DType::U16, ..access })
+        (!self.machine.converts(access.format)).then_some(Access { format: DType::U16, ..access })
     }
 
     /// The mask of `access`, if the machine cannot apply it or need not.
     fn mask_to_expand(&self, access: Access) -> Option<Value> {
-        let legal = self.machine.mask_registers || (self.machine.masked_memory && access.format.bytes() >= 4);
+        let legal = self.machine.masks(access.format);
         access.mask.filter(|&mask| !legal || self.b.as_bits(mask).is_some())
     }
 
@@ -78,7 +77,8 @@ impl Legaliser<'_> {
         }
         let lanes = self.b.ty(index).lanes;
         let access = access.masked(access.mask.filter(|&mask| self.b.as_bits(mask) != Some(1)));
-        let (zero, bytes) = (self.zero(access.format, lanes), access.format.bytes());
+        let zero = self.zero(access.format, lanes);
+        let bytes = access.format.bytes();
         if self.machine.gather && lanes > 1 && bytes == 4 && self.mask_to_expand(access).is_none() {
             return self.b.op(Op::Gather(access, index), self.b.ty(zero));
         }
@@ -87,7 +87,7 @@ impl Legaliser<'_> {
             let index = this.extract(index, lane);
             let index = this.b.convert(index, Elem::I64);
             let distance = this.b.binary_imm(Binary::Mul, index, bytes as i64);
-            let address = this.b.add(access.address, distance);
+            let address = this.b.offset(access.address, distance);
             vec![this.load_lane(vector[0], lane, Access { address, mask: None, ..access })]
         })[0]
     }
@@ -106,7 +106,8 @@ impl Legaliser<'_> {
     }
 
     fn load_lane(&mut self, vector: Value, lane: u8, access: Access) -> Value {
-        let (ty, scalar) = (self.b.ty(vector), self.b.load(access, 1));
+        let ty = self.b.ty(vector);
+        let scalar = self.b.load(access, 1);
         if ty.is_vector() { self.b.op(Op::Insert(vector, scalar, lane), ty) } else { scalar }
     }
 

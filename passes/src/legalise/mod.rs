@@ -1,14 +1,7 @@
 //! Rewrites a program to use only what its back ends have, and removes dead code.
 //!
-//! A function with vectors wider than 128 bits is legalised for the given machine. Where the machine
-//! has such vectors, every other function must run before the processor is checked or in any variant,
-//! and is legalised for [`Machine::BASELINE`], with prefetches. Afterwards each optional operation is left only where
-//! its capability is set, and no function holds:
-//!
-//! - the `BF16` format or `RoundBF16`;
-//! - a `LoadSplat` or `Gather` of a scalar, or of a format under 4 bytes;
-//! - an integer division of vectors;
-//! - a mask that is the same constant in every lane, on an access.
+//! Each function is legalised for [the machine that its vectors ask for](Machine::for_vectors). Afterwards it passes
+//! [`verify_legal`](olc_ir::kernel::verify_legal), and no access has a mask that is the same constant in every lane.
 
 mod arithmetic;
 mod dead_code;
@@ -16,6 +9,8 @@ mod halves;
 mod memory;
 #[cfg(test)]
 mod tests;
+
+use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
@@ -30,9 +25,7 @@ pub fn legalise(program: &mut Program, machine: &Machine) {
 /// Like [`legalise`], with a machine for each [variant](Function::variant).
 pub fn legalise_variants(program: &mut Program, machines: &[&Machine]) {
     for function in program.functions.values_mut() {
-        let own = machines[usize::from(function.variant)];
-        let narrow = Machine { prefetch: own.prefetch, ..Machine::BASELINE };
-        let machine = if function.vector_bits > 128 || own.vector_bits == 128 { own } else { &narrow };
+        let machine = machines[usize::from(function.variant)].for_vectors(function.vector_bits);
         *function = Legaliser::rebuild(function, machine);
         dead_code::remove(function);
     }
@@ -53,11 +46,17 @@ struct Legaliser<'a> {
 
 impl<'a> Legaliser<'a> {
     fn rebuild(old: &'a Function, machine: &'a Machine) -> Function {
-        let types: Vec<_> = old.params.iter().map(|&param| old.types[param]).collect();
-        let b = Builder::new(&old.name, &types, old.result);
-        let params: Vec<_> = (0..types.len()).map(|index| b.param(index)).collect();
-        let (new, slots, lane_constants) = Default::default();
-        let mut this = Self { old, machine, b, new, slots, lane_constants, scratch: None };
+        let b = Builder::new(&old.name, &old.param_types(), old.result);
+        let params: Vec<_> = (0..old.params.len()).map(|index| b.param(index)).collect();
+        let mut this = Self {
+            old,
+            machine,
+            b,
+            new: SecondaryMap::new(),
+            slots: FxHashMap::default(),
+            lane_constants: FxHashMap::default(),
+            scratch: None,
+        };
         this.bind(&old.params, &params);
         this.inline(&old.body);
         let &Function { exported, vector_bits, variant, .. } = old;
@@ -119,8 +118,12 @@ impl<'a> Legaliser<'a> {
                 self.new[value] = self.op(op, self.old.types[value]).into();
             }
             Stmt::Store(access, value) => {
-                let (address, mask) = (self.value(access.address), access.mask.map(|mask| self.value(mask)));
+                let address = self.value(access.address);
+                let mask = access.mask.map(|mask| self.value(mask));
                 self.store(Access { address, mask, ..access }, self.value(value));
+            }
+            Stmt::StorePointer { address, offset, value } => {
+                self.b.store_pointer(self.value(address), offset, self.value(value));
             }
             Stmt::Prefetch { address, offset, level } => {
                 if self.machine.prefetch {
@@ -128,7 +131,7 @@ impl<'a> Legaliser<'a> {
                 }
             }
             Stmt::For { index, start, end, step, ref carried, ref body } => {
-                self.for_loop(index, [start, end].map(|bound| self.value(bound)), step, carried, body);
+                self.for_loop(index, self.value(start)..self.value(end), step, carried, body);
             }
             Stmt::Repeat { ref carried, ref body, again } => {
                 let open = self.b.begin_repeat(&self.values(&carried.inits));
@@ -144,13 +147,19 @@ impl<'a> Legaliser<'a> {
                     let yields = self.inline(taken);
                     return self.bind(results, &yields);
                 }
-                let (then, otherwise) = (self.block(then), self.block(otherwise));
+                let then = self.block(then);
+                let otherwise = self.block(otherwise);
                 let results = results.iter().map(|&result| self.fresh(result)).collect();
                 self.b.push(Stmt::If { cond, then, otherwise, results });
             }
             Stmt::Call { callee, ref args, result } => {
-                let (args, result) = (self.values(args), result.map(|result| self.fresh(result)));
+                let args = self.values(args);
+                let result = result.map(|result| self.fresh(result));
                 self.b.push(Stmt::Call { callee, args, result });
+            }
+            Stmt::Callback { address, args } => {
+                let args = args.map(|arg| self.value(arg));
+                self.b.push(Stmt::Callback { address: self.value(address), args });
             }
             Stmt::Parallel { executor, tasks, task, closure } => {
                 let [executor, tasks, closure] = [executor, tasks, closure].map(|value| self.value(value));
@@ -163,7 +172,7 @@ impl<'a> Legaliser<'a> {
     fn for_loop(
         &mut self,
         index: Value,
-        [start, end]: [Value; 2],
+        Range { start, end }: Range<Value>,
         step: i32,
         carried: &Carried,
         body: &Block,

@@ -1,7 +1,7 @@
 //! Compares programs before and after legalisation, in the interpreter.
 
 use olc_ir::kernel::{
-    self, Access, Binary, Builder, CacheLevel, Cond, Dot, Elem, FuncId, Op, Program, Stmt, Type, Unary, Value,
+    self, Access, Binary, Builder, CacheLevel, Cond, Dot, Elem, Op, Program, Stmt, Type, Unary, Value,
 };
 use olc_ir::{DType, Machine};
 
@@ -27,41 +27,10 @@ fn machines() -> [Machine; 3] {
         vector_bits: 512,
         mask_registers: true,
         scale: true,
-        int8_dot: true,
-        bf16_dot: true,
+        dots: &[Dot::I16_I16, Dot::U8_I8, Dot::BF16_BF16],
         ..middle
     };
     [Machine::BASELINE, middle, full]
-}
-
-fn assert_legal(program: &Program, machine: &Machine) {
-    let function = &program.functions[FuncId::from_u32(0)];
-    let accessible = |access: &Access| {
-        let maskable = machine.mask_registers || (machine.masked_memory && access.format.bytes() >= 4);
-        let convertible = access.format != DType::BF16 && (access.format != DType::F16 || machine.f16);
-        convertible && (maskable || access.mask.is_none())
-    };
-    function.body.walk(&mut |stmt| {
-        let legal = match stmt {
-            Stmt::Store(access, _) | Stmt::Let(_, Op::Load(access)) => accessible(access),
-            Stmt::Prefetch { .. } => machine.prefetch,
-            Stmt::Let(value, op) => match op {
-                Op::LoadSplat(access) => access.format.bytes() >= 4,
-                Op::Gather(access, _) => machine.gather && access.format.bytes() == 4,
-                Op::Permute(..) => machine.permute,
-                Op::Fma(..) => machine.fma,
-                Op::Unary(Unary::RoundF16, _) => machine.f16,
-                Op::Unary(Unary::RoundBF16, _) => false,
-                Op::Binary(Binary::Scale, ..) => machine.scale,
-                Op::Binary(Binary::Div | Binary::Rem, ..) => !function.types[*value].is_vector(),
-                Op::Dot(Dot::Bytes, ..) => machine.int8_dot,
-                Op::Dot(Dot::BFloats, ..) => machine.bf16_dot,
-                _ => true,
-            },
-            _ => true,
-        };
-        assert!(legal, "{stmt:?} is left in\n{function}");
-    });
 }
 
 /// A function of three addresses that loops over `steps` blocks of 64 bytes in each.
@@ -86,7 +55,8 @@ impl Case<'_> {
     fn output(&mut self, mut value: Value) {
         let ty = self.b.ty(value);
         if ty.elem.is_float() {
-            let (is_number, nan) = (self.b.compare(Cond::Eq, value, value), self.b.float(ty, f64::NAN));
+            let is_number = self.b.compare(Cond::Eq, value, value);
+            let nan = self.b.float(ty, f64::NAN);
             value = self.b.select(is_number, value, nan);
         }
         self.b.store(Access::new(ty.elem.dtype(), self.output, 0), value);
@@ -113,10 +83,10 @@ fn check_on(first: &[u32], body: impl Fn(&mut Case)) {
     let mut random = fastrand::Rng::with_seed(7);
     let second: Vec<_> = first.iter().map(|_| random.u32(..)).collect();
     for machine in machines() {
-        let mut b = Builder::new("case", &[Type::I64; 3], None);
+        let mut b = Builder::new("case", &[Type::PTR; 3], None);
         let [start, end] = [0, 4 * first.len() as i64 - 63].map(|bound| b.index(bound));
         let (offset, open) = b.begin_for(start, end, i32::from(machine.vector_bits / 8), &[]);
-        let [x, y, output] = [0, 1, 2].map(|position| b.add(b.param(position), offset));
+        let [x, y, output] = [0, 1, 2].map(|position| b.offset(b.param(position), offset));
         b.push(Stmt::Prefetch { address: x, offset: 64, level: CacheLevel::L1 });
         body(&mut Case { b: &mut b, bits: machine.vector_bits, inputs: [x, y], output });
         b.end_for(open, Vec::new());
@@ -132,7 +102,7 @@ fn check_on(first: &[u32], body: impl Fn(&mut Case)) {
         };
         let expected = run(&program);
         legalise(&mut program, &machine);
-        assert_legal(&program, &machine);
+        assert_eq!(kernel::verify_legal(&program.functions[id], &machine), Ok(()));
         for (position, (found, expected)) in run(&program).into_iter().zip(expected).enumerate() {
             assert_eq!(
                 found, expected,
@@ -165,8 +135,8 @@ fn masked_accesses() {
             case.output(value);
         });
         check_on(&numbers, |case| {
-            let (value, mask) =
-                (case.input(0, Elem::holding(format).dtype()), case.mask(kind, case.lanes(format)));
+            let value = case.input(0, Elem::holding(format).dtype());
+            let mask = case.mask(kind, case.lanes(format));
             case.b.store(Access::new(format, case.output, 0).masked(mask), value);
         });
     }
@@ -178,7 +148,8 @@ fn gathers_and_splats() {
         let ty = |case: &Case| Type { elem: Elem::holding(format), lanes: case.lanes(format) };
         for kind in 0..MASK_KINDS {
             check(|case| {
-                let (word, mask) = (case.input(1, DType::I32), case.mask(kind, case.lanes(format)));
+                let word = case.input(1, DType::I32);
+                let mask = case.mask(kind, case.lanes(format));
                 let index = case.b.binary_imm(Binary::Shr, word, 28);
                 let access = Access::new(format, case.inputs[0], 32).masked(mask);
                 let value = case.b.op(Op::Gather(access, index), ty(case));
@@ -195,7 +166,8 @@ fn gathers_and_splats() {
 #[test]
 fn permutes() {
     check(|case| {
-        let (table, index) = (case.input(0, DType::F32), case.input(1, DType::I32));
+        let table = case.input(0, DType::F32);
+        let index = case.input(1, DType::I32);
         let ty = case.b.ty(table);
         let fixed = case.b.lanes(ty.of(Elem::I32), (0..ty.lanes).map(|lane| u64::from(lane) * 7 + 300));
         let value =
@@ -233,7 +205,8 @@ fn floats_round_to_halves() {
             case.output(rounded);
         });
         check_on(&floats, |case| {
-            let (x, stored) = (case.input(0, DType::F32), Access::new(format, case.b.stack(64), 0));
+            let x = case.input(0, DType::F32);
+            let stored = Access::new(format, case.b.stack(64), 0);
             case.b.store(stored, x);
             let rounded = case.b.load(stored, case.b.ty(x).lanes);
             case.output(rounded);
@@ -244,7 +217,8 @@ fn floats_round_to_halves() {
 #[test]
 fn scaling_rounds_once() {
     check_on(&random_words(1 << 15), |case| {
-        let (x, word) = (case.input(0, DType::F32), case.input(1, DType::I32));
+        let x = case.input(0, DType::F32);
+        let word = case.input(1, DType::I32);
         let exponent = case.b.binary_imm(Binary::Rem, word, 253);
         let exponent = case.b.convert(exponent, Elem::F32);
         let scaled = case.b.binary(Binary::Scale, x, exponent);
@@ -256,7 +230,8 @@ fn scaling_rounds_once() {
 fn integer_vectors_divide_and_shift() {
     for op in [Binary::Div, Binary::Rem, Binary::Shl, Binary::Shr, Binary::UShr] {
         check(|case| {
-            let (x, word) = (case.input(0, DType::I32), case.input(1, DType::I32));
+            let x = case.input(0, DType::I32);
+            let word = case.input(1, DType::I32);
             let small = case.b.binary_imm(Binary::UShr, word, 27);
             let positive = case.b.binary_imm(Binary::Max, small, 1);
             let value = case.b.binary(op, x, positive);
@@ -268,14 +243,21 @@ fn integer_vectors_divide_and_shift() {
 #[test]
 fn dots_are_exact() {
     let extremes = [0xffff_ffff, 0x8080_8080, 0x7f7f_7f7f, 0x00ff_807f].repeat(16);
-    check_on(&[extremes, random_words(1024)].concat(), |case| {
-        let (x, y) = (case.input(0, DType::I32), case.input(1, DType::I32));
-        let ty = case.b.ty(x);
-        let sum = [(x, y), (y, x), (x, x)]
-            .into_iter()
-            .fold(y, |sum, (a, b)| case.b.op(Op::Dot(Dot::Bytes, sum, a, b), ty));
-        case.output(sum);
-    });
+    let words = [extremes, random_words(1024)].concat();
+    for left in [DType::U8, DType::I8] {
+        for right in [DType::U8, DType::I8] {
+            let dot = Dot { left, right, sum: DType::I32 };
+            check_on(&words, |case| {
+                let x = case.input(0, DType::I32);
+                let y = case.input(1, DType::I32);
+                let ty = case.b.ty(x);
+                let sum = [(x, y), (y, x), (x, x)]
+                    .into_iter()
+                    .fold(y, |sum, (a, b)| case.b.op(Op::Dot(dot, sum, a, b), ty));
+                case.output(sum);
+            });
+        }
+    }
     check(|case| {
         // Moderate exponents keep each product exact, with or without FMA.
         let [x, y] = [0, 1].map(|position| {
@@ -284,7 +266,7 @@ fn dots_are_exact() {
             case.b.binary_imm(Binary::Or, word, 0x3e00_3e00)
         });
         let sum = case.b.bitcast(x, Elem::F32);
-        let sum = case.b.op(Op::Dot(Dot::BFloats, sum, x, y), case.b.ty(sum));
+        let sum = case.b.op(Op::Dot(Dot::BF16_BF16, sum, x, y), case.b.ty(sum));
         case.output(sum);
     });
 }
@@ -299,7 +281,7 @@ fn legalised_text(b: Builder) -> String {
 
 #[test]
 fn a_constant_mask_leaves_no_branch() {
-    let mut b = Builder::new("tail", &[Type::I64], None);
+    let mut b = Builder::new("tail", &[Type::PTR], None);
     let count = b.index(2);
     let mask = b.op(Op::FirstLanes(count), Type::BOOL.with_lanes(4));
     let ones = b.float(Type::F32.with_lanes(4), 1.0);
@@ -311,7 +293,9 @@ fn a_constant_mask_leaves_no_branch() {
 #[test]
 fn dead_code_goes() {
     let mut b = Builder::new("sum", &[Type::I64], Some(Type::I64));
-    let (zero, count, unused) = (b.index(0), b.param(0), b.stack(64));
+    let zero = b.index(0);
+    let count = b.param(0);
+    let unused = b.stack(64);
     b.for_each(zero, count, &[], |b, _, _| {
         b.load(Access::new(DType::F32, unused, 0), 1);
         Vec::new()

@@ -8,6 +8,7 @@ pub enum Obstacle {
     ReadEarlier,
     ReadTwice,
     NotOneToOne,
+    Scattered,
     // Of a map that would move into its reader.
     Operand,
     Quantised,
@@ -20,6 +21,15 @@ pub enum Obstacle {
     TooLarge,
     // Of attention.
     SharedScores,
+    // Of a group.
+    NotNeighbours,
+    OwnKernel,
+    Unbounded,
+    OutOfStep,
+    ReadElsewhere,
+    PartMadeElsewhere,
+    TooLong,
+    NoGain,
     // Of the graph around them.
     Rearranged,
     Concatenated,
@@ -49,6 +59,10 @@ impl Obstacle {
                 "not-one-to-one",
                 "the second step broadcasts, slices or pads the result, rather than read each element once",
             ),
+            Self::Scattered => (
+                "scattered",
+                "the second step divides by an open size to find each element of another tensor, which a product's tile is too large for",
+            ),
             Self::Operand => (
                 "operand",
                 "the operands of a matrix product or convolution stay in memory, so that it can be tiled",
@@ -76,6 +90,27 @@ impl Obstacle {
             Self::SharedScores => (
                 "shared-scores",
                 "the scores or probabilities of attention are also read elsewhere, so it cannot be streamed",
+            ),
+            Self::NotNeighbours => ("not-neighbours", "other work must run between the two steps"),
+            Self::OwnKernel => {
+                ("own-kernel", "one step is attention, a scatter or a scan, and needs a kernel to itself")
+            }
+            Self::Unbounded => (
+                "unbounded",
+                "a tile of the second step may read any part of the result, as a look-up, a wrapped edge or a long sum does",
+            ),
+            Self::OutOfStep => ("out-of-step", "the steps go through the result in different orders"),
+            Self::ReadElsewhere => {
+                ("read-elsewhere", "the result is needed again later, so it must be written out")
+            }
+            Self::PartMadeElsewhere => (
+                "part-made-elsewhere",
+                "the result is a concatenation, and the steps that write its parts cannot all share tiles",
+            ),
+            Self::TooLong => ("too-long", "together they would pass the limit on the steps in one kernel"),
+            Self::NoGain => (
+                "no-gain",
+                "tiles would cost more than they save, in weights read again, rows worked out twice or idle threads",
             ),
             Self::Rearranged => (
                 "rearranged",

@@ -1,26 +1,9 @@
 //! Moves parts of a compute into tensors of their own, which are constants where they can be.
 
-use olc_ir::graph::{Compute, Constant, Copier, Graph, Node, Op, Scalar, Store, Value, Writer, keep_reads};
-use olc_ir::{Axis, Expr};
-
-use super::for_each_region;
-
-/// Replaces each compute that `rewrite` gives another for, and puts the computes of its tables before it.
-pub fn replace_computes(graph: &mut Graph, rewrite: impl Fn(&mut Tables, &Compute) -> Option<Compute>) {
-    for_each_region(graph, &mut |graph, nodes, _| {
-        for node in std::mem::take(nodes) {
-            let mut tables = Tables::new(graph);
-            let Some(compute) = node.compute().and_then(|compute| rewrite(&mut tables, compute)) else {
-                nodes.push(node);
-                continue;
-            };
-            let computes = tables.pending.into_iter().chain([compute]);
-            nodes.extend(
-                computes.map(|compute| Node { op: Op::Compute(compute), sources: node.sources.clone() }),
-            );
-        }
-    });
-}
+use olc_ir::graph::{
+    Compute, Constant, Copier, Graph, Node, Op, Scalar, Scope, Source, Store, Term, Value, Writer, keep_reads,
+};
+use olc_ir::{Axis, DType, Expr};
 
 /// The constant that holds `value` at each `index` of the space that `writer` is over, if it can be one.
 pub fn constant_of(graph: &mut Graph, mut writer: Writer, index: Vec<Expr>, value: Scalar) -> Option<Value> {
@@ -30,6 +13,14 @@ pub fn constant_of(graph: &mut Graph, mut writer: Writer, index: Vec<Expr>, valu
     Some(target)
 }
 
+/// Whether `index` lies inside `tensor` at every point of `compute`. Only then can a read that a fold
+/// guards move to a table, which has no guards.
+pub fn reads_inside(graph: &Graph, compute: &Compute, tensor: Value, index: &[Expr]) -> bool {
+    let ranges = compute.ranges();
+    index.iter().zip(&graph.values[tensor].shape).all(|(position, size)| ranges.within(position, size))
+}
+
+/// Adds the tensors that one rewritten compute reads.
 pub struct Tables<'a> {
     pub graph: &'a mut Graph,
     /// The computes that make the tensors which are not constant.
@@ -39,6 +30,23 @@ pub struct Tables<'a> {
 impl<'a> Tables<'a> {
     pub fn new(graph: &'a mut Graph) -> Self {
         Self { graph, pending: Vec::new() }
+    }
+
+    /// The pending computes, in the order in which they were added.
+    pub fn into_nodes(self, sources: &[Source]) -> impl Iterator<Item = Node> {
+        self.pending.into_iter().map(|compute| Node { op: Op::Compute(compute), sources: sources.to_vec() })
+    }
+
+    /// Like [`Self::tensor`], but it is left to constant folding to say whether the tensor is worth storing.
+    pub fn formula(
+        &mut self,
+        dtype: DType,
+        shape: Vec<Expr>,
+        element: impl for<'s> FnOnce(Scope<'s>, &[Expr]) -> Term<'s>,
+    ) -> Value {
+        let target = self.graph.add_value(dtype, shape);
+        self.pending.push(self.graph.formula(target, element));
+        target
     }
 
     /// A tensor of `shape`, from a formula for the element at an index.
@@ -53,17 +61,21 @@ impl<'a> Tables<'a> {
         writer.store(Store { target, index, guards: Vec::new(), value });
         let compute = writer.finish(None);
         self.graph.values[target].constant = Constant::derive(self.graph, compute.clone());
-        self.pending.extend(Some(compute).filter(|_| !self.graph.is_constant(target)));
+        if !self.graph.is_constant(target) {
+            self.pending.push(compute);
+        }
         target
     }
 
-    /// Tabulates a formula over some `axes` of `from`, and reads it where `copier` is.
+    /// Tabulates a formula over some `axes` of the compute that `copier` reads, and has `writer` read it there.
     pub fn look_up(
         &mut self,
-        (from, axes): (&Compute, &[Axis]),
-        (writer, copier): (&mut Writer, &mut Copier),
+        axes: &[Axis],
+        writer: &mut Writer,
+        copier: &mut Copier,
         formula: impl FnOnce(&mut Writer, &mut Copier) -> Scalar,
     ) -> Scalar {
+        let from = copier.source();
         let table =
             self.tensor(axes.iter().map(|&axis| from.extents[axis].clone()).collect(), |writer, index| {
                 let mut copier = Copier::at(from, &[]);

@@ -4,6 +4,7 @@
 //! A worker takes its own share in increasing order, then steals from the far end of others. The
 //! caller waits for tasks, never for workers, so one that is asleep or descheduled delays nothing.
 
+mod float_mode;
 mod os;
 mod share;
 
@@ -15,6 +16,7 @@ use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, fence};
 use core::time::Duration;
 use core::{hint, slice};
 
+pub(crate) use self::float_mode::FloatMode;
 use self::share::{Job, Round, Share};
 use crate::abi::{Executor, TaskFn};
 
@@ -101,8 +103,12 @@ pub(crate) fn create(options: &PoolOptions) -> Option<NonNull<Executor>> {
         unsafe { os::free(pool, 1) };
         return None;
     };
-    let (bell, stopping, caller) = Default::default();
-    let state = State { spin: options.spin, bell, stopping, caller };
+    let state = State {
+        spin: options.spin,
+        bell: AtomicU32::new(0),
+        stopping: AtomicBool::new(false),
+        caller: CallerState::default(),
+    };
     let mut cpus = allowed.iter().cycle();
     // SAFETY: each write is within its allocation. Until work is published, a thread refers only to
     // `Pool::workers`, `Pool::state` and its own seat and share, none of which is written after it starts.
@@ -113,7 +119,8 @@ pub(crate) fn create(options: &PoolOptions) -> Option<NonNull<Executor>> {
             let seat = Seat { pool, number, cpu: cpus.next().filter(|_| options.pin) };
             let worker = workers.add(number).as_ptr();
             worker.write(Worker { share: Share::default(), seat, thread: Default::default() });
-            if number > 0 && !os::spawn(&raw mut (*worker).thread, work, worker.cast()) {
+            let spawn = || os::spawn(&raw mut (*worker).thread, work, worker.cast());
+            if number > 0 && !os::with_signals_blocked(spawn) {
                 break;
             }
             (*pool.as_ptr()).executor.workers += 1;
@@ -150,11 +157,12 @@ unsafe extern "C" fn run(executor: *const Executor, tasks: usize, task: TaskFn, 
         // SAFETY: the caller vouches for the task.
         return (0..tasks).for_each(|index| unsafe { task(closure, index, 0) });
     }
+    let job = Job { task, closure, mode: FloatMode::current() };
     let mut rest = 0..tasks;
     while !rest.is_empty() {
         let end = rest.start + rest.len().min(share::CAPACITY);
         // SAFETY: this thread set `busy`, and the caller vouches for the task.
-        unsafe { pool.run_round(Job { task, closure }, rest.start..end) };
+        unsafe { pool.run_round(job, rest.start..end) };
         rest.start = end;
     }
     busy.store(false, Release);
@@ -164,7 +172,9 @@ unsafe extern "C" fn run(executor: *const Executor, tasks: usize, task: TaskFn, 
 unsafe extern "C" fn work(worker: *mut c_void) -> *mut c_void {
     let worker = worker.cast::<Worker>();
     // SAFETY: `create` passes a worker of a pool, and both outlive the thread.
-    let (Seat { pool, number, cpu }, share) = unsafe { ((*worker).seat, &(*worker).share) };
+    let Seat { pool, number, cpu } = unsafe { (*worker).seat };
+    // SAFETY: as above.
+    let share = unsafe { &(*worker).share };
     // SAFETY: as above.
     let state = unsafe { &(*pool.as_ptr()).state };
     os::settle(cpu);

@@ -7,7 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
-use super::os;
+use super::{FloatMode, os};
 use crate::abi::TaskFn;
 
 /// The most tasks that a share can hold.
@@ -21,6 +21,8 @@ const AWAITED: u32 = 1 << 31;
 pub(super) struct Job {
     pub(super) task: TaskFn,
     pub(super) closure: *mut c_void,
+    /// The caller's, so that no result depends on the thread that works it out.
+    pub(super) mode: FloatMode,
 }
 
 /// One call's use of the pool.
@@ -57,6 +59,7 @@ pub(super) struct Share {
     unclaimed: AtomicU64,
     /// Tasks that are not yet reported done. While there are any, the fields below do not change.
     pending: AtomicU32,
+    mode: AtomicU32,
     task: AtomicPtr<()>,
     closure: AtomicPtr<c_void>,
     first: AtomicUsize,
@@ -72,6 +75,7 @@ impl Share {
     /// The share must be done and have no other publisher, and `job` must be sound to run on these
     /// indices, on any thread, until it is done again.
     pub(super) unsafe fn publish(&self, round: Round, shares: usize, job: Job, indices: Range<usize>) {
+        self.mode.store(job.mode.0, Relaxed);
         self.task.store(job.task as *mut (), Relaxed);
         self.closure.store(job.closure, Relaxed);
         self.first.store(indices.start, Relaxed);
@@ -116,7 +120,8 @@ impl Share {
             // job is still the one that its publisher vouched for.
             unsafe {
                 let task = mem::transmute::<*mut (), TaskFn>(self.task.load(Relaxed));
-                task(self.closure.load(Relaxed), self.first.load(Relaxed) + position, worker);
+                let index = self.first.load(Relaxed) + position;
+                FloatMode(self.mode.load(Relaxed)).run(task, self.closure.load(Relaxed), index, worker);
             }
             done += 1;
         }

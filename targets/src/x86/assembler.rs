@@ -1,65 +1,16 @@
 //! Lays out one function: instructions, the shortest jumps, loop padding and a constant pool.
 
-use iced_x86::{Encoder, Mnemonic, Register};
+use iced_x86::{Encoder, Instruction, Mnemonic, Register};
 
 use super::features::Feature;
-use super::forms::{InstructionSet, Operand, WriteMask};
-use super::unwind::Unwind;
-use crate::Architecture;
+use super::flag::Flag;
+use super::forms::{InstructionSet, MachineArg, WriteMask};
+use crate::code::{ALIGNMENT, Code};
 use crate::error::{Error, Result};
-use crate::image::{ALIGNMENT, Code};
+use crate::unwind::Unwind;
+use crate::{Architecture, Platform};
 
 const LOOP_ALIGNMENT: usize = 32;
-
-/// A condition on the flags, numbered as the processor encodes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flag {
-    Below = 2,
-    AboveOrEqual = 3,
-    Equal = 4,
-    NotEqual = 5,
-    BelowOrEqual = 6,
-    Above = 7,
-    Less = 12,
-    GreaterOrEqual = 13,
-    LessOrEqual = 14,
-    Greater = 15,
-}
-
-impl Flag {
-    /// Its negation, what it becomes if the compared operands swap, its `setcc` and its `cmovcc`.
-    const fn row(self) -> (Self, Self, Mnemonic, Mnemonic) {
-        use {Flag::*, Mnemonic::*};
-        match self {
-            Below => (AboveOrEqual, Above, Setb, Cmovb),
-            AboveOrEqual => (Below, BelowOrEqual, Setae, Cmovae),
-            Equal => (NotEqual, Equal, Sete, Cmove),
-            NotEqual => (Equal, NotEqual, Setne, Cmovne),
-            BelowOrEqual => (Above, AboveOrEqual, Setbe, Cmovbe),
-            Above => (BelowOrEqual, Below, Seta, Cmova),
-            Less => (GreaterOrEqual, Greater, Setl, Cmovl),
-            GreaterOrEqual => (Less, LessOrEqual, Setge, Cmovge),
-            LessOrEqual => (Greater, GreaterOrEqual, Setle, Cmovle),
-            Greater => (LessOrEqual, Less, Setg, Cmovg),
-        }
-    }
-
-    pub const fn negated(self) -> Self {
-        self.row().0
-    }
-
-    pub const fn swapped(self) -> Self {
-        self.row().1
-    }
-
-    pub const fn set(self) -> Mnemonic {
-        self.row().2
-    }
-
-    pub const fn conditional_move(self) -> Mnemonic {
-        self.row().3
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Label(usize);
@@ -68,6 +19,8 @@ pub struct Label(usize);
 enum Mark {
     Bind(Label),
     AlignLoop,
+    /// A `ret` starts here.
+    Return,
     Jump {
         flag: Option<Flag>,
         to: Label,
@@ -83,7 +36,7 @@ enum Mark {
 impl Mark {
     fn size(&self, address: usize) -> usize {
         match self {
-            Self::Bind(_) | Self::PoolUse { .. } => 0,
+            Self::Bind(_) | Self::Return | Self::PoolUse { .. } => 0,
             Self::AlignLoop => address.next_multiple_of(LOOP_ALIGNMENT) - address,
             Self::Jump { long: false, .. } => 2,
             Self::Jump { flag, .. } => 5 + usize::from(flag.is_some()),
@@ -102,9 +55,17 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(features: &[Feature]) -> Self {
+    /// Starts a function, with the marker that lets an indirect call land on it if the platform wants one.
+    pub fn new(features: &[Feature], platform: Platform) -> Result<Self> {
         let instructions = InstructionSet::new(features);
-        Self { instructions, encoder: Encoder::new(64), encoded: 0, marks: Vec::new(), labels: Vec::new() }
+        let mut encoder = Encoder::new(64);
+        let encoded = match platform.marks_branch_targets() {
+            true => {
+                encoder.encode(&Instruction::with(iced_x86::Code::Endbr64), 0).map_err(Error::internal)?
+            }
+            false => 0,
+        };
+        Ok(Self { instructions, encoder, encoded, marks: Vec::new(), labels: Vec::new() })
     }
 
     /// The offset of the next instruction, in a prologue.
@@ -130,14 +91,20 @@ impl Assembler {
         self.marks.push((self.encoded, Mark::Jump { flag, to, long: false }));
     }
 
-    pub fn emit(&mut self, mnemonic: Mnemonic, operands: &[Operand]) -> Result<()> {
+    /// The instruction before it must be the one that takes the frame down.
+    pub fn ret(&mut self) -> Result<()> {
+        self.marks.push((self.encoded, Mark::Return));
+        self.emit(Mnemonic::Ret, &[])
+    }
+
+    pub fn emit(&mut self, mnemonic: Mnemonic, operands: &[MachineArg]) -> Result<()> {
         self.emit_masked(mnemonic, operands, None)
     }
 
     pub fn emit_masked(
         &mut self,
         mnemonic: Mnemonic,
-        operands: &[Operand],
+        operands: &[MachineArg],
         mask: Option<WriteMask<Register>>,
     ) -> Result<()> {
         let missing = || Error::Internal(format!("the target has no {mnemonic:?} for {operands:?}"));
@@ -152,7 +119,7 @@ impl Assembler {
         Ok(())
     }
 
-    pub fn finish(mut self, pool: &[u8], unwind: Unwind) -> Code {
+    pub fn finish(mut self, pool: &[u8], mut unwind: Unwind) -> Code {
         let length = self.lay_out();
         let pool_start = if pool.is_empty() { length } else { length.next_multiple_of(ALIGNMENT) };
         let encoded = self.encoder.take_buffer();
@@ -165,6 +132,7 @@ impl Assembler {
             let end = bytes.len() + size;
             match *mark {
                 Mark::Bind(_) => {}
+                Mark::Return => unwind.return_at(end),
                 Mark::AlignLoop => push_nops(&mut bytes, size),
                 Mark::Jump { flag, to, long } => {
                     let distance = (self.labels[to.0] as i32 - end as i32).to_le_bytes();
@@ -185,7 +153,7 @@ impl Assembler {
         bytes.extend(&encoded[copied..]);
         bytes.resize(pool_start, Architecture::X86_64.padding());
         bytes.extend(pool);
-        Code { bytes, instructions: length, relocations: Vec::new(), unwind: unwind.finish() }
+        Code { bytes, instructions: length, frame_bytes: 0, relocations: Vec::new(), unwind }
     }
 
     /// Places the labels, lengthening jumps until all reach, and returns the length of the code.
@@ -205,7 +173,8 @@ impl Assembler {
                 if let Mark::Jump { to, long: long @ false, .. } = mark
                     && i8::try_from(self.labels[to.0] as isize - end as isize).is_err()
                 {
-                    (*long, settled) = (true, false);
+                    *long = true;
+                    settled = false;
                 }
             }
             if settled {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use iced_x86::Register::{self, R8, R9, R12, R13, R14, R15, RBX, RCX, RDI, RDX, RSI};
 
-use crate::System;
+use crate::{System, unwind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Convention {
@@ -41,5 +41,12 @@ impl Convention {
     /// The numbers of the vector registers whose low 16 bytes it must restore.
     pub fn preserved_vectors(self) -> Range<u8> {
         if self == Self::Windows { 6..16 } else { 0..0 }
+    }
+}
+
+impl From<Register> for unwind::Register {
+    fn from(register: Register) -> Self {
+        let number = register.number() as u8;
+        if register.is_xmm() { Self::Vector(number) } else { Self::General(number) }
     }
 }

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, OpKind};
+use olc_ir::kernel::Program;
 
-use crate::image::Code;
-use crate::relocation::Symbol;
+use crate::code::Code;
 
-pub fn disassemble(code: &Code, name: impl Fn(Symbol) -> String) -> String {
+pub fn disassemble(program: &Program, code: &Code) -> String {
     let symbol = |instruction: &Instruction| {
         let next = code.relocations.partition_point(|r| (r.offset as u64) < instruction.ip());
         code.relocations.get(next).filter(|r| (r.offset as u64) < instruction.next_ip()).map(|r| r.symbol)
     };
     // The instructions end where the first constant that they read begins.
-    let (mut instructions, mut end) = (Vec::new(), code.instructions as u64);
+    let mut instructions = Vec::new();
+    let mut end = code.instructions as u64;
     for instruction in Decoder::new(64, &code.bytes, DecoderOptions::NONE) {
         if instruction.next_ip() > end {
             break;
@@ -50,7 +51,7 @@ pub fn disassemble(code: &Code, name: impl Fn(Symbol) -> String) -> String {
             formatter.format(instruction, &mut text);
         }
         if let Some(symbol) = symbol(instruction) {
-            text += &format!("  ; {}", name(symbol));
+            text += &format!("  ; {}", symbol.name(program));
         } else if let Some(constant) = pooled(code, instruction) {
             text += &format!("  ; {constant}");
         }

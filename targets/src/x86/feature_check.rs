@@ -1,24 +1,29 @@
 //! The function behind `Op::MissingFeature`, written by hand because CLIF has no CPUID.
 
-use iced_x86::Mnemonic::{Cmp, Cpuid, Dec, Inc, Mov, Not, Pop, Push, Ret, Test, Xgetbv};
+use iced_x86::Mnemonic::{Cmp, Cpuid, Dec, Inc, Mov, Not, Pop, Push, Test, Xgetbv};
 use iced_x86::Register::{EAX, ECX, R8D, R9D, R10, RBX};
 
-use super::assembler::{Assembler, Flag};
+use super::assembler::Assembler;
 use super::convention::Convention;
 use super::features::{Feature, Query};
+use super::flag::Flag;
+use super::forms::MachineArg::{Imm, Mem, Reg};
 use super::forms::Memory;
-use super::forms::Operand::{Imm, Mem, Reg};
-use super::unwind::Unwind;
+use crate::Platform;
+use crate::code::Code;
 use crate::error::Result;
-use crate::image::Code;
+use crate::unwind::Unwind;
 
 /// Assembles `uint32_t check(uint32_t *cache)`.
 ///
 /// The cache starts as 0 and then holds the answer plus one. Threads that race store the same value.
-pub fn assemble(features: &[Feature], convention: Convention) -> Result<Code> {
-    let mut asm = Assembler::new(features);
-    let (answered, cached) = (asm.label(), asm.label());
-    let (cache, mut unwind) = (Mem(Memory::at(R10, 0, 4)), Unwind::default());
+pub fn assemble(features: &[Feature], platform: Platform) -> Result<Code> {
+    let convention = Convention::of(platform.system);
+    let mut asm = Assembler::new(features, platform)?;
+    let answered = asm.label();
+    let cached = asm.label();
+    let cache = Mem(Memory::at(R10, 0, 4));
+    let mut unwind = Unwind::default();
     asm.emit(Push, &[Reg(RBX)])?;
     unwind.push(asm.position(), RBX);
     asm.emit(Mov, &[Reg(R10), Reg(convention.arguments()[0])])?;
@@ -51,7 +56,7 @@ pub fn assemble(features: &[Feature], convention: Convention) -> Result<Code> {
     asm.bind(cached);
     asm.emit(Dec, &[Reg(EAX)])?;
     asm.emit(Pop, &[Reg(RBX)])?;
-    asm.emit(Ret, &[])?;
+    asm.ret()?;
     Ok(asm.finish(&[], unwind))
 }
 
@@ -69,7 +74,7 @@ mod tests {
         let features = [SSE42[0], absent, SSE42[1], absent];
         assert_eq!(first_missing_on_host(&features), Some(1));
 
-        let code = assemble(&features, Convention::SystemV).unwrap();
+        let code = assemble(&features, Platform::host()).unwrap();
         let mut memory = MmapMut::map_anon(code.bytes.len()).unwrap();
         memory.copy_from_slice(&code.bytes);
         let memory = memory.make_exec().unwrap();

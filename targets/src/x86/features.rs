@@ -26,8 +26,12 @@ pub struct Feature {
     pub bits: u32,
 }
 
-const fn cpuid(name: &'static str, enables: Id, leaf: (u32, u32), register: Register, bit: u32) -> Feature {
-    Feature { name, enables, query: Query::Cpuid { leaf: leaf.0, subleaf: leaf.1 }, register, bits: 1 << bit }
+const BASIC: Query = Query::Cpuid { leaf: 1, subleaf: 0 };
+const EXTENDED: Query = Query::Cpuid { leaf: 7, subleaf: 0 };
+const MORE_EXTENDED: Query = Query::Cpuid { leaf: 7, subleaf: 1 };
+
+const fn cpuid(name: &'static str, enables: Id, query: Query, register: Register, bit: u32) -> Feature {
+    Feature { name, enables, query, register, bits: 1 << bit }
 }
 
 const fn saved_state(name: &'static str, bits: u32) -> Feature {
@@ -35,34 +39,35 @@ const fn saved_state(name: &'static str, bits: u32) -> Feature {
 }
 
 pub const SSE42: &[Feature] = &[
-    cpuid("SSSE3", Id::SSSE3, (1, 0), Register::ECX, 9),
-    cpuid("SSE4.1", Id::SSE4_1, (1, 0), Register::ECX, 19),
-    cpuid("SSE4.2", Id::SSE4_2, (1, 0), Register::ECX, 20),
+    cpuid("SSSE3", Id::SSSE3, BASIC, Register::ECX, 9),
+    cpuid("SSE4.1", Id::SSE4_1, BASIC, Register::ECX, 19),
+    cpuid("SSE4.2", Id::SSE4_2, BASIC, Register::ECX, 20),
 ];
 
 pub const AVX2: &[Feature] = &[
-    cpuid("AVX", Id::AVX, (1, 0), Register::ECX, 28),
-    cpuid("FMA", Id::FMA, (1, 0), Register::ECX, 12),
-    cpuid("F16C", Id::F16C, (1, 0), Register::ECX, 29),
-    cpuid("OSXSAVE", Id::XSAVE, (1, 0), Register::ECX, 27),
+    cpuid("AVX", Id::AVX, BASIC, Register::ECX, 28),
+    cpuid("FMA", Id::FMA, BASIC, Register::ECX, 12),
+    cpuid("F16C", Id::F16C, BASIC, Register::ECX, 29),
+    cpuid("OSXSAVE", Id::XSAVE, BASIC, Register::ECX, 27),
     saved_state("AVX support in the operating system", 0b110),
-    cpuid("AVX2", Id::AVX2, (7, 0), Register::EBX, 5),
-    cpuid("BMI2", Id::BMI2, (7, 0), Register::EBX, 8),
+    cpuid("AVX2", Id::AVX2, EXTENDED, Register::EBX, 5),
+    cpuid("BMI2", Id::BMI2, EXTENDED, Register::EBX, 8),
 ];
 
-pub const AVX_VNNI: &[Feature] = &[cpuid("AVX-VNNI", Id::AVX_VNNI, (7, 1), Register::EAX, 4)];
+pub const AVX_VNNI: &[Feature] = &[cpuid("AVX-VNNI", Id::AVX_VNNI, MORE_EXTENDED, Register::EAX, 4)];
 
 pub const AVX512: &[Feature] = &[
-    cpuid("AVX-512F", Id::AVX512F, (7, 0), Register::EBX, 16),
-    cpuid("AVX-512DQ", Id::AVX512DQ, (7, 0), Register::EBX, 17),
-    cpuid("AVX-512BW", Id::AVX512BW, (7, 0), Register::EBX, 30),
-    cpuid("AVX-512VL", Id::AVX512VL, (7, 0), Register::EBX, 31),
+    cpuid("AVX-512F", Id::AVX512F, EXTENDED, Register::EBX, 16),
+    cpuid("AVX-512DQ", Id::AVX512DQ, EXTENDED, Register::EBX, 17),
+    cpuid("AVX-512BW", Id::AVX512BW, EXTENDED, Register::EBX, 30),
+    cpuid("AVX-512VL", Id::AVX512VL, EXTENDED, Register::EBX, 31),
     saved_state("AVX-512 support in the operating system", 0b1110_0000),
 ];
 
-pub const AVX512_VNNI: &[Feature] = &[cpuid("AVX-512 VNNI", Id::AVX512_VNNI, (7, 0), Register::ECX, 11)];
+pub const AVX512_VNNI: &[Feature] = &[cpuid("AVX-512 VNNI", Id::AVX512_VNNI, EXTENDED, Register::ECX, 11)];
 
-pub const AVX512_BF16: &[Feature] = &[cpuid("AVX-512 BF16", Id::AVX512_BF16, (7, 1), Register::EAX, 5)];
+pub const AVX512_BF16: &[Feature] =
+    &[cpuid("AVX-512 BF16", Id::AVX512_BF16, MORE_EXTENDED, Register::EAX, 5)];
 
 pub fn first_missing_on_host(features: &[Feature]) -> Option<usize> {
     // CPUID is slow in a virtual machine, so neighbours share an answer.
@@ -78,6 +83,15 @@ pub fn host_brand() -> String {
     let parts = (0x8000_0002..=0x8000_0004).map(|leaf| ask(Query::Cpuid { leaf, subleaf: 0 }));
     let bytes: Vec<u8> = parts.flat_map(|[a, c, d, b]| [a, b, c, d]).flat_map(u32::to_le_bytes).collect();
     String::from_utf8_lossy(&bytes).replace('\0', " ").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether the host's processor is of AMD's family 17h: Zen, Zen+ or Zen 2.
+pub fn host_is_early_zen() -> bool {
+    const FAMILY: u32 = 0x17;
+    let [_, ecx, edx, ebx] = ask(Query::Cpuid { leaf: 0, subleaf: 0 });
+    let vendor = [ebx, edx, ecx].map(u32::to_le_bytes);
+    let [signature, ..] = ask(BASIC);
+    vendor.as_flattened() == b"AuthenticAMD" && (signature >> 8 & 0xf) + (signature >> 20 & 0xff) == FAMILY
 }
 
 /// The bytes in the host's data cache of one level, if it tells.

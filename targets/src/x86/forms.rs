@@ -9,8 +9,9 @@ use iced_x86::{
 
 use super::features::Feature;
 
+/// An argument of an instruction, once its registers are known.
 #[derive(Clone, Copy, Debug)]
-pub enum Operand {
+pub enum MachineArg {
     Reg(Register),
     Mem(Memory),
     Imm(i64),
@@ -87,7 +88,7 @@ impl InstructionSet {
     pub fn select(
         &self,
         mnemonic: Mnemonic,
-        operands: &[Operand],
+        operands: &[MachineArg],
         mask: Option<WriteMask<Register>>,
     ) -> Option<Instruction> {
         FORMS[mnemonic as usize].iter().find_map(|form| {
@@ -100,12 +101,12 @@ impl InstructionSet {
     }
 }
 
-fn fits(form: &OpCodeInfo, slot: Slot, operand: &Operand) -> bool {
+fn fits(form: &OpCodeInfo, slot: Slot, operand: &MachineArg) -> bool {
     use Slot::*;
     let reachable = |register: Register| register.number() < 16 || form.encoding() == EncodingKind::EVEX;
     match *operand {
-        Operand::Imm(value) => immediate_kind(slot, value).is_some(),
-        Operand::Reg(register) => match slot {
+        MachineArg::Imm(value) => immediate_kind(slot, value).is_some(),
+        MachineArg::Reg(register) => match slot {
             r8_reg | r8_or_mem => register.is_gpr8(),
             r16_reg | r16_or_mem => register.is_gpr16(),
             r32_reg | r32_rm | r32_opcode | r32_vvvv | r32_or_mem => register.is_gpr32(),
@@ -116,7 +117,7 @@ fn fits(form: &OpCodeInfo, slot: Slot, operand: &Operand) -> bool {
             zmm_reg | zmm_rm | zmm_vvvv | zmm_or_mem => register.is_zmm(),
             _ => false,
         },
-        Operand::Mem(memory) => {
+        MachineArg::Mem(memory) => {
             let is_memory = match slot {
                 mem | r8_or_mem | r16_or_mem | r32_or_mem | r64_or_mem | k_or_mem => true,
                 xmm_or_mem | ymm_or_mem | zmm_or_mem => true,
@@ -145,22 +146,22 @@ fn immediate_kind(slot: Slot, value: i64) -> Option<OpKind> {
 
 fn instantiate(
     form: &OpCodeInfo,
-    operands: &[Operand],
+    operands: &[MachineArg],
     mask: Option<WriteMask<Register>>,
 ) -> Option<Instruction> {
     let mut instruction = Instruction::default();
     instruction.set_code(form.code());
     for (position, &operand) in (0..).zip(operands) {
         match operand {
-            Operand::Reg(register) => {
+            MachineArg::Reg(register) => {
                 instruction.set_op_kind(position, OpKind::Register);
                 instruction.set_op_register(position, register);
             }
-            Operand::Imm(value) => {
+            MachineArg::Imm(value) => {
                 instruction.set_op_kind(position, immediate_kind(form.op_kind(position), value)?);
                 instruction.set_immediate_i64(position, value);
             }
-            Operand::Mem(memory) => {
+            MachineArg::Mem(memory) => {
                 instruction.set_op_kind(position, OpKind::Memory);
                 instruction.set_memory_base(memory.base);
                 instruction.set_memory_index(memory.index);

@@ -42,7 +42,7 @@ fn accesses_stop_at_the_end_of_a_mapping() {
         for (format, before, after) in formats.clone() {
             let lanes = (u32::from(bits) / format.bits().max(32)) as u8;
             for count in [0, 1, lanes - 1, lanes] {
-                let mut b = Builder::new("f", &[Type::I64; 2], None);
+                let mut b = Builder::new("f", &[Type::PTR, Type::I64], None);
                 double_last(&mut b, format, lanes, count);
                 let jit = Jit::new(&program_of(b.finish(), target.machine()), &target, &Vec::new()).unwrap();
                 let element = |bits: u64| bits.to_le_bytes()[..format.bytes()].to_vec();

@@ -24,7 +24,8 @@ fn assert_agreement(function: Function, target: &Target, input: &[u8], output_si
     let program = program_of(function, target.machine());
     let case = format!("{case} on {}", target.name());
     let jit = Jit::new(&program, target, &Vec::new()).unwrap_or_else(|error| panic!("{case}: {error}"));
-    let (mut expected, mut actual) = (vec![0x55u8; output_size], vec![0x55u8; output_size]);
+    let mut expected = vec![0x55u8; output_size];
+    let mut actual = vec![0x55u8; output_size];
     // SAFETY: the function has this signature, stays inside both buffers, and its target runs here.
     unsafe {
         interpret(
@@ -66,7 +67,7 @@ fn control_flow_under_register_pressure() {
 #[test]
 fn values_survive_a_long_scalar_function() {
     let Some(target) = runnable_targets().next() else { return };
-    let mut b = Builder::new("f", &[Type::I64; 2], None);
+    let mut b = Builder::new("f", &[Type::PTR; 2], None);
     let place = |b: &Builder, param, word: i32| Access::new(DType::I64, b.param(param), 8 * word);
     let words: Vec<_> = (0..1000).map(|word| b.load(place(&b, 0, word), 1)).collect();
     for (word, pair) in (0..).zip(words.windows(2)) {
@@ -82,21 +83,25 @@ fn division_by_constants() {
     let powers = (2..64).flat_map(|log| [-1, 0, 1].map(|step| (1i64 << log).wrapping_add(step)));
     let divisors: Vec<_> =
         (2..30).chain(powers).flat_map(|divisor| [divisor, divisor.wrapping_neg()]).collect();
-    let Some(target) = runnable_targets().find(|target| target.machine().vector_bits > 128) else { return };
+    let Some(target) = runnable_targets().find(|target| target.machine().fallback.is_some()) else { return };
     for ty in [Type::I32, Type::I64] {
-        let (format, least) = (ty.elem.dtype(), -1i64 << (ty.elem.dtype().bits() - 1));
+        let format = ty.elem.dtype();
+        let least = -1i64 << (ty.elem.dtype().bits() - 1);
         let edges = [0, 1, -1, least, least + 1, !least, !least - 1, 28, -28];
         let dividends: Vec<_> = edges.into_iter().chain((0..23).map(|_| rng.i64(..))).collect();
 
-        let mut b = Builder::new("f", &[Type::I64; 2], None);
-        let (input, output, zero, count) =
-            (b.param(0), b.param(1), b.index(0), b.index(dividends.len() as i64));
+        let mut b = Builder::new("f", &[Type::PTR; 2], None);
+        let input = b.param(0);
+        let output = b.param(1);
+        let zero = b.index(0);
+        let count = b.index(dividends.len() as i64);
         let wide = b.load(Access::new(DType::F32, input, 0), 8);
         b.store(Access::new(DType::F32, output, 0), wide);
         let mut row = 0;
         b.for_each(zero, count, &[], |b, index, _| {
             let offset = b.binary_imm(Binary::Mul, index, 8);
-            let (from, to) = (b.add(input, offset), b.add(output, offset));
+            let from = b.offset(input, offset);
+            let to = b.offset(output, offset);
             let dividend = b.load(Access::new(format, from, 0), 1);
             for &divisor in &divisors {
                 let divisor = b.int(ty, divisor);

@@ -6,13 +6,15 @@ use std::process::Command;
 use cranelift_entity::EntityRef;
 use fastrand::Rng;
 use olc_ir::kernel::{FuncId, Function, Program, interpret, verify};
-use olc_targets::{Image, Platform, Target, write_object};
+use olc_targets::{Image, Platform, Target};
 
+use crate::object;
 use crate::random::{self, CELL, Generator};
 
 /// Random functions `f0`, `f1` and so on, with the output that each must give for `input`.
 fn cases(target: &Target, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
-    let (mut program, mut outputs) = (Program::default(), Vec::new());
+    let mut program = Program::default();
+    let mut outputs = Vec::new();
     for seed in 0..count {
         let (reuse, statements, depth) = if seed % 20 == 0 { (85, 60, 2) } else { (20, 20, 0) };
         let mut generator = Generator::new(seed, target.machine().vector_bits, reuse);
@@ -53,7 +55,7 @@ fn neon_code_agrees_with_the_interpreter() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name);
     let image = Image::new(&program, &targets, &|_| ()).unwrap();
-    write_object(&image, &Vec::new(), &mut File::create(path("functions.o")).unwrap()).unwrap();
+    object(image, &Vec::new()).write(&mut File::create(path("functions.o")).unwrap()).unwrap();
     let calls: String =
         expected.iter().zip(0..).map(|(output, n)| format!("RUN(f{n}, {})\n", output.len())).collect();
     let bytes: String = input.iter().map(|byte| format!("{byte},")).collect();
@@ -134,8 +136,8 @@ mod windows {
     #[test]
     fn arguments_past_the_fourth_lie_beyond_the_shadow_space() {
         for target in targets() {
-            let (mut b, lanes) =
-                (Builder::new("f", &[Type::I32; 6], Some(Type::I32)), target.machine().lanes(4) as u8);
+            let mut b = Builder::new("f", &[Type::I32; 6], Some(Type::I32));
+            let lanes = target.machine().lanes(4) as u8;
             let [fourth, sixth] = [3, 5].map(|position| b.splat(b.param(position), lanes));
             let difference = b.sub(sixth, fourth);
             let result = b.extract(difference, lanes - 1);

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use olc_ir::DType;
 use olc_ir::kernel::{Access, Binary, Builder, Cond, Elem, Function, Libm, Op, Program, Stmt, Type, verify};
-use olc_targets::{Error, Image, Jit, Target, Weights, assembly, clif, write_archive, write_object};
+use olc_targets::{Error, Image, Jit, Target, Weights, assembly, clif};
 
-use crate::runnable_targets;
+use crate::{object, runnable_targets};
 
 /// Floats that count from 0, padded with zeros to `size` bytes, of which `shortfall` never come.
 struct Counting {
@@ -37,10 +37,11 @@ fn program(target: &Target) -> Program {
     program.data.push(vec![1]);
     let table = program.data.push(vec![0, 5]);
 
-    let mut b = Builder::new("model_task", &[Type::I64; 3], None);
-    let weights = b.load(Access::new(DType::I64, b.param(0), 0), 1);
+    let mut b = Builder::new("model_task", &olc_ir::kernel::TASK_PARAMS, None);
+    let weights = b.load_pointer(b.param(0), 0);
     let offset = b.binary_imm(Binary::Mul, b.param(1), 64);
-    let (from, to) = (b.add(weights, offset), b.add(b.param(0), offset));
+    let from = b.offset(weights, offset);
+    let to = b.offset(b.param(0), offset);
     let vector = b.load(Access::new(DType::F32, from, 0), lanes);
     let doubled = b.add(vector, vector);
     b.store(Access::new(DType::F32, to, 64), doubled);
@@ -52,20 +53,27 @@ fn program(target: &Target) -> Program {
     b.push(Stmt::Return(Some(eighth)));
     let callee = program.functions.push(b.finish());
 
-    let mut b = Builder::new("model_run", &[Type::I64], Some(Type::I32));
+    let mut b = Builder::new("model_run", &[Type::PTR], Some(Type::I32));
     let missing = b.op(Op::MissingFeature(0), Type::I32);
     let is_missing = b.compare_imm(Cond::Ne, missing, 0);
     b.when(is_missing, |b| b.push(Stmt::Return(Some(missing))));
-    let (closure, weights, tasks) = (b.stack(192), b.op(Op::WeightsAddress, Type::I64), b.index(2));
-    b.store(Access::new(DType::I64, closure, 0), weights);
+    let closure = b.stack(192);
+    let weights = b.op(Op::WeightsAddress, Type::PTR);
+    let tasks = b.index(2);
+    b.store_pointer(closure, 0, weights);
     b.push(Stmt::Parallel { executor: b.param(0), tasks, task, closure });
     let doubled = b.load(Access::new(DType::F32, closure, 64 + 4 * 19), 1);
     let power = Op::Libm(Libm::Pow, [3.0, 4.0].map(|x| b.float(Type::F64, x)).into());
-    let (power, table) = (b.op(power, Type::F64), b.op(Op::DataAddress(table), Type::I64));
+    let power = b.op(power, Type::F64);
+    let table = b.op(Op::DataAddress(table), Type::PTR);
     let entry = b.load(Access::new(DType::U8, table, 1), 1);
-    let (args, eighth) = ((0..8).map(|number| b.int(Type::I32, number)).collect(), b.fresh(Type::I32));
+    let args = (0..8).map(|number| b.int(Type::I32, number)).collect();
+    let eighth = b.fresh(Type::I32);
     b.push(Stmt::Call { callee, args, result: Some(eighth) });
-    let misalignments = [weights, table].map(|address| b.binary_imm(Binary::And, address, 63));
+    let misalignments = [weights, table].map(|pointer| {
+        let address = b.pointer_to_int(pointer);
+        b.binary_imm(Binary::And, address, 63)
+    });
     let sum = [doubled, power, entry].into_iter().chain(misalignments).fold(eighth, |sum, term| {
         let term = b.convert(term, Elem::I32);
         b.add(sum, term)
@@ -102,6 +110,43 @@ fn the_jit_runs_a_program() {
     }
 }
 
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_backtrace_passes_through_loaded_code() {
+    #[repr(C)]
+    struct Executor(usize, extern "C" fn(&mut Executor), String);
+    extern "C" fn trace(executor: &mut Executor) {
+        executor.2 = std::backtrace::Backtrace::force_capture().to_string();
+    }
+    #[inline(never)]
+    fn calls_the_model(jit: &Jit) -> String {
+        // SAFETY: the function has this signature, and `jit` outlives the call.
+        let run: extern "C" fn(&mut Executor) -> i32 =
+            unsafe { std::mem::transmute(jit.address("model_run").unwrap()) };
+        let mut executor = Executor(1, trace, String::new());
+        run(&mut executor);
+        executor.2
+    }
+    let target = Target::named("sse4.2").unwrap();
+    let backtrace = calls_the_model(&Jit::new(&program(&target), &target, &WEIGHTS).unwrap());
+    assert!(backtrace.contains("calls_the_model"), "{backtrace}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn dropping_loaded_code_unmaps_it() {
+    // Far more than other tests can have loaded meanwhile.
+    const LOADS: usize = 300;
+    let executable_mappings =
+        || std::fs::read_to_string("/proc/self/maps").unwrap().matches(" r-xp ").count();
+    let target = Target::named("sse4.2").unwrap();
+    let program = program(&target);
+    let loaded: Vec<_> = (0..LOADS).map(|_| Jit::new(&program, &target, &Vec::new()).unwrap()).collect();
+    assert!(executable_mappings() >= LOADS);
+    drop(loaded);
+    assert!(executable_mappings() < LOADS);
+}
+
 const MAIN: &str = r#"
 #include <stddef.h>
 typedef struct executor executor;
@@ -135,8 +180,8 @@ fn objects_link_and_check_the_processor() {
     std::fs::write(folder.join("main.c"), MAIN).unwrap();
     for name in ["sse4.2", "avx2-vnni", "avx512-bf16"] {
         let target = Target::named(name).unwrap();
-        write_object(&image(&target), &WEIGHTS, &mut file("model.o")).unwrap();
-        write_archive(&image(&target), &WEIGHTS, &mut file("model.a")).unwrap();
+        object(image(&target), &WEIGHTS).write(&mut file("model.o")).unwrap();
+        object(image(&target), &WEIGHTS).write_archive(&mut file("model.a")).unwrap();
         cc(folder, "-shared model.o -o model.so");
         for inputs in ["-no-pie model.o", "-fPIE -pie model.o", "model.a", "./model.so"] {
             cc(folder, &format!("main.c -o main {inputs}"));
@@ -154,7 +199,7 @@ fn objects_are_reproducible() {
     let target = Target::named("avx512").unwrap();
     let [first, second] = [(); 2].map(|()| {
         let mut bytes = Vec::new();
-        write_object(&image(&target), &WEIGHTS, &mut bytes).unwrap();
+        object(image(&target), &WEIGHTS).write(&mut bytes).unwrap();
         bytes
     });
     assert!(first == second);
@@ -162,8 +207,9 @@ fn objects_are_reproducible() {
 
 #[test]
 fn weights_of_the_wrong_length_are_an_error() {
-    let (target, short) = (Target::named("sse4.2").unwrap(), Counting { shortfall: 1, ..WEIGHTS });
-    let error = write_object(&image(&target), &short, &mut io::sink()).unwrap_err();
+    let target = Target::named("sse4.2").unwrap();
+    let short = Counting { shortfall: 1, ..WEIGHTS };
+    let error = object(image(&target), &short).write(&mut io::sink()).unwrap_err();
     assert_eq!(error.to_string(), "the weights gave 70000 bytes instead of 70001");
 }
 
@@ -177,7 +223,8 @@ fn an_unknown_cpu_is_told_the_choices() {
 fn listings_name_what_the_code_refers_to() {
     let targets = [Target::named("avx2").unwrap()];
     let program = program(&targets[0]);
-    let (assembly, clif) = (assembly(&program, &targets).unwrap(), clif(&program, &targets).unwrap());
+    let assembly = assembly(&program, &targets).unwrap();
+    let clif = clif(&program, &targets).unwrap();
     for expected in ["model_task:\n", "vaddps ymm", "; pow\n", "; model_eighth\n", "; data1\n", "\n.L"] {
         assert!(assembly.contains(expected), "no {expected:?} in\n{assembly}");
     }

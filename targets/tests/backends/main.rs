@@ -9,17 +9,20 @@ mod selection;
 
 use olc_ir::Machine;
 use olc_ir::kernel::{Function, Program, verify};
-use olc_targets::Target;
+use olc_targets::{Image, ObjectFile, Target, Visibility, Weights};
 
 /// The fixed targets that this processor can run.
 fn runnable_targets() -> impl Iterator<Item = Target> {
-    let fixed = Target::NAMES.iter().filter(|&&name| name != "native");
-    fixed.map(|name| Target::named(name).unwrap()).filter(|target| {
+    Target::x86_levels().into_iter().filter(|target| {
         target.runs_here() || {
             println!("skipping {}: this processor lacks it", target.name());
             false
         }
     })
+}
+
+fn object(image: Image, weights: &dyn Weights) -> ObjectFile<'_> {
+    ObjectFile { image, weights, visibility: Visibility::Default }
 }
 
 /// A legal program of one exported function.

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use olc_ir::DType;
 use olc_ir::kernel::{
-    Access, Binary, Builder, CacheLevel, Cond, Dot, Elem, Function, Op, Stmt, Type, Unary, Value,
+    Access, Binary, Builder, ByteOp, CacheLevel, Cond, Dot, Elem, Function, Op, Stmt, Type, Unary, Value,
 };
 
 /// The input holds a region of edge-prone numbers for each of these, in order.
@@ -27,6 +27,7 @@ fn number(rng: &mut Rng, elem: Elem) -> u64 {
         Elem::Bool => rng.u64(..2),
         Elem::I32 => integer & u64::from(u32::MAX),
         Elem::I64 => integer,
+        Elem::Ptr => 0,
         Elem::F32 => (float as f32).to_bits().into(),
         Elem::F64 => float.to_bits(),
     }
@@ -54,7 +55,7 @@ pub struct Generator {
 
 impl Generator {
     pub fn new(seed: u64, bits: u16, reuse: u8) -> Self {
-        let b = Builder::new("f", &[Type::I64; 2], None);
+        let b = Builder::new("f", &[Type::PTR; 2], None);
         let mut generator = Self { rng: Rng::with_seed(seed), b, bits, values: Vec::new(), reuse, cells: 0 };
         // A vector that is stored, so that the function has its width whatever follows.
         let vector = generator.load(generator.vector(Elem::F32));
@@ -123,7 +124,7 @@ impl Generator {
             let (op, by) = self.pick(&[(Binary::Mul, 4), (Binary::Shl, 3), (Binary::Mul, 24)]);
             let scaled = self.b.binary_imm(op, index, by);
             let shifted = self.b.binary_imm(Binary::Add, scaled, 8);
-            address = self.b.add(shifted, address);
+            address = self.b.offset(address, shifted);
         }
         Access::new(format, address, (region * REGION + 8 * self.rng.usize(16..128)) as i32)
     }
@@ -152,7 +153,8 @@ impl Generator {
         if !ty.elem.is_float() {
             return value;
         }
-        let (is_nan, marker) = (self.b.compare(Cond::Ne, value, value), self.b.float(ty, -777.0));
+        let is_nan = self.b.compare(Cond::Ne, value, value);
+        let marker = self.b.float(ty, -777.0);
         self.b.select(is_nan, marker, value)
     }
 
@@ -180,7 +182,8 @@ impl Generator {
         let ty = self.comparable(ty);
         let cond =
             self.pick(if ty.elem.is_float() { &[Eq, Ne, Lt, Le] } else { &[Eq, Ne, Lt, Le, ULt, ULe] });
-        let (a, b) = (self.operand(ty), self.operand(ty));
+        let a = self.operand(ty);
+        let b = self.operand(ty);
         self.b.compare(cond, a, b)
     }
 
@@ -193,6 +196,7 @@ impl Generator {
     fn unary(&mut self, ty: Type) -> Option<Value> {
         use Unary::*;
         let op = self.pick(match ty.elem {
+            Elem::Ptr => return None,
             Elem::Bool => &[Not],
             Elem::I64 if ty.is_vector() => return None,
             Elem::I32 | Elem::I64 => &[Neg, Abs, Not],
@@ -208,6 +212,7 @@ impl Generator {
         const INTEGER: [Binary; 15] =
             [UDiv, URem, Add, Sub, Mul, Div, Rem, Min, Max, Shl, Shr, UShr, And, Or, Xor];
         let op = self.pick(match ty.elem {
+            Elem::Ptr => unreachable!("no pointer is drawn"),
             Elem::Bool => &[And, Or, Xor],
             Elem::I64 if ty.is_vector() => &[And, Or, Xor],
             Elem::I32 if ty.is_vector() => &INTEGER[2..],
@@ -215,12 +220,14 @@ impl Generator {
             Elem::F32 => &[Add, Sub, Mul, Div, Min, Max, Scale],
             Elem::F64 => &[Add, Sub, Mul, Div, Min, Max],
         });
-        let (a, mut b) = (self.operand(ty), self.operand(ty));
+        let a = self.operand(ty);
+        let mut b = self.operand(ty);
         match op {
             Shl | Shr | UShr => b = self.b.binary_imm(And, b, i64::from(ty.elem.dtype().bits()) - 1),
             Div | Rem | UDiv | URem if ty.elem.is_int() => {
                 let next = self.b.binary_imm(Add, b, 1);
-                let (is_unsafe, seven) = (self.b.compare_imm(Cond::ULe, next, 1), self.b.int(ty, 7));
+                let is_unsafe = self.b.compare_imm(Cond::ULe, next, 1);
+                let seven = self.b.int(ty, 7);
                 b = self.b.select(is_unsafe, seven, b);
             }
             Scale => {
@@ -234,13 +241,16 @@ impl Generator {
 
     fn dot(&mut self, ty: Type) -> Option<Value> {
         let kind = match ty.elem {
-            Elem::I32 if ty.lanes > 4 => self.pick(&[Dot::Bytes, Dot::BytePairs, Dot::Words]),
-            Elem::I32 if ty.is_vector() => self.pick(&[Dot::Bytes, Dot::Words]),
-            Elem::F32 if ty.is_vector() => Dot::BFloats,
+            Elem::I32 if ty.lanes > 4 => self.pick(&[Dot::U8_I8, Dot::U8_I8_INTO_I16, Dot::I16_I16]),
+            Elem::I32 if ty.is_vector() => {
+                self.pick(&[Dot::U8_I8, Dot { left: DType::I8, ..Dot::U8_I8 }, Dot::I16_I16])
+            }
+            Elem::F32 if ty.is_vector() => Dot::BF16_BF16,
             _ => return None,
         };
-        let (mut sum, mut packed) = (self.operand(ty), [(); 2].map(|()| self.operand(ty.of(Elem::I32))));
-        if kind == Dot::BFloats {
+        let mut sum = self.operand(ty);
+        let mut packed = [(); 2].map(|()| self.operand(ty.of(Elem::I32)));
+        if kind == Dot::BF16_BF16 {
             // Small, short numbers, whose sum is exact in any order.
             let bounded = self.clamp(sum, 100.0);
             sum = self.b.unary(Unary::Floor, bounded);
@@ -255,7 +265,7 @@ impl Generator {
     fn convert(&mut self, ty: Type) -> Option<Value> {
         let bitcast = self.rng.bool();
         let from = match ty.elem {
-            Elem::Bool => return None,
+            Elem::Bool | Elem::Ptr => return None,
             _ if !bitcast && !ty.is_vector() => self.pick(&NUMBERS),
             Elem::I32 => Elem::F32,
             Elem::F32 => Elem::I32,
@@ -277,11 +287,13 @@ impl Generator {
         let lanes = ty.lanes;
         let block = (128 / self.lane_bits(ty)) as u8;
         let random: Vec<_> = (0..lanes).map(|_| self.rng.u8(..2 * lanes)).collect();
-        let (pattern, high) = (self.rng.u8(..8), self.rng.u8(..2));
+        let pattern = self.rng.u8(..8);
+        let high = self.rng.u8(..2);
         let picks: Vec<_> = (0..lanes)
             .map(|lane| {
-                let (start, within, any) =
-                    (lane / block * block, lane % block, |i: u8| random[usize::from(i)]);
+                let start = lane / block * block;
+                let within = lane % block;
+                let any = |i: u8| random[usize::from(i)];
                 match pattern {
                     0 => lane + any(lane) / lanes * lanes,
                     1 => start + high * block / 2 + within / 2 + within % 2 * lanes,
@@ -294,15 +306,17 @@ impl Generator {
                 }
             })
             .collect();
-        let (a, b) = (self.operand(ty), self.operand(ty));
+        let a = self.operand(ty);
+        let b = self.operand(ty);
         self.b.shuffle(a, b, picks)
     }
 
     /// A random operation that gives `ty`, or `None` if the kind drawn has none.
     fn try_op(&mut self, ty: Type) -> Option<Value> {
-        let (is_bool, is_vector) = (ty.elem == Elem::Bool, ty.is_vector());
+        let is_bool = ty.elem == Elem::Bool;
+        let is_vector = ty.is_vector();
         let has_words = is_vector && matches!(ty.elem, Elem::I32 | Elem::F32);
-        let op = match self.rng.u8(..20) {
+        let op = match self.rng.u8(..22) {
             0 | 1 => return self.unary(ty),
             2..=6 => return Some(self.binary(ty)),
             7 | 8 if is_bool => return Some(self.compare(ty)),
@@ -325,9 +339,15 @@ impl Generator {
             }
             14 | 15 if is_vector => return Some(self.shuffle(ty)),
             16 if has_words => Op::Permute(self.operand(ty), self.operand(ty.of(Elem::I32))),
+            20 | 21 if is_vector && ty.elem == Elem::I32 => {
+                use ByteOp::*;
+                let op = self.pick(&[Sub, Max, Greater, LookUp, ZipLow, ZipHigh, Narrow]);
+                Op::Bytes(op, self.operand(ty), self.operand(ty))
+            }
             17..=19 if !is_bool => {
                 let format = self.format(ty);
-                let (access, mask) = (self.source(format), self.maybe_mask(ty));
+                let access = self.source(format);
+                let mask = self.maybe_mask(ty);
                 match self.rng.u8(..4) {
                     0 if is_vector => Op::LoadSplat(access),
                     1 if has_words => {
@@ -348,8 +368,11 @@ impl Generator {
 
     /// Stores a value in some format, and reads the same place before and after.
     fn round_trip(&mut self, ty: Type) {
-        let (value, format) = (self.operand(ty), self.format(ty));
-        let (value, cell, mask) = (self.canonical(value), self.cell(format), self.maybe_mask(ty));
+        let value = self.operand(ty);
+        let format = self.format(ty);
+        let value = self.canonical(value);
+        let cell = self.cell(format);
+        let mask = self.maybe_mask(ty);
         let before = self.b.load(cell, ty.lanes);
         self.b.store(cell.masked(mask), value);
         let after = self.b.load(cell, ty.lanes);
@@ -359,13 +382,35 @@ impl Generator {
 
     fn through_stack(&mut self, ty: Type) {
         let bytes = self.pick(&[128, 200, 9000]);
-        let (slot, value) = (self.b.stack(bytes), self.operand(ty));
-        let address = self.b.binary_imm(Binary::Add, slot, i64::from(bytes) - 72);
+        let slot = self.b.stack(bytes);
+        let value = self.operand(ty);
+        let address = self.b.offset_imm(slot, i64::from(bytes) - 72);
         self.b.store(Access::new(ty.elem.dtype(), address, 8), value);
         self.b.push(Stmt::Prefetch { address, offset: 1 << 20, level: CacheLevel::L2 });
-        let misalignment = self.b.binary_imm(Binary::And, slot, 63);
+        let start = self.b.pointer_to_int(slot);
+        let misalignment = self.b.binary_imm(Binary::And, start, 63);
         let copy = self.b.load(Access::new(ty.elem.dtype(), slot, bytes as i32 - 64), ty.lanes);
         self.values.extend([copy, misalignment]);
+    }
+
+    /// Chooses between two places in the input, and reads from a copy of the pointer.
+    fn through_pointer(&mut self, ty: Type) {
+        let access = self.source(ty.elem.dtype());
+        let other = self.b.offset_imm(access.address, 16);
+        let cond = self.operand(Type::BOOL);
+        let chosen = self.b.select(cond, access.address, other);
+        let address = if self.rng.bool() {
+            let slot = self.b.stack(16);
+            self.b.store_pointer(slot, 8, chosen);
+            self.b.load_pointer(slot, 8)
+        } else {
+            let number = self.b.pointer_to_int(chosen);
+            self.b.int_to_pointer(number)
+        };
+        let is_other = self.b.compare(Cond::Eq, address, other);
+        let is_null = self.b.is_null(address);
+        let value = self.b.load(Access { address, ..access }, ty.lanes);
+        self.values.extend([is_other, is_null, value]);
     }
 
     /// Adds `count` statements, with loops and branches up to `depth` deep.
@@ -378,6 +423,7 @@ impl Generator {
                 2 | 3 if depth > 0 => self.branch(depth - 1),
                 4 | 5 if ty.elem != Elem::Bool => self.round_trip(ty),
                 6 if ty.elem != Elem::Bool => self.through_stack(ty),
+                7 if ty.elem != Elem::Bool => self.through_pointer(ty),
                 _ => {
                     let value = self.op(ty);
                     if self.rng.u8(..100) < self.reuse {
@@ -416,7 +462,9 @@ impl Generator {
     }
 
     fn for_loop(&mut self, depth: u8) {
-        let (start, end, inits) = (self.small(), self.small(), self.some_values());
+        let start = self.small();
+        let end = self.small();
+        let inits = self.some_values();
         let start = self.b.binary_imm(Binary::Add, start, -2);
         let (index, open) = self.b.begin_for(start, end, self.rng.i32(1..3), &inits);
         let next = self.body(&[&open.params[..], &[index]].concat(), &inits, depth);
@@ -424,7 +472,8 @@ impl Generator {
     }
 
     fn repeat(&mut self, depth: u8) {
-        let (count, inits) = (self.small(), self.some_values());
+        let count = self.small();
+        let inits = self.some_values();
         let open = self.b.begin_repeat(&[&[count], &inits[..]].concat());
         let next = self.body(&open.params, &inits, depth);
         let left = self.b.binary_imm(Binary::Add, open.params[0], -1);
@@ -434,7 +483,8 @@ impl Generator {
     }
 
     fn branch(&mut self, depth: u8) {
-        let (cond, like) = (self.op(Type::BOOL), self.some_values());
+        let cond = self.op(Type::BOOL);
+        let like = self.some_values();
         let returning = self.rng.usize(..40);
         let [then, otherwise] = [0, 1].map(|arm| {
             self.b.begin_block();

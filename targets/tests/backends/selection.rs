@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, Instruction, Mnemonic, Register};
 use olc_ir::DType;
-use olc_ir::kernel::{Access, Binary, Builder, Cond, Elem, Function, Op, Type, Value};
+use olc_ir::kernel::{Access, Binary, Builder, Cond, Elem, Function, Op, TASK_PARAMS, Type, Value};
 use olc_targets::{Target, assembly, machine_code};
 
 use crate::program_of;
@@ -40,13 +40,17 @@ struct Tile {
 impl Tile {
     /// A task with a product of `rows` by `vectors`, in two passes, and an epilogue.
     fn kernel(self) -> Function {
-        let mut b = Builder::new("tile", &[Type::I64; 3], None);
-        let fields: Vec<_> =
-            (0..8).map(|field| b.load(Access::new(DType::I64, b.param(0), 8 * field), 1)).collect();
-        let (zero, width) = (b.index(0), 4 * i32::from(self.lanes));
+        let mut b = Builder::new("tile", &TASK_PARAMS, None);
+        let field = |field| match field {
+            3..=6 => b.load(Access::new(DType::I64, b.param(0), 8 * field), 1),
+            _ => b.load_pointer(b.param(0), 8 * field),
+        };
+        let fields: Vec<_> = (0..8).map(field).collect();
+        let zero = b.index(0);
+        let width = 4 * i32::from(self.lanes);
         b.for_each(zero, fields[3], &[], |b, block, _| {
             let offset = b.mul(block, fields[4]);
-            let [left, output] = [fields[0], fields[2]].map(|base| b.add(base, offset));
+            let [left, output] = [fields[0], fields[2]].map(|base| b.offset(base, offset));
             let mut sums = vec![b.float(Type::F32.with_lanes(self.lanes), 0.0); self.rows * self.vectors];
             for depth in [fields[5], fields[6]] {
                 sums = self.accumulate(b, [left, fields[1]], depth, &sums, self.nesting);
@@ -70,13 +74,14 @@ impl Tile {
         sums: &[Value],
         nesting: usize,
     ) -> Vec<Value> {
-        let (zero, width) = (b.index(0), 4 * i32::from(self.lanes));
+        let zero = b.index(0);
+        let width = 4 * i32::from(self.lanes);
         b.for_each(zero, depth, sums, |b, k, sums| {
             let steps =
                 [4, i64::from(width) * self.vectors as i64].map(|step| b.binary_imm(Binary::Mul, k, step));
-            let [left, right] = [0, 1].map(|side| b.add(from[side], steps[side]));
+            let [left, right] = [0, 1].map(|side| b.offset(from[side], steps[side]));
             if nesting > 0 {
-                let inside = b.compare(Cond::ULt, left, right);
+                let inside = b.compare(Cond::Ne, left, right);
                 let inner = |b: &mut Builder| self.accumulate(b, [left, right], depth, sums, nesting - 1);
                 return b.if_else(inside, inner, |_| sums.to_vec());
             }
@@ -122,13 +127,13 @@ fn register_tiles_have_clean_inner_loops() {
 /// The mnemonics between the prologue and the epilogue of a function that maps vectors in memory.
 fn mnemonics(cpu: &str, map: impl FnOnce(&mut Builder, [Value; 2]) -> Value) -> Vec<Mnemonic> {
     let target = Target::named(cpu).unwrap();
-    let mut b = Builder::new("map", &[Type::I64], None);
+    let mut b = Builder::new("map", &[Type::PTR, Type::I64], None);
     let places = [0, 64].map(|offset| Access::new(DType::F32, b.param(0), offset));
     let inputs = places.map(|place| b.load(place, target.machine().lanes(4) as u8));
     let result = map(&mut b, inputs);
     b.store(places[0], result);
     let (code, _) = compile(b.finish(), &target);
-    code[2..code.len() - 3].iter().map(Instruction::mnemonic).collect()
+    code[3..code.len() - 3].iter().map(Instruction::mnemonic).collect()
 }
 
 #[test]
@@ -153,7 +158,7 @@ fn a_loop_keeps_as_many_constants_in_registers_as_fit() {
         let target = Target::named(cpu).unwrap();
         let mut b = Builder::new("polynomial", &[Type::I64; 2], None);
         let (at, open) = b.begin_for(b.param(0), b.param(1), 64, &[]);
-        let place = Access::new(DType::F32, at, 0);
+        let place = Access::new(DType::F32, b.int_to_pointer(at), 0);
         let x = b.load(place, target.machine().lanes(4) as u8);
         let y = (1..=terms).fold(x, |sum, term| {
             let coefficient = b.float(b.ty(x), f64::from(term as u8));
@@ -190,7 +195,8 @@ fn the_shuffles_of_a_transpose_take_one_instruction() {
 #[test]
 fn a_comparison_feeds_a_selection_through_the_flags() {
     let code = mnemonics("avx512", |b, [x, _]| {
-        let (first, second) = (b.param(0), b.binary_imm(Binary::Div, b.param(0), 7));
+        let first = b.param(1);
+        let second = b.binary_imm(Binary::Div, b.param(1), 7);
         let cond = b.compare_imm(Cond::Lt, second, 100);
         let chosen = b.select(cond, first, second);
         let chosen = b.convert(chosen, Elem::F32);

@@ -7,17 +7,9 @@ use olc_ir::graph::{Carried, Counter, Loop, Region, Value};
 use super::generator::{Generator, Result, suits};
 
 impl Generator {
-    /// A number up to `mask` that only the inputs' contents decide.
-    fn decided(&mut self, mask: i64) -> Result<Expr> {
-        let number = self.b.input(I64, &[1]);
-        let number = self.b.map(number, |n| n & mask)?;
-        let size = self.b.sizes(number)?.remove(0);
-        size.as_sym().into_iter().for_each(|sym| self.limit(sym, mask));
-        Ok(size)
-    }
-
     pub fn truncate(&mut self, x: Value) -> Result {
-        let (axis, mask) = (self.axis(x)?, self.pick(&[3, 31]));
+        let axis = self.axis(x)?;
+        let mask = self.pick(&[3, 31]);
         let length = self.decided(mask)?.at_most(&self.b.shape(x)[axis]);
         self.b.slice(x, axis, &Expr::ZERO, &length)
     }
@@ -69,7 +61,8 @@ impl Generator {
     }
 
     pub fn branch(&mut self, x: Value) -> Result {
-        let (starts, cond) = (self.starts(x)?, self.b.input(Bool, &[1]));
+        let starts = self.starts(x)?;
+        let cond = self.b.input(Bool, &[1]);
         let branches = [(); 2].map(|()| self.region(&starts));
         let results = branches.each_ref().map(|branch| branch.results.clone());
         let outputs = self.b.branch(cond, branches)?;
@@ -106,7 +99,8 @@ impl Generator {
         let mut results = std::mem::take(&mut body.results);
         self.b.resume_region(body);
         for (carried, next) in carried.iter().zip(&mut results) {
-            let (first, mut shape) = (self.b.shape(carried.init), self.b.shape(carried.param));
+            let first = self.b.shape(carried.init);
+            let mut shape = self.b.shape(carried.param);
             for ((size, init), own) in shape.iter_mut().zip(first).zip(self.b.shape(*next)) {
                 if let Some(sym) = size.as_sym().filter(|_| *size != init) {
                     let most = self.largest(size);
@@ -120,9 +114,9 @@ impl Generator {
             }
             *next = self.resize(*next, &shape);
         }
-        let (body, outputs) =
-            (self.b.end_region(results), carried.iter().map(|c| c.output).collect::<Vec<_>>());
-        self.b.repeat(Loop { counters, condition: trips - 1 - iteration, carried, body });
+        let body = self.b.end_region(results);
+        let outputs = carried.iter().map(|c| c.output).collect::<Vec<_>>();
+        self.b.repeat(Loop { counters, condition: trips - 1 - iteration, carried, body, ..Loop::default() });
         self.merge(&outputs)
     }
 

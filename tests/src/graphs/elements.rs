@@ -13,7 +13,8 @@ pub(super) fn widen(x: Term) -> Term {
 
 impl Generator {
     pub fn unary(&mut self, x: Value) -> Result {
-        let (choice, exact) = (self.rng.u8(..9), self.exact);
+        let choice = self.rng.u8(..9);
+        let exact = self.exact;
         self.b.map(x, |x| match (x.dtype(), choice) {
             (Bool, _) => !x,
             (_, 0) => -x,
@@ -47,7 +48,8 @@ impl Generator {
 
     pub fn binary(&mut self, x: Value) -> Result {
         use Binary::*;
-        let (dtype, exact) = (self.b.dtype(x), self.exact);
+        let dtype = self.b.dtype(x);
+        let exact = self.exact;
         let op = match dtype {
             Bool => self.pick(&[And, Or, Xor, Min, Max, Eq, Lt]),
             _ if dtype.is_integer() => {
@@ -55,7 +57,12 @@ impl Generator {
             }
             _ => self.pick(&[Add, Add, Sub, Mul, Min, Max]),
         };
-        let mut operands = [x, self.partner(x, dtype)?];
+        let twins: Vec<Expr> = self.b.shape(x).iter().map(|size| self.twin(size)).collect();
+        let y = match twins == self.b.shape(x) && !self.one_in(3) {
+            true => self.partner(x, dtype)?,
+            false => self.viewed_operand(dtype, &twins)?,
+        };
+        let mut operands = [x, y];
         self.rng.shuffle(&mut operands);
         self.b.zip(operands, |[x, y]| settle(exact, x.binary(op, y)))
     }
@@ -82,7 +89,8 @@ impl Generator {
     }
 
     fn axes(&mut self, x: Value) -> Result<Vec<usize>> {
-        let (first, rank) = (self.axis(x)?, self.b.rank(x));
+        let first = self.axis(x)?;
+        let rank = self.b.rank(x);
         Ok(match self.rng.u8(..5) {
             0 | 1 => vec![rank - 1],
             2 => vec![first],
@@ -99,7 +107,9 @@ impl Generator {
     }
 
     pub fn reduce(&mut self, x: Value) -> Result {
-        let (axes, dtype, shape) = (self.axes(x)?, self.b.dtype(x), self.b.shape(x));
+        let axes = self.axes(x)?;
+        let dtype = self.b.dtype(x);
+        let shape = self.b.shape(x);
         let count: Expr = axes.iter().map(|&axis| &shape[axis]).product();
         let has_terms = (&count - 1).is_nonnegative();
         let y = match self.rng.u8(..6) {
@@ -132,7 +142,9 @@ impl Generator {
 
     /// A recurrence along one axis.
     pub fn recur(&mut self, x: Value) -> Result {
-        let (axis, mut shape, exact) = (self.axis(x)?, self.b.shape(x), self.exact);
+        let axis = self.axis(x)?;
+        let mut shape = self.b.shape(x);
+        let exact = self.exact;
         let steps = shape.remove(axis);
         self.b.compute(&shape, |scope, index| {
             let dtype = scope.read(x, &vec![Expr::ZERO; index.len() + 1]).dtype();
@@ -154,7 +166,8 @@ impl Generator {
 
     pub fn layer_norm(&mut self, x: Value) -> Result {
         suits(!self.exact)?;
-        let (axes, dtype) = (self.axes(x)?, self.b.dtype(x));
+        let axes = self.axes(x)?;
+        let dtype = self.b.dtype(x);
         let mean = self.b.mean(x, &axes, |x| x)?;
         let centred = self.b.zip([x, mean], |[x, mean]| x - mean)?;
         let variance = self.b.mean(centred, &axes, |x| x * x)?;

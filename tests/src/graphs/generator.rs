@@ -4,11 +4,13 @@
 //! and results must be equal. A *smooth* graph has only continuous operations on floats near 1, so
 //! rounding errors stay small.
 
+use std::collections::HashMap;
+
 use fastrand::Rng;
 use olc_ir::DType::{self, *};
 use olc_ir::expr::flatten;
 use olc_ir::graph::{BuildError, Port, Term, Value};
-use olc_ir::{Atom, Expr, Number, Sym, Tensor};
+use olc_ir::{Atom, Expr, Number, SizeRange, Sym, Tensor};
 
 use super::{Case, Sketch};
 
@@ -32,13 +34,19 @@ pub enum Family {
     Attention,
     Control,
     Mixed,
+    /// Mostly views, over many open sizes, so that strides are negative, zero or known only in the run.
+    Strides,
+    /// Products and convolutions of bytes with zero points, each operand behind views.
+    Quantised,
+    /// Batches of short rows, with caches so small that a few rows make a block.
+    Rows,
 }
 
 impl Family {
     fn steps(self) -> Vec<Step> {
         use Generator as G;
         let maps: &[Step] = &[G::unary, G::binary, G::binary, G::select, G::cast];
-        let views: &[Step] = &[G::reshape, G::transpose, G::slice, G::pad, G::expand, G::concat];
+        let views: &[Step] = &[G::reshape, G::transpose, G::slice, G::pad, G::expand, G::concat, G::disguise];
         let own: &[Step] = match self {
             Self::Movement => &[G::concat, G::concat, G::reshape, G::gather, G::scatter, G::scan, G::sort],
             Self::Reductions => &[G::reduce, G::reduce, G::softmax, G::layer_norm, G::recur].repeat(2),
@@ -51,6 +59,20 @@ impl Family {
                 return vec![G::attend, G::attend, G::attend, G::binary, G::layer_norm, G::concat];
             }
             Self::Control => &[G::branch, G::repeat, G::truncate, G::scatter, G::reduce, G::matmul].repeat(2),
+            Self::Strides => {
+                &[G::disguise, G::transpose, G::skip, G::binary, G::binary, G::reduce, G::matmul]
+            }
+            Self::Quantised => {
+                let layers: &[Step] = &[G::requantised_matmul, G::requantised_convolution];
+                return [&layers.repeat(6), views].concat();
+            }
+            Self::Rows => {
+                let layers: &[Step] = &[G::matmul, G::matmul, G::softmax, G::layer_norm, G::unary];
+                let others: &[Step] =
+                    &[G::reduce, G::concat, G::gather, G::scatter, G::scan, G::sort, G::repeat];
+                return [&layers.repeat(5), maps, others, &[G::slice, G::pad, G::reshape, G::transpose]]
+                    .concat();
+            }
             Self::Mixed => {
                 let all =
                     [Self::Movement, Self::Reductions, Self::Products, Self::Convolutions, Self::Control];
@@ -62,29 +84,67 @@ impl Family {
 
     /// The graph of `seed`, cut short after `limit` steps.
     pub fn case(self, seed: u64, limit: usize) -> Case {
+        self.draw(seed, limit, false)
+    }
+
+    /// Like [`Self::case`], with a range for each open size.
+    pub fn ranged_case(self, seed: u64, limit: usize) -> Case {
+        self.draw(seed, limit, true)
+    }
+
+    fn draw(self, seed: u64, limit: usize, has_ranges: bool) -> Case {
         let mut rng = Rng::with_seed(seed << 8 | self as u64);
         let exact = match self {
             Self::Networks | Self::Attention => false,
-            Self::Movement | Self::Control => rng.u8(..4) > 0,
+            Self::Quantised => true,
+            Self::Movement | Self::Control | Self::Strides => rng.u8(..4) > 0,
             _ => rng.bool(),
         };
-        let (length, cache_divisor) = (rng.usize(1..=9), rng.choice([1, 1, 8, 64]).unwrap());
+        let length = rng.usize(1..=9);
+        let divisors = if self == Self::Rows { [256, 512, 1024, 2048] } else { [1, 1, 8, 64] };
+        let cache_divisor = rng.choice(divisors).unwrap();
         let mut generator = Generator {
             b: Sketch::default(),
             steps: self.steps(),
             pool: Vec::new(),
             open: Vec::new(),
+            twins: Vec::new(),
             largest: Vec::new(),
             budget: if self == Self::Networks || rng.u8(..6) == 0 { 40_000 } else { 4_000 },
             tolerance: 0.0,
             depth: 0,
+            has_ranges,
             exact,
             rng,
         };
         generator.start(self);
         generator.extend(length.min(limit));
-        Case { cache_divisor, ..generator.finish() }
+        let task_divisor = if seed % 3 == 2 { 1000 } else { 1 };
+        let mut case = Case { cache_divisor, task_divisor, fits_bfloat: exact, ..generator.finish() };
+        if self == Self::Rows {
+            // A model with a state has no blocks.
+            case.graph.state.clear();
+        }
+        case
     }
+}
+
+/// An open size that in each run is either 1 or equal to another, so that the run decides a broadcast.
+#[derive(Clone, Copy)]
+struct Twin {
+    sym: Sym,
+    of: Sym,
+}
+
+/// How the open sizes of a run are drawn.
+#[derive(Clone, Copy)]
+enum Sizes {
+    Largest,
+    /// 0, 1 or 2.
+    Tiny,
+    /// Each is 1 or its largest, and now and then 0.
+    Uneven,
+    Any,
 }
 
 pub(super) struct Generator {
@@ -100,6 +160,8 @@ pub(super) struct Generator {
     steps: Vec<Step>,
     /// The sizes that the inputs decide.
     open: Vec<Sym>,
+    twins: Vec<Twin>,
+    has_ranges: bool,
     /// An upper bound on each symbol that has one.
     largest: Vec<(Sym, i64)>,
     tolerance: f64,
@@ -150,7 +212,7 @@ impl Generator {
             self.open.iter().copied().filter(|&sym| self.largest(&sym.into()) <= most).collect();
         match self.rng.u8(..60) {
             0 => 0.into(),
-            1..20 if !open.is_empty() => self.pick(&open).into(),
+            draw if usize::from(draw) < 16 + 4 * open.len() && !open.is_empty() => self.pick(&open).into(),
             1..30 => self.rng.i64(1..=most.min(7)).into(),
             30..45 => (self.pick(&[4, 8, 16, 32, 48, 64, 128]) + self.pick(&[-1, 0, 0, 1])).min(most).into(),
             _ => self.rng.i64(1..=most).into(),
@@ -161,6 +223,25 @@ impl Generator {
     pub fn size_beside(&mut self, others: &[Expr], most: i64) -> Expr {
         let taken: i64 = others.iter().map(|size| self.largest(size).max(1)).product();
         self.size((self.budget / taken).min(most))
+    }
+
+    /// `size`, or another that the run may have to broadcast it with.
+    pub fn twin(&mut self, size: &Expr) -> Expr {
+        let other = |twin: &Twin| match size.as_sym()? {
+            sym if sym == twin.sym => Some(twin.of),
+            sym => (sym == twin.of).then_some(twin.sym),
+        };
+        let other = self.twins.iter().find_map(other);
+        other.filter(|_| self.rng.bool()).map_or(size.clone(), Expr::from)
+    }
+
+    /// A number up to `mask` that only the inputs' contents decide.
+    pub fn decided(&mut self, mask: i64) -> Result<Expr> {
+        let number = self.b.input(I64, &[1]);
+        let number = self.b.map(number, |n| n & mask)?;
+        let size = self.b.sizes(number)?.remove(0);
+        size.as_sym().into_iter().for_each(|sym| self.limit(sym, mask));
+        Ok(size)
     }
 
     pub fn dtype(&mut self) -> DType {
@@ -177,7 +258,8 @@ impl Generator {
     }
 
     fn data(&mut self, dtype: DType, shape: &[usize], scale: f64) -> Tensor {
-        let (rng, small) = (&mut self.rng.fork(), self.rng.bool());
+        let rng = &mut self.rng.fork();
+        let small = self.rng.bool();
         let number = || match dtype {
             Bool => Number(rng.u64(..2)),
             _ if dtype.is_float() && !self.exact => Number::from_float((2.0 * rng.f64() - 1.0) * scale),
@@ -217,14 +299,44 @@ impl Generator {
         self.rng.choice(found)
     }
 
+    /// A size that an input of its own decides.
+    fn open_size(&mut self, least: i64, largest: i64) -> Sym {
+        let mut sym = self.b.symbol(false);
+        if self.has_ranges {
+            sym.range = SizeRange::around(least, largest);
+        }
+        self.limit(sym, largest);
+        self.b.input(U8, &[sym]);
+        self.open.push(sym);
+        sym
+    }
+
     fn start(&mut self, family: Family) {
-        for _ in 0..self.pick(&[0, 0, 1, 2]) {
+        let counts: &[u8] = match family {
+            Family::Strides => &[2, 3, 4, 6],
+            Family::Rows => &[0],
+            _ => &[0, 0, 0, 1, 2, 3, 5],
+        };
+        for _ in 0..self.pick(counts).max(self.has_ranges.into()) {
             let largest = self.pick(&[3, 9, 20, 70]);
-            let sym = self.symbol(largest);
-            self.b.input(U8, &[sym]);
-            self.open.push(sym);
+            let least = if self.has_ranges { self.pick(&[0, 1, 1, 2, largest - 1]) } else { 0 };
+            let of = self.open_size(least, largest);
+            if self.one_in(3) {
+                let sym = self.open_size(least.min(1), largest);
+                self.twins.push(Twin { sym, of });
+            }
+        }
+        if family == Family::Rows {
+            let rows =
+                if self.one_in(4) { self.rng.i64(200..400).into() } else { self.open_size(0, 150).into() };
+            let mut shape: Vec<Expr> = vec![rows];
+            shape.extend((0..self.pick(&[1, 1, 1, 2])).map(|_| Expr::from(self.rng.i64(1..=9))));
+            let dtype = self.dtype();
+            return self.pool.push(self.b.input(dtype, &shape));
         }
         let limits = match family {
+            Family::Strides => vec![70; self.pick(&[1, 2, 2, 3, 3, 4])],
+            Family::Quantised => self.pick(&[&[20, 70][..], &[3, 20, 40], &[2, 24, 9, 9]]).into(),
             Family::Networks => vec![3, 48, 40, 40],
             Family::Convolutions => {
                 self.pick(&[&[3, 40, 70][..], &[3, 40, 20, 20], &[3, 40, 20, 20], &[2, 9, 6, 6, 9]]).into()
@@ -232,15 +344,17 @@ impl Generator {
             Family::Attention => self.pick(&[&[140, 70][..], &[3, 140, 70], &[3, 4, 70, 70]]).into(),
             _ => vec![self.pick(&[9, 40, 300]); self.pick(&[0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5])],
         };
-        let (mut shape, mut order) = (vec![Expr::ONE; limits.len()], Vec::from_iter(0..limits.len()));
+        let mut shape = vec![Expr::ONE; limits.len()];
+        let mut order = Vec::from_iter(0..limits.len());
         self.rng.shuffle(&mut order);
         for axis in order {
             shape[axis] = self.size_beside(&shape, limits[axis]);
-            if family == Family::Networks && axis > 0 && shape[axis].as_const().is_some_and(|size| size < 8) {
+            let summed = matches!(family, Family::Networks | Family::Quantised) && axis > 0;
+            if summed && shape[axis].as_const().is_some_and(|size| size < 8) {
                 shape[axis] = &shape[axis] + 8;
             }
         }
-        let dtype = self.dtype();
+        let dtype = if family == Family::Quantised { self.pick(&[U8, U8, I8]) } else { self.dtype() };
         self.pool.push(self.b.input(dtype, &shape));
     }
 
@@ -249,7 +363,8 @@ impl Generator {
         let wanted = self.pool.len() + steps;
         for _ in 0..20 * steps {
             let back = if self.one_in(5) { self.rng.usize(..self.pool.len()) } else { 0 };
-            let (x, step) = (self.pool[self.pool.len() - 1 - back], self.rng.usize(..self.steps.len()));
+            let x = self.pool[self.pool.len() - 1 - back];
+            let step = self.rng.usize(..self.steps.len());
             self.b.begin_region();
             let fits = |this: &Self, y: Value| {
                 let shape = this.b.shape(y);
@@ -282,19 +397,35 @@ impl Generator {
         if let Some(output) = outputs.iter().position(alike).filter(|_| self.rng.bool()) {
             self.b.graph.state.push((first, output));
         }
-        let runs = (0..if self.open.is_empty() { 1 } else { 4 }).map(|run| self.inputs(run)).collect();
+        let kinds = [Sizes::Largest, Sizes::Tiny, Sizes::Uneven, Sizes::Any, Sizes::Any];
+        let kinds = if self.open.is_empty() { &kinds[..1] } else { &kinds };
+        let runs = kinds.iter().map(|&kind| self.inputs(kind)).collect();
         Case { tolerance: self.tolerance, ..self.b.case(&outputs, runs) }
     }
 
-    /// Run 0 has the largest sizes, and run 1 sizes of 0, 1 and 2.
-    fn inputs(&mut self, run: usize) -> Vec<Tensor> {
-        let size = |&(sym, largest): &(Sym, i64)| {
-            (Atom::Sym(sym), [largest, self.rng.i64(0..=2), self.rng.i64(1..=largest.max(1))][run.min(2)])
-        };
-        let sizes: Vec<(Atom, i64)> = self.largest[..self.open.len()].iter().map(size).collect();
+    fn open_sizes(&mut self, kind: Sizes) -> HashMap<Sym, i64> {
+        let mut sizes = HashMap::new();
+        for sym in self.open.clone() {
+            let largest = self.largest(&sym.into());
+            let twin = self.twins.iter().find(|twin| twin.sym == sym);
+            let size = match (twin.map(|twin| sizes[&twin.of]), kind) {
+                (Some(other), Sizes::Largest) => other,
+                (Some(other), _) => self.pick(&[1, other]),
+                (None, Sizes::Largest) => largest,
+                (None, Sizes::Tiny) => self.rng.i64(0..=2),
+                (None, Sizes::Uneven) => self.pick(&[0, 1, 1, 1, largest, largest, largest, largest]),
+                (None, Sizes::Any) => self.rng.i64(1..=largest),
+            };
+            sizes.insert(sym, sym.range.nearest(size));
+        }
+        sizes
+    }
+
+    fn inputs(&mut self, kind: Sizes) -> Vec<Tensor> {
+        let sizes = self.open_sizes(kind);
         let ports = self.b.graph.inputs.clone();
         let input = |port: Port| {
-            let given = &mut |atom: &Atom| sizes.iter().find(|(sym, _)| sym == atom).unwrap().1;
+            let given = &mut |atom: &Atom| sizes[&Expr::from(atom.clone()).as_sym().unwrap()];
             let shape: Vec<usize> = port.shape.iter().map(|size| size.evaluate(given) as usize).collect();
             self.data(self.b.dtype(port.value), &shape, 1.0)
         };

@@ -38,14 +38,51 @@ fn place(slides: &[Slide], output: &[Expr], taps: &[Expr]) -> Vec<Expr> {
 impl Generator {
     /// The operands of a sum of products, in a type that holds it. Bytes become a quantised product.
     fn factors(&mut self, x: Value, shape: &[Expr], terms: i64) -> Result<[Value; 2]> {
-        let (dtype, scale) = (self.b.dtype(x), (3.0 / terms.max(1) as f64).sqrt());
-        if matches!(dtype, U8 | I8) && !self.one_in(4) {
+        let dtype = self.b.dtype(x);
+        let scale = (3.0 / terms.max(1) as f64).sqrt();
+        if matches!(dtype, U8 | I8) && !self.one_in(8) {
             let own = self.pick(&[I8, I8, U8]);
-            let w = self.operand(own, shape, 1.0)?;
-            return Ok([self.b.cast(x, I32)?, self.b.cast(w, I32)?]);
+            let w = self.viewed_operand(own, shape)?;
+            let x = self.disguise(x)?;
+            return Ok([self.centre(x)?, self.centre(w)?]);
         }
         let w = self.operand(dtype, shape, scale)?;
         Ok(if self.exact { [self.b.map(x, widen)?, self.b.map(w, widen)?] } else { [x, w] })
+    }
+
+    /// Bytes as `i32`s, often less a zero point, which is one number or one for each place on an axis.
+    fn centre(&mut self, bytes: Value) -> Result {
+        if self.one_in(3) {
+            return self.b.cast(bytes, I32);
+        }
+        let own = self.b.shape(bytes);
+        let mut shape = vec![Expr::ONE; own.len()];
+        if self.one_in(3) {
+            let axis = self.axis(bytes)?;
+            shape[axis] = own[axis].clone();
+        }
+        let zero = self.operand(self.b.dtype(bytes), &shape, 1.0)?;
+        let centred = self.b.zip([bytes, zero], |[byte, zero]| byte.cast(I32) - zero.cast(I32))?;
+        if self.one_in(4) { self.disguise(centred) } else { Ok(centred) }
+    }
+
+    /// Makes bytes of sums, in a way that shows an error in any of their low bits.
+    fn requantise(&mut self, sums: Value) -> Result {
+        let dtype = self.pick(&[U8, U8, I8]);
+        self.b.map(sums, |sum| {
+            let sum = sum.cast(I32);
+            (sum ^ (sum >> 8) ^ (sum >> 16)).cast(dtype)
+        })
+    }
+
+    pub fn requantised_matmul(&mut self, x: Value) -> Result {
+        let sums = self.matmul(x)?;
+        self.requantise(sums)
+    }
+
+    pub fn requantised_convolution(&mut self, x: Value) -> Result {
+        let sums = self.convolve(x)?;
+        self.requantise(sums)
     }
 
     /// What usually follows a sum of products of `x`.
@@ -62,9 +99,11 @@ impl Generator {
     pub fn matmul(&mut self, x: Value) -> Result {
         self.axis(x)?;
         let shape = self.b.shape(x);
-        let (rank, on_left) = (shape.len(), !self.one_in(4));
+        let rank = shape.len();
+        let on_left = !self.one_in(4);
         let inner = if on_left { rank - 1 } else { rank.saturating_sub(2) };
-        let (depth, mut others) = (shape[inner].clone(), shape.clone());
+        let depth = shape[inner].clone();
+        let mut others = shape.clone();
         others.remove(inner);
         let width = self.size_beside(&others, (200_000 / self.largest(&depth).max(1)).min(200));
         let batch = shape[..rank.saturating_sub(2)].iter();
@@ -116,7 +155,7 @@ impl Generator {
             let channel = index[1].div_floor(filters) * &depth + &over[0];
             let at = [vec![index[0].clone(), channel], place(slides, &index[2..], &over[1..])].concat();
             let terms = [scope.read(pixels, &at), scope.read(w, &[&index[1..2], &over].concat())];
-            scope.fold(FoldKind::Dot, &over, scope.inside(x, &at).split_off(4), &terms)
+            scope.fold(FoldKind::DOT, &over, scope.inside(x, &at).split_off(4), &terms)
         })?;
         self.epilogue(x, y)
     }
@@ -138,7 +177,8 @@ impl Generator {
     pub fn block(&mut self, x: Value) -> Result {
         suits(self.b.rank(x) == 4)?;
         let channels = self.b.shape(x)[1].as_const().unwrap_or(1).max(1);
-        let (filters, stride) = (self.pick(&[8, 16, 20, 32, 48, 64]), self.pick(&[1, 1, 1, 2]));
+        let filters = self.pick(&[8, 16, 20, 32, 48, 64]);
+        let stride = self.pick(&[1, 1, 1, 2]);
         let (taps, groups, filters) = self.pick(&[
             (1, 1, filters),
             (3, 1, filters),
@@ -150,7 +190,9 @@ impl Generator {
     }
 
     pub fn pool(&mut self, x: Value) -> Result {
-        let (slides, mut shape, dtype) = (self.slides(x)?, self.b.shape(x), self.b.dtype(x));
+        let slides = self.slides(x)?;
+        let mut shape = self.b.shape(x);
+        let dtype = self.b.dtype(x);
         shape[2..].iter_mut().zip(&slides).for_each(|(size, slide)| *size = slide.output(size));
         let window: Vec<Expr> = slides.iter().map(|slide| slide.taps.into()).collect();
         let kind = self.pick(&[FoldKind::Max, FoldKind::Sum]);
@@ -169,7 +211,8 @@ impl Generator {
     }
 
     pub fn attend(&mut self, queries: Value) -> Result {
-        let (shape, dtype) = (self.b.shape(queries), self.b.dtype(queries));
+        let shape = self.b.shape(queries);
+        let dtype = self.b.dtype(queries);
         suits(!self.exact && shape.len() >= 2)?;
         let (batch, [rows, depth]) = shape.split_last_chunk().unwrap();
         let most =
@@ -185,8 +228,11 @@ impl Generator {
         if self.rng.bool() {
             scores = self.b.map(scores, |score| score * 0.5)?;
         }
-        let (full, last, masking) = (self.b.shape(scores), shape.len() - 1, self.rng.u8(..5));
-        let (bias, mask) = (self.partner(scores, dtype)?, self.partner(scores, Bool)?);
+        let full = self.b.shape(scores);
+        let last = shape.len() - 1;
+        let masking = self.rng.u8(..5);
+        let bias = self.partner(scores, dtype)?;
+        let mask = self.partner(scores, Bool)?;
         let past = self.pick(&[Expr::ZERO, &length - rows]);
         scores = self.b.compute(&full, |scope, index| {
             let score = scope.read(scores, index);

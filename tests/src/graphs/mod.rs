@@ -7,6 +7,8 @@ mod generator;
 mod layers;
 mod movement;
 mod native;
+mod views;
 
-pub use case::{Case, Sketch, targets};
+pub use case::{Case, Sketch, every_target, targets};
 pub use generator::{DTYPES, Family};
+pub use native::Engine;

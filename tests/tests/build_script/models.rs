@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use olc::onnx::proto::{StringStringEntryProto, TensorProto};
 use olc::{ElementType, Tensor};
+use olc_onnx::proto::{StringStringEntryProto, TensorProto};
 use olc_tests::Onnx;
 
 /// Fills the dense model's matrix, which lies in a file of its own.

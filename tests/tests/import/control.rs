@@ -1,6 +1,6 @@
 //! Branches, loops, sequences and functions.
 
-use olc::onnx::proto::{AttributeProto, FunctionProto, ModelProto};
+use olc_onnx::proto::{AttributeProto, FunctionProto, ModelProto};
 use prost::Message;
 
 use super::*;
@@ -63,11 +63,11 @@ fn branches_may_differ_in_rank() {
 
     let only_matrices = model.clone().node("Transpose", "chosen", "y").attribute("perm", [1, 0]).output("y");
     assert_eq!(run(&only_matrices, &yes), [tensor(&[2, 1], &[1_i64, 2])]);
-    assert!(failure(&only_matrices, &no).contains("cannot take its else branch"));
+    assert!(failure(&only_matrices, &no).contains("(Transpose) has axis 1"));
 
     let given_out = model.output("chosen");
     assert_eq!(run(&given_out, &no), [ints(&[-1, -2])]);
-    assert!(failure(&given_out, &yes).contains("another rank"));
+    assert_eq!(run(&given_out, &yes), [tensor(&[1, 2], &[1_i64, 2])]);
 }
 
 #[test]
@@ -164,14 +164,14 @@ fn a_loop_collects_a_sequence() {
 }
 
 #[test]
-fn a_sequence_of_different_shapes_needs_a_known_length() {
+fn a_loop_collects_tensors_of_different_shapes() {
     let model = graph().constant("one", &scalar(1_i64)).constant("end", &scalar(3_i64));
     let piece = body().node("Range", "i end one", "piece");
     let known = collecting(model.clone().constant("trips", &scalar(3_i64)), piece.clone());
     assert_eq!(run(&known, &[]), [ints(&[0, 1, 2, 1, 2, 2])]);
     let open = collecting(model.input("trips", I64, ""), piece);
     assert_eq!(run(&open, &[scalar(1_i64)]), [ints(&[0, 1, 2])]);
-    assert!(failure(&open, &[scalar(2_i64)]).contains("differ in shape"));
+    assert_eq!(run(&open, &[scalar(2_i64)]), [ints(&[0, 1, 2, 1, 2])]);
 }
 
 pub fn edited_sequence(shape: &str) -> Onnx {
@@ -229,8 +229,10 @@ fn flex_attention_applies_its_subgraphs() {
 
 /// A function `local.NAME` from `a` to `b`.
 fn function(name: &str, body: Onnx) -> FunctionProto {
-    let (input, output) = (vec!["a".into()], vec!["b".into()]);
-    let (node, opset_import) = (body.graph.node, body.opsets);
+    let input = vec!["a".into()];
+    let output = vec!["b".into()];
+    let node = body.graph.node;
+    let opset_import = body.opsets;
     FunctionProto {
         name: name.into(),
         domain: "local".into(),
@@ -255,6 +257,19 @@ fn functions_take_attributes_and_their_defaults() {
     let model = graph().input("x", F32, "1").node("local.Relu", "x", "t").node("local.Relu", "t", "y");
     let model = with_functions(model.attribute("leak", 3.0).output("y"), vec![relu]).unwrap();
     assert_eq!(model.interpret(&[floats(&[-4.0])], 0).unwrap(), [floats(&[-6.0])]);
+}
+
+#[test]
+fn a_call_cannot_give_a_stray_attribute_in_place_of_a_declared_one() {
+    let mut relu = function("Relu", graph().node("LeakyRelu", "a", "b").attribute("alpha", 0.0));
+    relu.node[0].attribute[0].ref_attr_name = "leak".into();
+    relu.attribute.push("leak".into());
+    let call = || graph().input("x", F32, "1").node("local.Relu", "x", "y").attribute("slope", 0.5);
+    let message = with_functions(call().output("y"), vec![relu.clone()]).map(drop).unwrap_err().to_string();
+    assert!(message.contains("\"slope\"") && message.contains("\"leak\""), "{message}");
+
+    let complete = with_functions(call().attribute("leak", 3.0).output("y"), vec![relu]).unwrap();
+    assert_eq!(complete.interpret(&[floats(&[-4.0])], 0).unwrap(), [floats(&[-12.0])]);
 }
 
 #[test]

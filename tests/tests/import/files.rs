@@ -3,7 +3,7 @@
 use std::fs;
 
 use olc::Model;
-use olc::onnx::proto::{SparseTensorProto, StringStringEntryProto, TensorProto};
+use olc_onnx::proto::{SparseTensorProto, StringStringEntryProto, TensorProto};
 use olc_tests::tensor_proto;
 
 use super::*;
@@ -136,7 +136,8 @@ fn typed_fields_hold_every_width() {
 #[test]
 fn sparse_indices_are_flat_or_coordinates() {
     let sparse = |indices: Tensor| {
-        let (values, indices) = (Some(tensor_proto("w", &ints(&[4, 7]))), Some(tensor_proto("", &indices)));
+        let values = Some(tensor_proto("w", &ints(&[4, 7])));
+        let indices = Some(tensor_proto("", &indices));
         let mut model = Onnx::new(21).output("w");
         model.graph.sparse_initializer.push(SparseTensorProto { values, indices, dims: vec![2, 2] });
         model
@@ -150,7 +151,8 @@ fn sparse_indices_are_flat_or_coordinates() {
 #[test]
 fn external_data_stays_in_the_folder() {
     let root = tempfile::tempdir().unwrap();
-    let (folder, outside) = (root.path().join("model"), root.path().join("outside.bin"));
+    let folder = root.path().join("model");
+    let outside = root.path().join("outside.bin");
     fs::create_dir(&folder).unwrap();
     fs::write(&outside, [b"odd", floats(&[1.0, 2.0]).bytes()].concat()).unwrap();
     std::os::unix::fs::symlink(&outside, folder.join("linked.bin")).unwrap();

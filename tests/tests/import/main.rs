@@ -2,9 +2,16 @@
 
 mod control;
 mod files;
+mod forms;
 mod mutation;
+mod named_dims;
 mod operators;
 mod options;
+mod positions;
+mod ragged;
+mod ranks;
+mod sizes;
+mod squeezed_state;
 
 use olc::{Element, ElementType, LoadOptions, Tensor};
 use olc_tests::Onnx;

@@ -4,8 +4,8 @@
 //! in ONNX's test layout to start from as well.
 
 use fastrand::Rng;
-use olc::onnx::proto::{AttributeProto, GraphProto, ModelProto};
-use olc::onnx::{ImportOptions, ModelSource, import, operator_names};
+use olc_onnx::proto::{AttributeProto, GraphProto, ModelProto};
+use olc_onnx::{ImportOptions, ModelSource, OperatorName, import, operator_names};
 use prost::Message;
 
 use super::*;
@@ -81,19 +81,22 @@ fn mutate_attribute(rng: &mut Rng, attribute: &mut AttributeProto) {
 /// One change that leaves a well-formed message, and so reaches the operators.
 fn mutate_graph(rng: &mut Rng, graph: &mut GraphProto) {
     let names = graph.node.iter().flat_map(|node| node.input.iter().chain(&node.output));
-    let (name, new) = (rng.choice(names.cloned().collect::<Vec<_>>()).unwrap_or_default(), number(rng));
-    let (node, initializer) = (rng.choice(&mut graph.node), rng.choice(&mut graph.initializer));
+    let name = rng.choice(names.cloned().collect::<Vec<_>>()).unwrap_or_default();
+    let new = number(rng);
+    let node = rng.choice(&mut graph.node);
+    let initializer = rng.choice(&mut graph.initializer);
     let declared = rng.choice(&mut graph.input).and_then(|input| input.r#type.as_mut()?.tensor_type.as_mut());
     match (rng.u8(..12), node, initializer, declared) {
         (0, Some(node), ..) => edit(rng, &mut node.input, name),
         (1, Some(node), ..) => {
-            let (domain, operator) = rng.choice(operator_names()).unwrap();
-            (node.domain, node.op_type) = (domain.into(), operator.into());
+            let OperatorName { domain, operator } = rng.choice(operator_names()).unwrap();
+            node.domain = domain.into();
+            node.op_type = operator.into();
         }
         (2, Some(node), ..) => edit(rng, &mut node.output, "spare".into()),
         (3, .., Some(declared)) => declared.elem_type = rng.i32(0..30),
         (4..=6, .., Some(declared)) => {
-            let dim = olc::onnx::proto::Dimension { dim_value: Some(new), dim_param: None };
+            let dim = olc_onnx::proto::Dimension { dim_value: Some(new), dim_param: None };
             edit(rng, &mut declared.shape.get_or_insert_default().dim, dim);
         }
         (7 | 8, _, Some(tensor), _) if tensor.raw_data.len() >= 8 => {
@@ -111,7 +114,8 @@ fn mutate_graph(rng: &mut Rng, graph: &mut GraphProto) {
 
 fn mutate(rng: &mut Rng, seed: &[u8]) -> Vec<u8> {
     if rng.u8(..8) == 0 {
-        let (mut bytes, byte) = (seed.to_vec(), rng.u8(..));
+        let mut bytes = seed.to_vec();
+        let byte = rng.u8(..);
         edit(rng, &mut bytes, byte);
         return bytes;
     }
@@ -125,7 +129,9 @@ fn mutate(rng: &mut Rng, seed: &[u8]) -> Vec<u8> {
 
 #[test]
 fn no_damaged_model_makes_the_importer_panic() {
-    let (seeds, mut imported, mut broken) = (seeds(), 0, Vec::new());
+    let seeds = seeds();
+    let mut imported = 0;
+    let mut broken = Vec::new();
     let count = std::env::var("OLC_MUTATIONS").map_or(3000, |count| count.parse().unwrap());
     for case in 0..count {
         let bytes = mutate(&mut Rng::with_seed(case as u64), &seeds[case % seeds.len()]).into();

@@ -14,7 +14,8 @@ fn single(
     open: bool,
 ) -> Onnx {
     let names = |prefix: &str, count| (0..count).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>();
-    let (ins, outs) = (names("x", inputs.len()), names("y", outputs));
+    let ins = names("x", inputs.len());
+    let outs = names("y", outputs);
     let mut model = Onnx::new(29).node(operator, &ins.join(" "), &outs.join(" "));
     model = attributes().into_iter().fold(model, |model, (name, value)| model.attribute(name, value));
     for (n, (name, input)) in ins.iter().zip(inputs).enumerate() {
@@ -249,10 +250,12 @@ fn generators() {
 
 #[test]
 fn codes_pack_across_words() {
-    let (codes, words) = (tensor(&[3], &[1_u8, 2, 3]), tensor(&[2], &[65_u8, 12]));
+    let codes = tensor(&[3], &[1_u8, 2, 3]);
+    let words = tensor(&[2], &[65_u8, 12]);
     check("Pack", with!(bits = 5), std::slice::from_ref(&codes), std::slice::from_ref(&words));
     check("Unpack", with!(bits = 5), &[words, scalar(3_i64)], &[codes]);
-    let (digits, word) = (tensor(&[4], &[2_u8, 0, 1, 2]), tensor(&[1], &[11_u32 + (2 << 5)]));
+    let digits = tensor(&[4], &[2_u8, 0, 1, 2]);
+    let word = tensor(&[1], &[11_u32 + (2 << 5)]);
     check(
         "Pack",
         with!(radix = 3, group_size = 3, output_type = 12),

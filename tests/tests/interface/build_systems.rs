@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::SystemTime;
 
 use olc::ElementType;
-use olc::onnx::proto::{StringStringEntryProto, TensorProto};
+use olc_onnx::proto::{StringStringEntryProto, TensorProto};
 use olc_tests::Onnx;
 
 use crate::folder::{Folder, OLC, has};
@@ -101,9 +101,10 @@ const CMAKE_LISTS: &str = r#"
 cmake_minimum_required(VERSION 3.20)
 project(app C)
 include(olc.cmake)
-olc_add_model(my-model MODEL "the models=1/m.onnx" CPU sse4.2 DIMS n=${N} THREADS)
+olc_add_model(my-model MODEL "the models=1/m.onnx" CPU sse4.2 DIMS n=${N} VISIBILITY hidden THREADS)
 add_executable(app main.c)
 target_link_libraries(app PRIVATE my-model)
+set_target_properties(app PROPERTIES ENABLE_EXPORTS TRUE)
 "#;
 
 const PROGRAM: &str = r#"
@@ -126,8 +127,8 @@ fn cmake_builds_and_rebuilds_a_program_with_either_generator() {
         if !has("cmake") || !has("cc") || !has(tool) {
             continue;
         }
-        let (folder, data) =
-            (Folder::with(&[("the models=1/m.onnx", biased("a b.bin"))]), "the models=1/a b.bin");
+        let folder = Folder::with(&[("the models=1/m.onnx", biased("a b.bin"))]);
+        let data = "the models=1/a b.bin";
         folder.write(data, 1_f32.to_le_bytes());
         folder.write("CMakeLists.txt", CMAKE_LISTS);
         folder.write("main.c", PROGRAM);
@@ -141,6 +142,8 @@ fn cmake_builds_and_rebuilds_a_program_with_either_generator() {
         };
         assert_eq!(configure("-DN=3").err, "", "CMake warns");
         assert_eq!([build(), build()], [(true, "3 11".into()), (false, "3 11".into())], "{generator}");
+        let exports = folder.run_words(&["sh", "-c", "nm -D out=1/app"]).succeeds().out;
+        assert!(exports.contains("olc_pool_create") && !exports.contains("my_model_run"), "{exports}");
         change(&folder, data, 2_f32.to_le_bytes());
         assert_eq!([build(), build()], [(true, "3 12".into()), (false, "3 12".into())], "{generator}");
         configure("-DN=5");

@@ -9,14 +9,14 @@ use crate::models;
 
 const STRICT: &str = "-Wall -Wextra -pedantic -Werror";
 
-fn with_program(source: &str, models: &[(&str, Onnx)]) -> Folder {
+pub fn with_program(source: &str, models: &[(&str, Onnx)]) -> Folder {
     let folder = Folder::with(models);
     folder.write("main.c", source);
     folder.write("support.h", include_str!("support.h"));
     folder
 }
 
-fn link_and_run(folder: &Folder, arguments: &str) -> String {
+pub fn link_and_run(folder: &Folder, arguments: &str) -> String {
     let linked = folder.run(&format!("cc -std=c99 {STRICT} main.c {arguments} -lm -o main")).succeeds();
     assert_eq!(linked.err, "", "the linker warns");
     folder.run("./main").succeeds().out
@@ -33,8 +33,11 @@ fn every_format_links_into_every_kind_of_executable() {
         folder.run(&format!("olc compile dense.onnx -o dense.{format}")).succeeds();
         for kind in ["-fPIE -pie", "-fno-PIE -no-pie"] {
             let description = link_and_run(&folder, &format!("{kind} ./dense.{format}"));
+            let mut description: serde_json::Value = serde_json::from_str(&description).unwrap();
+            assert_eq!(description["declared"]["inputs"][0]["shape"], json!(["rows", 19]));
+            description.as_object_mut().unwrap().retain(|key, _| key != "declared" && key != "metadata");
             assert_eq!(
-                serde_json::from_str::<serde_json::Value>(&description).unwrap(),
+                description,
                 json!({"abi": 1, "inputs": port("x"), "outputs": port("y"), "state": []})
             );
         }
@@ -162,4 +165,23 @@ fn compiling_twice_gives_the_same_bytes() {
             assert!(first == second, "{name}.{format} for {cpu}");
         }
     }
+}
+
+#[test]
+fn text_is_made_in_the_workspace_and_must_be_utf_8() {
+    if !has("cc") {
+        return;
+    }
+    let model = Onnx::new(21)
+        .input("x", ElementType::STRING, "n")
+        .ints("flat", &[-1])
+        .node("StringSplit", "x", "rows counts")
+        .attribute("delimiter", ",")
+        .node("Reshape", "rows flat", "words")
+        .node("StringNormalizer", "words", "y")
+        .attribute("case_change_action", "UPPER")
+        .output("y");
+    let folder = with_program(include_str!("text.c"), &[("words.onnx", model)]);
+    folder.run("olc compile words.onnx -o words.o").succeeds();
+    link_and_run(&folder, "words.o");
 }

@@ -125,6 +125,10 @@ fn inspect_shows_ports_fusions_and_memory() {
         ("--emit import", "product"),
         ("--emit graph", "rows"),
         ("--emit plan", "schedule"),
+        ("--emit dead-code:2", "@1 Relu"),
+        ("--emit epilogues", "max(s2, 0.0)"),
+        ("--emit pack", "packed by"),
+        ("--emit generate", "dense_run"),
         ("--emit kernel", "dense_run"),
         ("--emit clif", "block0"),
         ("--emit asm", "ymm"),
@@ -146,7 +150,7 @@ fn bench_counts_each_kernels_work_and_traces_its_tasks() {
     let product = kernels.iter().find(|kernel| operators(kernel) == ["MatMul", "Relu"]).unwrap();
     let per_multiply_add = product["operations"].as_f64().unwrap() / (500.0 * 160.0 * 160.0);
     assert!(
-        (2.0..2.1).contains(&per_multiply_add) && product["share_of_limit"].as_f64().unwrap() > 0.0,
+        (2.0..2.1).contains(&per_multiply_add) && product["least_ms"].as_f64().unwrap() > 0.0,
         "{product}"
     );
 
@@ -165,7 +169,7 @@ fn bench_sets_products_of_bytes_against_their_own_peak() {
     let kernel = report["kernels"].as_array().unwrap().iter().find(is_product).unwrap();
     let number = |value: &Value| value.as_f64().unwrap();
     let least_ms = number(&kernel["operations"]) / number(&report["processor"]["int8_gops"]) / 1e6;
-    let ratio = number(&kernel["share_of_limit"]) * number(&kernel["ms"]) / least_ms;
+    let ratio = number(&kernel["least_ms"]) / least_ms;
     assert!(kernel["limit"] == "int8" && (0.9..1.1).contains(&ratio), "{report}");
 }
 
@@ -178,7 +182,7 @@ fn bench_sets_f64_against_half_of_the_peak() {
     let kernel = report["kernels"].as_array().unwrap().last().unwrap();
     let number = |value: &Value| value.as_f64().unwrap();
     let single_ms = number(&kernel["operations"]) / number(&report["processor"]["gflops"]) / 1e6;
-    let ratio = number(&kernel["share_of_limit"]) * number(&kernel["ms"]) / single_ms;
+    let ratio = number(&kernel["least_ms"]) / single_ms;
     assert!(kernel["limit"] == "FMA" && (1.99..2.01).contains(&ratio), "{report}");
 }
 
@@ -204,6 +208,62 @@ fn bench_counts_a_weight_as_widened_once_and_an_update_by_what_it_writes() {
     assert!((64.0..256.0).contains(&figure("update", "bytes")), "{report}");
 }
 
+/// The kernel of a benchmark's report that has an operator.
+fn kernel_with<'a>(report: &'a Value, operator: &str) -> &'a Value {
+    let mut kernels = report["kernels"].as_array().unwrap().iter();
+    kernels.rfind(|kernel| operators(kernel).iter().any(|own| *own == operator)).unwrap()
+}
+
+#[test]
+fn bench_counts_work_at_the_sizes_that_data_gave() {
+    let model = Onnx::new(18)
+        .input("x", ElementType::F32, "1000 64")
+        .input("count", ElementType::I64, "1")
+        .ints("zero", &[0])
+        .constant("w", &olc_tests::random(&[64, 32], 0))
+        .node("Slice", "x zero count", "rows")
+        .node("MatMul", "rows w", "y");
+    let folder = Folder::with(&[("m.onnx", model.output("y"))]);
+    olc_tests::random(&[1000, 64], 0).save(folder.path("x.npy")).unwrap();
+    for rows in [30, 700] {
+        Tensor::new(&[1], &[rows]).unwrap().save(folder.path("count.npy")).unwrap();
+        let report = folder.run("olc bench m.onnx -i x=x.npy -i count=count.npy --runs 1 --json").json();
+        let mut kernels = report["kernels"].as_array().unwrap().iter();
+        let product = kernels.find(|kernel| kernel["kind"] == "contraction").unwrap();
+        assert_eq!(product["operations"], (2_i64 * rows * 64 * 32) as f64, "{report}");
+        assert_eq!(product["bytes"], (4 * (rows * 64 + 64 * 32 + rows * 32)) as f64, "{report}");
+    }
+}
+
+#[test]
+fn bench_counts_only_the_keys_that_causal_attention_reaches() {
+    let operations = |causal: i64| {
+        let model = Onnx::new(23).input("x", ElementType::F32, "1 2 960 16").node("Attention", "x x x", "y");
+        let folder = Folder::with(&[("m.onnx", model.attribute("is_causal", causal).output("y"))]);
+        let report = folder.run("olc bench m.onnx --runs 1 --json").json();
+        kernel_with(&report, "Attention")["operations"].as_f64().unwrap()
+    };
+    let share = operations(1) / operations(0);
+    assert!((0.5..0.6).contains(&share), "{share}");
+}
+
+#[test]
+fn bench_sets_no_limit_for_work_that_values_decide() {
+    let model = Onnx::new(18)
+        .input("boxes", ElementType::F32, "1 500 4")
+        .input("scores", ElementType::F32, "1 3 500")
+        .ints("most", &[10])
+        .node("NonMaxSuppression", "boxes scores most", "y");
+    let report =
+        Folder::with(&[("m.onnx", model.output("y"))]).run("olc bench m.onnx --runs 1 --json").json();
+    let mut kernels = report["kernels"].as_array().unwrap().iter();
+    let suppression = kernels.find(|kernel| kernel["kind"] == "suppression").unwrap();
+    assert!(
+        ["operations", "limit", "share_of_limit"].iter().all(|key| suppression[key].is_null()),
+        "{suppression}"
+    );
+}
+
 #[test]
 fn cpu_measures_every_level() {
     let report = Folder::with(&[]).run("olc cpu --cpu sse4.2 --json").json();
@@ -213,4 +273,41 @@ fn cpu_measures_every_level() {
     assert!(
         figures.chain([&report["gflops"], &report["int8_gops"]]).all(|figure| figure.as_f64().unwrap() > 0.0)
     );
+}
+
+#[test]
+fn verify_lists_proofs_and_the_checks_of_each_run() {
+    let model = Onnx::new(17)
+        .input("table", ElementType::F32, "rows 4")
+        .input("picks", ElementType::I64, "n")
+        .node("Gather", "table picks", "y")
+        .output("y");
+    let folder = Folder::with(&[("gather.onnx", model), ("add.onnx", models::add())]);
+    let report = |name: &str| -> Value {
+        serde_json::from_str(&folder.run(&format!("olc verify {name} --json")).succeeds().out).unwrap()
+    };
+    let add = report("add.onnx");
+    assert_eq!(add["checks"], json!([]));
+    assert_eq!(add["properties"][1]["name"], "bounds");
+    assert!(add["properties"][1]["proved"].as_u64() >= Some(3), "{add}");
+    let gather = report("gather.onnx");
+    assert_eq!(gather["properties"][1]["checked"], 1);
+    assert_eq!(gather["checks"][0]["reason"], "index from data");
+    assert_eq!(gather["checks"][0]["nodes"].as_array().map(Vec::len), Some(1));
+    let printed = folder.run("olc verify gather.onnx --timings").succeeds();
+    assert!(
+        printed.out.contains("index from data") && printed.err.contains("verify-graph"),
+        "{}",
+        printed.out
+    );
+}
+
+#[test]
+fn an_unknown_listing_is_refused_with_those_that_there_are() {
+    let folder = Folder::with(&[("dense.onnx", crate::models::dense(4))]);
+    for (name, help) in [("fuse", "asm, and the passes are sorts, dead-code"), ("lower:2", "lower runs once")]
+    {
+        let outcome = folder.run(&format!("olc inspect dense.onnx --emit {name}"));
+        assert!(outcome.code == Some(2) && outcome.err.contains(help), "{outcome:?}");
+    }
 }

@@ -15,7 +15,7 @@ static void bad_inputs_are_named(void) {
   float left[] = {1, 2, 3, 4}, right[] = {10, 20, 30, 40};
   const olc_tensor bad[] = {
       {{right, 16, 0}, INT32, 2, {2, 2}},      {{right, 16, 0}, FLOAT32, 3, {2, 2, 1}},
-      {{right, 16, 0}, FLOAT32, 2, {2, 1}},    {{right, 16, 0}, FLOAT32, 2, {1, 2}},
+      {{right, 16, 0}, FLOAT32, 2, {2, 1}},    {{right, 16, 0}, FLOAT32, 2, {0, 2}},
       {{right, 16, 0}, FLOAT32, 2, {-2, 2}},   {{right, 15, 0}, FLOAT32, 2, {2, 2}},
   };
   const olc_tensor good = {{right, 16, 0}, FLOAT32, 2, {2, 2}};

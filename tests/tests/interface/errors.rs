@@ -26,6 +26,7 @@ fn folder() -> Folder {
     for (name, tensor) in [
         ("one.npy", Tensor::new(&[1, 2], &[0.0_f32; 2])),
         ("two.npy", Tensor::new(&[2, 2], &[0.0_f32; 4])),
+        ("three.npy", Tensor::new(&[3, 2], &[0.0_f32; 6])),
         ("doubles.npy", Tensor::new(&[1, 2], &[0.0_f64; 2])),
         ("table.npy", Tensor::new(&[5], &[0_i32; 5])),
         ("far.npy", Tensor::new(&[1], &[5_i64])),
@@ -93,8 +94,8 @@ fn an_input_that_does_not_fit_exits_with_1() {
                 &["\"right\"", "float64[1, 2]", "float32[rows, 2]"],
             ),
             (
-                "olc run add.onnx -o results -i left=one.npy -i right=two.npy",
-                &["\"right\"", "\"left\" makes rows 1"],
+                "olc run add.onnx -o results -i left=three.npy -i right=two.npy",
+                &["(Add) cannot broadcast [rows, 2] with [right.rows, 2]"],
             ),
             ("olc run add.onnx -o results -i left=one.npy -i right=out.h", &["out.h", "not a .npy"]),
             ("olc run lookup.onnx -o fresh -i table=table.npy -i places=far.npy", &["\"picked\"", "Gather"]),

@@ -60,7 +60,8 @@ fn model(random: &mut fastrand::Rng, is_open: bool) -> (Onnx, [String; 2]) {
 fn headers_are_clean_and_keep_their_labels() {
     let folder = Folder::with(&[]);
     let mut includes: String = SYSTEM_HEADERS.map(|name| format!("#include <{name}.h>\n")).concat();
-    let (mut prints, mut expected) = (String::new(), String::new());
+    let mut prints = String::new();
+    let mut expected = String::new();
     for seed in 0..24 {
         let (model, labels) = model(&mut fastrand::Rng::with_seed(seed), seed % 4 == 0);
         let options = CompileOptions::new().cpu("sse4.2").name(format!("m{seed}"));

@@ -6,7 +6,8 @@ use crate::folder::Folder;
 
 #[test]
 fn the_inventory_is_complete_and_its_page_is_current() {
-    let (folder, path) = (Folder::with(&[]), concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operators.md"));
+    let folder = Folder::with(&[]);
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operators.md");
     let page = folder.run("olc kernels --markdown --check").succeeds().out;
     assert!(folder.contents().is_empty());
     if env::var_os("OLC_BLESS").is_some() {

@@ -13,8 +13,9 @@ fn a_session_outlives_its_model_its_errors_and_its_thread() {
         .unwrap()
         .session(&SessionOptions::new())
         .unwrap();
-    let (one, two) = (floats(&[1, 2], &[1.0, 2.0]), floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]));
-    assert!(matches!(session.run(&[one.clone(), two.clone()]), Err(Error::Run(_))));
+    let one = floats(&[1, 2], &[1.0, 2.0]);
+    let two = floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]);
+    assert!(matches!(session.run(&[floats(&[3, 2], &[0.0; 6]), two.clone()]), Err(Error::Run(_))));
     assert!(matches!(session.run(&[]), Err(Error::Run(_))));
     assert_eq!(session.run(&[one.clone(), one]).unwrap(), [floats(&[1, 2], &[2.0, 4.0])]);
     let sums = std::thread::spawn(move || session.run(&[two.clone(), two])).join().unwrap();
@@ -32,8 +33,8 @@ fn options_pin_dimensions_and_remove_inputs() {
 
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
-    let (compiled, inputs) =
-        (models::dense(160).load().compile(&CompileOptions::new()).unwrap(), [random(&[300, 160], 0)]);
+    let compiled = models::dense(160).load().compile(&CompileOptions::new()).unwrap();
+    let inputs = [random(&[300, 160], 0)];
     let run =
         |threads| compiled.session(&SessionOptions::new().threads(threads)).unwrap().run(&inputs).unwrap();
     assert!([2, 3, 0].into_iter().all(|threads| run(threads) == run(1)));

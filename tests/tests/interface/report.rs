@@ -108,7 +108,8 @@ fn the_page_has_times_or_says_why_not() {
 fn names_stay_text() {
     const NAME: &str = "</script><img src=x onerror=alert(1)><!--<script>\u{1b}[2J\u{202e}";
     let mut model = Onnx::new(17).input(NAME, ElementType::F32, "<b>").node("Relu", "x", "y").output("y");
-    (model.graph.node[0].name, model.graph.node[0].input[0]) = (NAME.into(), NAME.into());
+    model.graph.node[0].name = NAME.into();
+    model.graph.node[0].input[0] = NAME.into();
     let folder = Folder::with(&[("m.onnx", model)]);
     assert_eq!(folder.run("olc inspect m.onnx --json").json()["kernels"][0]["nodes"][0]["name"], NAME);
     for flags in ["", "--emit import", "--emit graph"] {

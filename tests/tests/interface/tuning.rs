@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use olc::onnx::{ModelSource, import};
 use olc::{CompileOptions, ElementType, SessionOptions, Stage, Tensor, TuneOptions};
 use olc_ir::graph::{ConstantCache, Graph};
+use olc_onnx::{ModelSource, import};
 use olc_passes::Lowered;
 use olc_targets::{Target, Weights as _};
 use olc_tests::Onnx;
@@ -59,6 +59,37 @@ fn only_the_entry_for_this_kernel_cpu_and_thread_count_applies() {
 }
 
 #[test]
+fn a_group_can_be_written_by_hand() {
+    let model = Onnx::new(20).input("x", ElementType::F32, "40 64").node("Softmax", "x", "y").output("y");
+    let folder = Folder::with(&[("m.onnx", model)]);
+    let listed = folder.run("olc tune m.onnx --cpu sse4.2 --budget 0 --json").json();
+    let site = &listed["groups"][0];
+    assert!(site["description"].as_str().unwrap().starts_with("group from reduction+"), "{site}");
+    let flags = "m.onnx --cpu sse4.2 --tuning t.json";
+    let write = |schedule: &str| {
+        folder.write("t.json", file([entry(site["kernel"].as_str().unwrap(), "sse4.2", 1, schedule)]))
+    };
+    let kinds = |schedule: &str| {
+        write(schedule);
+        folder.run(&format!("olc run {flags} --check")).succeeds();
+        let summary = folder.run(&format!("olc inspect {flags} --json")).json();
+        summary["kernels"][0]["kind"].as_str().unwrap().split('+').count()
+    };
+    assert_eq!(kinds("alone"), 1);
+    assert_eq!(kinds("group 2; shared 1; rows 7"), 2);
+    for (schedule, problem) in [
+        ("grup 2", "must be"),
+        ("group 7; shared 1; rows 7", "cannot group 7"),
+        ("group 2; shared 1; rows 0", "from 1 to 65536"),
+        ("group 2; shared 1; rows 2; columns 8", "needs two shared axes"),
+    ] {
+        write(schedule);
+        let refused = folder.run(&format!("olc inspect {flags}"));
+        assert!(refused.code != Some(0) && refused.err.contains(problem), "{refused:?}");
+    }
+}
+
+#[test]
 fn a_file_loads_as_editors_save_it() {
     let text = file([entry(DENSE, "sse4.2", 1, SLOW)]).replace('\n', "\r\n");
     let marked = format!("\u{feff}{text}");
@@ -101,7 +132,8 @@ fn a_bad_file_is_refused_and_left_as_it_is() {
 #[test]
 fn tuning_keeps_the_entries_that_do_not_apply() {
     let mut stale = entry("0123456789abcdef", "sse4.2", 1, "what no olc can read");
-    (stale["description"], stale["remark"]) = (json!("of another model"), json!("mine"));
+    stale["description"] = json!("of another model");
+    stale["remark"] = json!("mine");
     let folder =
         folder(file([stale.clone(), entry(DENSE, "sse4.2", 1, SLOW), entry(DENSE, "sse4.2", 2, SLOW)]));
     let report = folder.run(&format!("{TUNE} --budget 0.3 --json")).json();
@@ -139,8 +171,10 @@ fn network(random: &mut fastrand::Rng) -> (Onnx, [Tensor; 1]) {
 
 #[test]
 fn a_search_that_is_stopped_leaves_a_file_that_compiles() {
-    let ((onnx, inputs), folder) = (network(&mut fastrand::Rng::with_seed(1)), Folder::with(&[]));
-    let (model, options) = (onnx.load(), CompileOptions::new().tuning(folder.path("new.json")));
+    let (onnx, inputs) = network(&mut fastrand::Rng::with_seed(1));
+    let folder = Folder::with(&[]);
+    let model = onnx.load();
+    let options = CompileOptions::new().tuning(folder.path("new.json"));
     let mut calls = 0;
     let stop = |_: &_| {
         calls += 1;
@@ -159,11 +193,14 @@ fn lower(graph: &Graph, target: &Target, schedules: BTreeMap<String, String>) ->
 #[test]
 fn every_algorithm_and_any_walk_of_moves_gives_the_right_result() {
     let random = &mut fastrand::Rng::with_seed(2);
-    let ((onnx, inputs), folder) = (network(random), Folder::with(&[]));
-    let (model, target) = (onnx.load(), Target::named(Target::named("native").unwrap().name()).unwrap());
+    let (onnx, inputs) = network(random);
+    let folder = Folder::with(&[]);
+    let model = onnx.load();
+    let target = Target::named(Target::named("native").unwrap().name()).unwrap();
     let expected = model.interpret(&inputs, 0).unwrap();
     let source = ModelSource::Bytes { bytes: onnx.bytes().into(), folder: None };
-    let (graph, mut cache) = (import(&source, &Default::default()).unwrap(), ConstantCache::default());
+    let graph = import(&source, &Default::default()).unwrap();
+    let mut cache = ConstantCache::default();
     let layer = lower(&graph, &target, BTreeMap::new()).algorithms.remove(0).0;
     let mut plans = std::collections::BTreeSet::new();
     for algorithm in layer.moves("", 2) {
@@ -183,8 +220,10 @@ fn every_algorithm_and_any_walk_of_moves_gives_the_right_result() {
         assert!(got.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-4), "{values:#?}");
         // Weights that are kept from other builds are the same bytes, and are not worked out again.
         let mut kept = || {
-            let (weights, mut fresh, mut cached, mut tensors) =
-                (lower(&graph, &target, values.clone()).weights, Vec::new(), Vec::new(), Vec::new());
+            let weights = lower(&graph, &target, values.clone()).weights;
+            let mut fresh = Vec::new();
+            let mut cached = Vec::new();
+            let mut tensors = Vec::new();
             weights.write_to(&mut fresh).unwrap();
             weights
                 .write_with(&mut cached, |constant| tensors.push_mut(cache.tensor(constant)).clone())
@@ -196,4 +235,50 @@ fn every_algorithm_and_any_walk_of_moves_gives_the_right_result() {
         plans.insert(compiled.emit(Stage::Graph).unwrap());
     }
     assert_eq!(plans.len(), 5);
+}
+
+fn entries(folder: &Folder, name: &str) -> Vec<Value> {
+    let contents: Value = serde_json::from_str(&folder.text(name)).unwrap();
+    contents["entries"].as_array().unwrap().clone()
+}
+
+#[test]
+fn files_are_merged() {
+    let folder = folder(file([entry("a", "avx2", 1, "old"), entry("b", "avx2", 1, "same")]));
+    let mut noted = entry("a", "neon", 4, "other machine");
+    noted["note"] = json!("kept");
+    folder.write(
+        "1.json",
+        file([entry("a", "avx2", 1, "first"), entry("b", "avx2", 1, "same"), noted.clone()]),
+    );
+    folder.write("2.json", file([entry("a", "avx2", 1, "last")]));
+    folder.write("bad.json", "{");
+    let before = folder.contents();
+    assert!(folder.run("olc merge-tuning 1.json bad.json -o t.json").err.contains("bad.json"));
+    assert_eq!(folder.contents(), before);
+
+    let said = folder.run("olc merge-tuning 1.json 2.json -o t.json").succeeds().out;
+    assert!(said.contains("3 schedules: 1 added, 1 replaced"), "{said}");
+    let merged = entries(&folder, "t.json");
+    assert_eq!(
+        Vec::from_iter(merged.iter().map(|entry| &entry["schedule"])),
+        ["last", "same", "other machine"]
+    );
+    assert_eq!(merged[2]["note"], "kept");
+}
+
+#[test]
+fn processes_that_update_one_file_lose_no_entry() {
+    const WRITERS: usize = 12;
+    let folder = folder(file((0..2000).map(|kernel| entry(&kernel.to_string(), "neon", 1, "s"))));
+    std::thread::scope(|scope| {
+        for writer in 0..WRITERS {
+            let folder = &folder;
+            folder.write(&format!("{writer}.json"), file([entry("k", &format!("machine {writer}"), 1, "s")]));
+            scope.spawn(move || folder.run(&format!("olc merge-tuning {writer}.json -o t.json")).succeeds());
+        }
+        scope.spawn(|| folder.run(&format!("{TUNE} --budget 0.2")).succeeds());
+    });
+    let others = entries(&folder, "t.json").into_iter().filter(|entry| entry["cpu"] != "sse4.2");
+    assert_eq!(others.count(), 2000 + WRITERS);
 }

@@ -52,7 +52,8 @@ fn the_delta_rule_stores_only_what_is_new() {
 
 #[test]
 fn padding_masks_are_lengths_or_flags() {
-    let (x, weights) = (floats(&[1, 3, 1], [2, 4, 12]), floats(&[1, 3], [0, 0, 1]));
+    let x = floats(&[1, 3, 1], [2, 4, 12]);
+    let weights = floats(&[1, 3], [0, 0, 1]);
     for (mask, mean) in [(ints(&[1], &[2]), 3), (ints(&[2], &[3, 1]), 8), (ints(&[1, 3], &[1, 0, 1]), 7)] {
         let expected = [floats(&[1, 3, 1], [mean; 3])];
         let projected =
@@ -92,6 +93,6 @@ fn a_step_grows_a_short_cache_and_writes_into_a_long_one() {
 #[test]
 fn each_past_may_share_the_buffer_of_its_present() {
     let model = decode(&head([2, 4]), 2, 3).model(3, true);
-    let source = olc::onnx::ModelSource::Bytes { bytes: model.bytes().into(), folder: None };
-    assert_eq!(olc::onnx::import(&source, &Default::default()).unwrap().state, [(1, 1), (2, 2)]);
+    let source = olc_onnx::ModelSource::Bytes { bytes: model.bytes().into(), folder: None };
+    assert_eq!(olc_onnx::import(&source, &Default::default()).unwrap().state, [(1, 1), (2, 2)]);
 }

@@ -46,7 +46,8 @@ fn steps() -> impl Iterator<Item = [Tensor; 2]> {
 
 /// The interpreter's result for each step, and its cache after the last.
 fn reference() -> (Vec<Tensor>, [Tensor; 2]) {
-    let (model, mut cache) = (decoder().load(), [0, 1].map(|_| random(&[BATCH, 2, 0, WIDTH], 0)));
+    let model = decoder().load();
+    let mut cache = [0, 1].map(|_| random(&[BATCH, 2, 0, WIDTH], 0));
     let step = |[tokens, mask]: [Tensor; 2]| {
         let inputs = [tokens, cache[0].clone(), cache[1].clone(), mask];
         let [key, y, value] = model.interpret(&inputs, 0).unwrap().try_into().unwrap();
@@ -64,7 +65,8 @@ fn session(options: &LoadOptions, cpu: &str) -> Session {
 /// Runs every step with a cache that is long enough, and with one that must grow. Returns the last state.
 #[track_caller]
 fn follows_reference(options: &LoadOptions, tolerance: f64) -> Vec<Tensor> {
-    let (expected, mut state) = (reference().0, Vec::new());
+    let expected = reference().0;
+    let mut state = Vec::new();
     for cpu in cpus() {
         let mut session = session(options, cpu);
         for past in [40, 8] {
@@ -123,17 +125,19 @@ fn a_reset_forgets_everything() {
 #[test]
 fn misuse_is_explained() {
     let mut paged = session(&LoadOptions::new().kv_page_size(8), "native");
-    let ([tokens, mask], pool) = (steps().next().unwrap(), random(&[2, 2, 8, WIDTH], 0));
+    let [tokens, mask] = steps().next().unwrap();
+    let pool = random(&[2, 2, 8, WIDTH], 0);
     let stray = paged.run(&[tokens, pool.clone(), pool, mask, ints(&[BATCH, 1], &[0, 2])]);
     let no_cache = Onnx::new(21).input("x", ElementType::F32, "1").node("Relu", "x", "y").output("y");
+    let negation = Onnx::new(21).input("x", ElementType::F32, "width").node("Neg", "x", "y").output("y");
+    let negation = negation.try_load(&LoadOptions::new().state("x", "y")).unwrap();
+    let mut unsized_state =
+        negation.compile(&CompileOptions::new()).unwrap().session(&SessionOptions::new()).unwrap();
     let watched = decoder().node("Relu", "key", "seen").output("seen");
     let load = |model: Onnx, options: LoadOptions| model.try_load(&options).unwrap_err();
     for (error, words) in [
         (stray.unwrap_err(), "a page that is not in its pool"),
-        (
-            session(&LoadOptions::new(), "native").keep_state(&[("batch", 1)]).unwrap_err(),
-            "dimension \"past\"",
-        ),
+        (unsized_state.keep_state(&[]).unwrap_err(), "dimension \"width\""),
         (load(no_cache, LoadOptions::new().kv_page_size(8)), "no key-value cache"),
         (load(watched, LoadOptions::new().kv_cache(ElementType::I8)), "no other node may read them"),
         (load(decoder(), LoadOptions::new().kv_page_size(0)), "not 0"),

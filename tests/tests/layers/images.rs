@@ -30,7 +30,8 @@ fn a_window_must_fit_and_move() {
 
 #[test]
 fn conv_transpose_scatters_each_pixel_by_the_kernel() {
-    let (x, w) = ([1, 2, 3], [1, 10, 100]);
+    let x = [1, 2, 3];
+    let w = [1, 10, 100];
     for (stride, dilation, before) in
         [(1, 1, 0), (2, 1, 1), (4, 1, 0), (2, 2, 3), (3, 2, 1), (4, 2, 2), (2, 4, 0)]
     {

@@ -2,7 +2,13 @@
 
 mod attention;
 mod cache;
+mod experts;
+mod fourier;
 mod images;
 mod layer;
+mod retired;
 mod rows;
 mod sequences;
+mod stateful;
+mod transposed;
+mod window;

@@ -4,8 +4,9 @@ use crate::layer::{Layer, floats, ints, longs};
 
 #[test]
 fn normalisations_take_their_own_axes() {
-    let (x, scale, bias) =
-        (floats(&[1, 2, 2], [1, 7, 3007, 3009]), floats(&[2], [1, 2]), floats(&[2], [0, 10]));
+    let x = floats(&[1, 2, 2], [1, 7, 3007, 3009]);
+    let scale = floats(&[2], [1, 2]);
+    let bias = floats(&[2], [0, 10]);
     let layer = |operator| {
         Layer::new(operator, "xxx", &[x.clone(), scale.clone(), bias.clone()]).with("epsilon", 0.0)
     };
@@ -46,7 +47,8 @@ fn a_loss_skips_the_ignored_target_and_checks_the_others() {
 
 #[test]
 fn sums_are_normalised_and_passed_on() {
-    let (row, scale) = (|values: [i32; 2]| floats(&[1, 1, 2], values), floats(&[2], [1, 2]));
+    let row = |values: [i32; 2]| floats(&[1, 1, 2], values);
+    let scale = floats(&[2], [1, 2]);
     let inputs = [row([1, 2]), row([0, 4]), scale.clone(), floats(&[2], [0, 1])];
     let statistics = [floats(&[1, 1, 1], [0]), floats(&[1, 1, 1], [0.2])];
     Layer::new("com.microsoft.SkipSimplifiedLayerNormalization", "xxxx", &inputs)

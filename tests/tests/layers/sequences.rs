@@ -62,7 +62,8 @@ fn a_split_transform_equals_the_definition() {
 
 #[test]
 fn real_signals_have_half_a_spectrum() {
-    let (signal, spectrum) = (floats(&[1, 4, 1], 1..=4), [10, 0, -2, 2, -2, 0]);
+    let signal = floats(&[1, 4, 1], 1..=4);
+    let spectrum = [10, 0, -2, 2, -2, 0];
     let inverse =
         Layer::new("DFT", "x", &[floats(&[1, 3, 2], spectrum)]).with("inverse", 1).with("onesided", 1);
     inverse.gives(std::slice::from_ref(&signal));

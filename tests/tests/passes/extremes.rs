@@ -33,7 +33,8 @@ fn ties_nan_and_the_ends_of_the_range_are_decided_as_in_order() {
     ];
     for (dtype, rare) in types {
         for length in [37, 203] {
-            let (mut b, shape) = (Sketch::default(), [4 * rare.len(), length]);
+            let mut b = Sketch::default();
+            let shape = [4 * rare.len(), length];
             let x = b.input(dtype, &shape.map(|size| size as i64));
             let kinds = [(true, false), (true, true), (false, false), (false, true)];
             let found =

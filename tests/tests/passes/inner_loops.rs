@@ -6,8 +6,9 @@ use olc_tests::{Onnx, random};
 
 /// The instructions of each loop that has no other inside it.
 pub fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
-    let (lines, mut loops, mut first): (Vec<&str>, _, _) =
-        (assembly.lines().map(str::trim).collect(), Vec::new(), 0);
+    let lines: Vec<&str> = assembly.lines().map(str::trim).collect();
+    let mut loops = Vec::new();
+    let mut first = 0;
     for (end, line) in lines.iter().enumerate() {
         let label =
             line.strip_prefix('j').and_then(|jump| jump.split_once(' ')).map(|(_, to)| format!("{to}:"));
@@ -32,9 +33,11 @@ fn check(model: Onnx) {
     let model = model.output("y").load();
     for (cpu, register) in [("avx2", "ymm"), ("avx512", "zmm")] {
         let compiled = model.compile(&CompileOptions::new().cpu(cpu).winograd(false)).unwrap();
-        let (assembly, mut most) = (compiled.emit(Stage::Asm).unwrap(), 0);
+        let assembly = compiled.emit(Stage::Asm).unwrap();
+        let mut most = 0;
         for body in innermost_loops(&assembly).into_iter().filter(|body| accumulates(body)) {
-            let (text, sums) = (body.join("\n"), body.iter().filter(|line| line.starts_with("vfmadd")));
+            let text = body.join("\n");
+            let sums = body.iter().filter(|line| line.starts_with("vfmadd"));
             assert!(sums.clone().all(|line| line.contains(register)), "a narrow sum on {cpu}:\n{text}");
             assert!(!text.contains("[rsp") && !text.contains("[rbp"), "a spill on {cpu}:\n{text}");
             most = most.max(sums.count());

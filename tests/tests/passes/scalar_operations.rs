@@ -4,7 +4,7 @@ use olc_ir::DType::{self, *};
 use olc_ir::graph::{Binary, FoldKind, Unary, Value};
 use olc_ir::kernel::Libm;
 use olc_ir::{Number, Tensor};
-use olc_tests::graphs::{DTYPES, Sketch, targets};
+use olc_tests::graphs::{DTYPES, Engine, Sketch, targets};
 
 /// Odd, so that every vector loop has a tail.
 const COUNT: usize = 27;
@@ -30,7 +30,8 @@ fn awkward(dtype: DType) -> Vec<Number> {
 /// With `approximate`, floats may differ in their last few digits.
 fn check(approximate: bool, build: impl Fn(&mut Sketch, [Value; 2]) -> Vec<Value>) {
     for dtype in DTYPES {
-        let (mut b, values) = (Sketch::default(), awkward(dtype));
+        let mut b = Sketch::default();
+        let values = awkward(dtype);
         let operands = [(); 2].map(|()| b.input(dtype, &[COUNT, COUNT]));
         let outputs = build(&mut b, operands);
         let matrix = |step| {
@@ -55,8 +56,10 @@ fn check(approximate: bool, build: impl Fn(&mut Sketch, [Value; 2]) -> Vec<Value
             }
         };
         // The other targets only add dot products.
-        let plain = targets().iter().filter(|target| !target.machine().int8_dot && !outputs.is_empty());
-        case.compare(plain, difference).unwrap_or_else(|problem| panic!("{dtype}: {problem}"));
+        let plain = targets()
+            .iter()
+            .filter(|target| !target.machine().has_dot(olc_ir::Dot::U8_I8) && !outputs.is_empty());
+        case.compare(Engine::Jit, plain, difference).unwrap_or_else(|problem| panic!("{dtype}: {problem}"));
     }
 }
 
@@ -113,7 +116,7 @@ fn extremes_and_sorts() {
         let args = [[false, false], [false, true], [true, false], [true, true]];
         let kinds = args.map(|[max, last]| FoldKind::Arg { max, last }).into_iter();
         let mut outputs: Vec<Value> =
-            [false, true].map(|down| b.sort(x, &COUNT.into(), down).unwrap()).into();
+            [false, true].map(|down| b.sort(x, 1, &COUNT.into(), down).unwrap()).into();
         for kind in kinds.chain([FoldKind::Max, FoldKind::Min]) {
             outputs.extend([0, 1].map(|axis| b.reduce(x, &[axis], kind, |x| x).unwrap()));
         }

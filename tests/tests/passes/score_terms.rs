@@ -1,6 +1,6 @@
-//! What is added to attention's scores does not slow down the product that makes them.
+//! Terms of attention's scores that are worked out apart. `tests/files/plan/schedule` shows the tile that this saves.
 
-use olc::{CompileOptions, ElementType, Model, SessionOptions, Stage, Tensor};
+use olc::{CompileOptions, ElementType, Model, SessionOptions, Tensor};
 use olc_tests::{Onnx, random, run_everywhere};
 
 /// Attention whose scores gain the value `bias`, which `terms` makes from the input `positions`.
@@ -35,14 +35,10 @@ fn inputs(length: usize, position: impl Fn(i64) -> i64) -> Vec<Tensor> {
 }
 
 #[test]
-fn a_term_that_vectors_cannot_hold_leaves_the_product_its_tile() {
+fn a_term_that_vectors_cannot_hold_gives_the_right_result() {
     for (length, terms) in [("70", looked_up as fn(_) -> _), ("length", looked_up), ("70", clipped)] {
         let model = attention(length, terms);
         run_everywhere(&model, &inputs(70, |n| n * 7 % 18 - 9), 1e-5);
-        let plan = model.compile(&CompileOptions::new().cpu("avx512")).unwrap().emit(Stage::Plan).unwrap();
-        let product =
-            plan.lines().skip_while(|line| !line.contains("dot[")).find(|line| line.contains("schedule"));
-        assert!(plan.contains("kernel attention") && product.unwrap().contains("16x4; jam i0 6"), "{plan}");
     }
 }
 

@@ -2,17 +2,21 @@
 
 use olc::{ElementType, Tensor};
 
-use crate::folder::{Folder, has};
+use crate::folder::{Folder, Outcome, has};
 
 /// The commands that build and run a program for one system.
 #[derive(Clone, Copy)]
 pub struct Tools {
     pub cc: &'static str,
     pub emulator: &'static str,
+    /// `NAME=VALUE`s for the emulator's environment.
+    pub settings: &'static [&'static str],
+    /// What ends the name of a program.
+    pub suffix: &'static str,
 }
 
-pub const HOST: Tools = Tools { cc: "cc", emulator: "" };
-pub const AARCH64: Tools = Tools { cc: "aarch64-linux-gnu-gcc -static", emulator: "qemu-aarch64" };
+pub const HOST: Tools = Tools { cc: "cc", emulator: "", settings: &[], suffix: "" };
+pub const AARCH64: Tools = Tools { cc: "aarch64-linux-gnu-gcc -static", emulator: "qemu-aarch64", ..HOST };
 
 /// The size of an `olc_tensor`, and where its `needed`, `dtype`, `rank` and `shape` lie.
 const TENSOR: usize = 96;
@@ -29,11 +33,17 @@ impl Tools {
         folder.run(&format!("{} driver.c {code} -lm -Wl,--fatal-warnings -o driver", self.cc)).succeeds();
     }
 
+    /// Runs a program that these tools built, with its arguments.
+    pub fn execute(self, folder: &Folder, line: &str) -> Outcome {
+        let words = self.emulator.split_whitespace().chain(line.split_whitespace());
+        folder.run_words(&Vec::from_iter(self.settings.iter().copied().chain(words)))
+    }
+
     /// The outputs, or the model's message. `weights` are the driver's further arguments.
     #[track_caller]
     pub fn run(self, folder: &Folder, inputs: &[Tensor], weights: &str) -> Result<Vec<Tensor>, String> {
         folder.write("inputs", inputs.iter().flat_map(encode).collect::<Vec<_>>());
-        let outcome = folder.run(&format!("{} ./driver inputs outputs {weights}", self.emulator));
+        let outcome = self.execute(folder, &format!("./driver{} inputs outputs {weights}", self.suffix));
         if outcome.code == Some(1) {
             return Err(outcome.out.trim_end().into());
         }

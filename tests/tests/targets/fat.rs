@@ -92,7 +92,8 @@ fn variants_read_one_copy_of_the_weights() {
             report["weights_bytes"].as_f64().unwrap()
         };
         for (first, list) in [("avx512", ALL), ("avx2", "avx2,sse4.2,avx512-vnni")] {
-            let (alone, fat) = (size(first), size(list));
+            let alone = size(first);
+            let fat = size(list);
             assert!(fat < 1.25 * alone, "{model}: {fat} bytes for {list}, and {alone} for {first}");
         }
     }
@@ -125,7 +126,7 @@ fn commands_take_a_list() {
     assert_eq!(report["cpu"], best);
     assert_eq!(report["cpus"], serde_json::json!(["avx512", "avx2", "sse4.2"]));
     let plan = folder.run(&format!("olc inspect {flags} --emit plan")).succeeds().out;
-    assert!(plan.starts_with("for avx512:\n") && plan.contains("\nfor sse4.2:\n"), "{plan}");
+    assert!(plan.starts_with("# for avx512:\n") && plan.contains("\n# for sse4.2:\n"), "{plan}");
     folder.run(&format!("olc run {flags} --check")).succeeds();
 
     let outcome = folder.run("olc compile model.onnx -o model.o --cpu avx2,pentium");

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use olc::{CompileOptions, ElementType, Stage, Tensor};
-use olc_targets::{Architecture, Platform, System};
+use olc_targets::{Architecture, Environment, Platform, System};
+use olc_tests::forests::{FEATURES, Forest, Growth};
 use olc_tests::{Onnx, random};
 
-use crate::driver::{AARCH64, Tools};
+use crate::driver::{AARCH64, HOST, Tools};
 use crate::folder::{Folder, has};
-use crate::{assert_right, inputs, network};
-
-const ARM: &str = "aarch64-unknown-linux-gnu";
+use crate::unwinding::assert_unwinds;
+use crate::{ARM, assert_right, inputs, network};
 
 #[test]
 fn aarch64_code_links_and_runs() {
@@ -18,7 +18,11 @@ fn aarch64_code_links_and_runs() {
         return;
     }
     let folder = Folder::with(&[("model.onnx", network(1))]);
-    let pie = Tools { cc: "aarch64-linux-gnu-gcc -pie", emulator: "qemu-aarch64 -L /usr/aarch64-linux-gnu" };
+    let pie = Tools {
+        cc: "aarch64-linux-gnu-gcc -pie",
+        emulator: "qemu-aarch64 -L /usr/aarch64-linux-gnu",
+        ..AARCH64
+    };
     for (tools, code, flags, weights) in [(pie, "model.o", "", ""), (AARCH64, "model.a", "--weights w", "w")]
     {
         folder.run(&format!("olc compile model.onnx -o {code} --target {ARM} {flags}")).succeeds();
@@ -26,6 +30,61 @@ fn aarch64_code_links_and_runs() {
         assert_right(&tools.run(&folder, &inputs(5), weights).unwrap(), &network(1), &inputs(5), code);
         let message = tools.run(&folder, &inputs(48), weights).unwrap_err();
         assert!(message.contains("picked"), "{message}");
+    }
+}
+
+#[test]
+fn aarch64_code_takes_bytes_through_a_forest() {
+    if !AARCH64.are_installed() {
+        return;
+    }
+    let growth = Growth { sizes: &[5, 40, 200], targets: 2, ..Growth::USUAL };
+    let mut rng = fastrand::Rng::with_seed(7);
+    let forest = Forest::new(growth, &mut rng);
+    let model = || forest.onnx(ElementType::F32, growth.targets, 1);
+    let numbers: Vec<f32> = (0..150 * FEATURES).map(|_| growth.number(&mut rng) as f32).collect();
+    let rows = [Tensor::new(&[150, FEATURES], &numbers).unwrap()];
+    let folder = Folder::with(&[("model.onnx", model())]);
+    folder.run(&format!("olc compile model.onnx -o model.o --target {ARM} --dim n=150")).succeeds();
+    AARCH64.link(&folder, "model.o");
+    assert_right(&AARCH64.run(&folder, &rows, "").unwrap(), &model(), &rows, "a forest");
+}
+
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn musl_code_links_and_runs() {
+    let tools = Tools { cc: "musl-gcc -static", ..HOST };
+    if !tools.are_installed() {
+        return;
+    }
+    let folder = Folder::with(&[("model.onnx", network(1))]);
+    folder.run("olc compile model.onnx -o model.o --target x86_64-unknown-linux-musl").succeeds();
+    tools.link(&folder, "model.o");
+    assert_right(&tools.run(&folder, &inputs(5), "").unwrap(), &network(1), &inputs(5), "musl");
+}
+
+#[test]
+fn windows_code_runs_and_unwinds_under_wine() {
+    // Wine gets a folder of its own, and does not offer to install its browser and .NET.
+    let settings = &[
+        concat!("WINEPREFIX=", env!("CARGO_TARGET_TMPDIR"), "/wine"),
+        "WINEDLLOVERRIDES=mscoree,mshtml=d",
+        "WINEDEBUG=-all",
+    ];
+    let c = Tools { cc: "x86_64-w64-mingw32-gcc", emulator: "wine", settings, suffix: ".exe" };
+    let cpp = Tools { cc: "x86_64-w64-mingw32-g++ -static", ..c };
+    if !c.are_installed() || !cpp.are_installed() {
+        return;
+    }
+    let folder = Folder::with(&[("model.onnx", network(1))]);
+    for (code, flags) in [
+        ("model.o", "--target x86_64-pc-windows-gnu"),
+        ("model.lib", "--target x86_64-pc-windows-msvc --cpu sse4.2"),
+    ] {
+        folder.run(&format!("olc compile model.onnx -o {code} {flags}")).succeeds();
+        c.link(&folder, code);
+        assert_right(&c.run(&folder, &inputs(5), "").unwrap(), &network(1), &inputs(5), code);
+        assert_unwinds(&folder, cpp, code);
     }
 }
 
@@ -82,7 +141,7 @@ fn link_line(platform: Platform, code: &str) -> String {
             if architecture == Architecture::Aarch64 { "arm64" } else { "x86_64" },
             names("-u _"),
         ),
-        (System::Windows, _) if platform.triple.ends_with("gnu") => {
+        (System::Windows, _) if platform.environment == Environment::Gnu => {
             format!("gnu -m i386pep --shared -e model_describe {} {code} maths.lib -o linked", names("-u "))
         }
         (System::Windows, _) => {
@@ -99,22 +158,20 @@ fn lld_links_an_object_and_an_archive_for_every_target() {
     let folder = Folder::with(&[("model.onnx", network(1))]);
     folder.write("maths.def", "LIBRARY maths.dll\nEXPORTS\nsin\n");
     folder.run("lld -flavor link /def:maths.def /machine:x64 /out:maths.lib").succeeds();
-    for platform in Platform::ALL.into_iter().filter(|platform| !platform.triple.ends_with("musl")) {
-        let compiled =
-            network(1).load().compile(&CompileOptions::new().name("model").target(platform.triple)).unwrap();
-        for code in if platform.triple.ends_with("msvc") {
+    for platform in Platform::ALL.into_iter().filter(|platform| platform.environment != Environment::Musl) {
+        let compiled = network(1)
+            .load()
+            .compile(&CompileOptions::new().name("model").target(platform.to_string()))
+            .unwrap();
+        for code in if platform.environment == Environment::Msvc {
             ["model.obj", "model.lib"]
         } else {
             ["model.o", "model.a"]
         } {
             compiled.write(folder.path(code)).unwrap();
             let outcome = folder.run(&format!("lld -flavor {}", link_line(platform, code))).succeeds();
-            assert_eq!(outcome.err, "", "{}", platform.triple);
-            assert!(
-                folder.read("linked").len() > 144 * 200 * 4,
-                "{}: the weights are missing",
-                platform.triple
-            );
+            assert_eq!(outcome.err, "", "{platform}");
+            assert!(folder.read("linked").len() > 144 * 200 * 4, "{platform}: the weights are missing");
         }
     }
 }

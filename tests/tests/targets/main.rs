@@ -1,15 +1,22 @@
-//! Tests of code for other machines: fat objects, other targets, and weights in a file.
+//! Tests of code for other machines: fat objects, other targets, weights in a file, and what linkers
+//! and unwinders read from an object.
 
+mod capabilities;
+mod control_flow;
 mod driver;
 mod fat;
 #[allow(dead_code, reason = "the interface's tests use the rest")]
 #[path = "../interface/folder.rs"]
 mod folder;
 mod foreign;
+mod unwinding;
+mod visibility;
 mod weights;
 
 use olc::{ElementType, Tensor};
 use olc_tests::{Onnx, random};
+
+const ARM: &str = "aarch64-unknown-linux-gnu";
 
 /// A Winograd convolution, a product with a ragged last panel, a softmax, a look-up that can fail
 /// and a call of the maths library. `seed` decides the weights.

@@ -19,7 +19,8 @@ fn an_object_an_archive_and_a_library_read_their_file() {
             .succeeds();
         HOST.link(&folder, code);
         assert_right(&HOST.run(&folder, &inputs(5), "model.weights").unwrap(), &network(1), &inputs(5), code);
-        let (code, weights) = (folder.read(code), folder.read("model.weights"));
+        let code = folder.read(code);
+        let weights = folder.read("model.weights");
         assert!(!code.windows(64).any(|bytes| bytes == &weights[4096..][..64]), "the code holds weights too");
     }
 }

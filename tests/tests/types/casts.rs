@@ -1,10 +1,11 @@
 //! Casts to and from the types that are narrower than any that a processor has.
 
-use olc::{ElementType, Tensor};
+use olc::{CompileOptions, ElementType, Stage, Tensor};
 use olc_tests::{Onnx, assert_close, run_everywhere};
 
 use crate::{assert_refused, vector};
 
+const UINT8: i64 = 2;
 const E4M3FN: i64 = 17;
 const E4M3FNUZ: i64 = 18;
 const E5M2: i64 = 19;
@@ -24,7 +25,8 @@ fn assert_round_trip(cast: Onnx, x: &[f32], expected: &[f32]) {
 
 #[test]
 fn small_floats_round_to_even_and_saturate() {
-    let (inf, nan) = (f32::INFINITY, f32::NAN);
+    let inf = f32::INFINITY;
+    let nan = f32::NAN;
     let x = [17.0, 19.0, 3.0 / 1024.0, -464.0, 465.0, inf, nan];
     assert_round_trip(cast_to(E4M3FN), &x, &[16.0, 20.0, 4.0 / 1024.0, -448.0, 448.0, 448.0, nan]);
     let strict = |code| cast_to(code).attribute("saturate", 0);
@@ -59,4 +61,16 @@ fn casts_that_cannot_be_done_are_named() {
     assert_refused(&cast_to(8).output("narrow"), "casts float32 to string");
     let bits = Onnx::new(26).input("x", ElementType::F32, "n").node("BitCast", "x", "y").attribute("to", 7);
     assert_refused(&bits.output("y"), "cannot reinterpret float32 as int64");
+}
+
+/// With AVX2, whole runs of 32 are packed together.
+#[test]
+fn a_long_row_of_floats_saturates_to_bytes_in_order() {
+    let special = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 3e9, -3e9, 40_000.0, -0.9, 255.9, 256.0];
+    let reals: Vec<f32> = special.into_iter().chain((0..100).map(|n| n as f32 * 2.75 - 9.5)).collect();
+    let model = cast_to(UINT8).output("narrow");
+    let compiled = model.load().compile(&CompileOptions::new().cpu("avx2")).unwrap();
+    assert!(compiled.emit(Stage::Asm).unwrap().contains("vpackuswb"));
+    let y = run_everywhere(&model.load(), &[vector(&reals)], 0.0);
+    assert_eq!(y[0].as_slice::<u8>().unwrap(), reals.iter().map(|&real| real as u8).collect::<Vec<_>>());
 }

@@ -1,6 +1,8 @@
 //! Quantised contractions that run in integers. Scales are powers of two, so every result is exact.
 
 use olc::{CompileOptions, ElementType, Stage, Tensor};
+use olc_ir::DType;
+use olc_ir::graph::{Graph, Node};
 use olc_tests::{Onnx, assert_close, random, run_everywhere};
 
 use crate::{scalar, tensor, vector};
@@ -10,7 +12,7 @@ fn bytes(count: usize, seed: u64) -> Vec<u8> {
     (0..count).map(|_| random.u8(..)).collect()
 }
 
-fn levels(signed: bool, shape: &[usize], seed: u64) -> Tensor {
+pub fn levels(signed: bool, shape: &[usize], seed: u64) -> Tensor {
     let bytes = bytes(shape.iter().product(), seed);
     match signed {
         true => tensor(shape, &bytes.iter().map(|&byte| byte as i8).collect::<Vec<_>>()),
@@ -18,15 +20,16 @@ fn levels(signed: bool, shape: &[usize], seed: u64) -> Tensor {
     }
 }
 
-fn byte_type(signed: bool) -> ElementType {
+pub fn byte_type(signed: bool) -> ElementType {
     if signed { ElementType::I8 } else { ElementType::U8 }
 }
 
-/// The fused graph, whose code must use the dot product of bytes.
-fn fusion(model: &Onnx) -> String {
+/// The types of what the layers of a model pass on. Its code must use the dot product of bytes.
+fn fusion(model: &Onnx) -> Vec<DType> {
     let compiled = model.load().compile(&CompileOptions::new().cpu("avx512-vnni")).unwrap();
     assert!(compiled.emit(Stage::Asm).unwrap().contains("vpdpbusd"));
-    compiled.emit(Stage::Graph).unwrap()
+    let graph = Graph::parse(&compiled.emit(Stage::Graph).unwrap()).unwrap();
+    graph.nodes.iter().flat_map(Node::outputs).map(|value| graph.values[value].dtype).collect()
 }
 
 #[test]
@@ -168,10 +171,11 @@ fn residual_block(operator: &str, input: &str, weights: &[usize], axis: i64) -> 
 fn a_residual_block_passes_only_bytes_between_its_layers() {
     let products = residual_block("MatMul", "5 16", &[16, 16], 1);
     run_everywhere(&products.load(), &[levels(false, &[5, 16], 2)], 0.0);
-    insta::assert_snapshot!("quantised_products", fusion(&products));
+    assert_eq!(fusion(&products), [DType::U8; 2]);
     let convolutions = residual_block("Conv", "1 16 5 5", &[16, 16, 3, 3], 0);
     run_everywhere(&convolutions.load(), &[levels(false, &[1, 16, 5, 5], 2)], 0.0);
-    insta::assert_snapshot!("quantised_convolutions", fusion(&convolutions));
+    // A third node gives the output its planar layout.
+    assert_eq!(fusion(&convolutions), [DType::U8; 3]);
 }
 
 #[test]
@@ -199,9 +203,12 @@ fn blocked_weights_give_the_product_that_they_stand_for() {
     let cases = [(4, 32, 96, false, 4), (4, 16, 40, true, 4), (8, 256, 300, true, 4), (2, 32, 64, false, 4)];
     let widened = [(4, 32, 70, true, 0), (8, 16, 32, false, 1)];
     for (bits, size, depth, has_zeros, level) in cases.into_iter().chain(widened) {
-        let (rows, columns, blocks) = (7, 35, usize::div_ceil(depth, size));
+        let rows = 7;
+        let columns = 35;
+        let blocks = usize::div_ceil(depth, size);
         let zero_bytes = (blocks * bits).div_ceil(8);
-        let (weights, zeros) = (bytes(columns * blocks * size * bits / 8, 1), bytes(columns * zero_bytes, 2));
+        let weights = bytes(columns * blocks * size * bits / 8, 1);
+        let zeros = bytes(columns * zero_bytes, 2);
         let scales: Vec<f32> = (0..columns * blocks).map(|cell| 0.5_f32.powi(cell as i32 % 3)).collect();
         // Each block holds whole numbers up to 127, so rounding to bytes loses nothing.
         let whole =
@@ -237,7 +244,8 @@ fn blocked_weights_give_the_product_that_they_stand_for() {
 
 #[test]
 fn a_table_that_is_looked_up_and_multiplied_is_stored_once() {
-    let (words, depth) = (4100, 128);
+    let words = 4100;
+    let depth = 128;
     let model = Onnx::new(21)
         .opset("com.microsoft", 1)
         .input("ids", ElementType::I64, "n")
@@ -259,4 +267,38 @@ fn a_table_that_is_looked_up_and_multiplied_is_stored_once() {
     let path = folder.path().join("tied.o");
     model.compile(&CompileOptions::new().cpu("avx2")).unwrap().write(&path).unwrap();
     assert!(std::fs::metadata(path).unwrap().len() < (words * depth) as u64);
+}
+
+#[test]
+fn a_product_reads_its_bytes_through_a_view_along_the_sum() {
+    const ROWS: usize = 5;
+    const COLUMNS: usize = 19;
+    for (heads, width, backwards) in
+        [(2, 16, false), (4, 8, false), (3, 5, false), (1, 7, true), (2, 9, true)]
+    {
+        let depth = heads * width;
+        let x = bytes(ROWS * depth, 1);
+        let w = bytes(depth * COLUMNS, 2);
+        let model = Onnx::new(21)
+            .input("x", ElementType::U8, &format!("{heads} {ROWS} {width}"))
+            .constant("w", &tensor(&[depth, COLUMNS], &w))
+            .ints("shape", &[ROWS as i64, depth as i64])
+            .ints("start", &[if backwards { -1 } else { 0 }])
+            .ints("end", &[if backwards { i64::MIN } else { i64::MAX }])
+            .ints("axis", &[1])
+            .ints("step", &[if backwards { -1 } else { 1 }])
+            .node("Transpose", "x", "rows")
+            .attribute("perm", [1, 0, 2])
+            .node("Reshape", "rows shape", "joined")
+            .node("Slice", "joined start end axis step", "viewed")
+            .node("MatMulInteger", "viewed w", "y")
+            .output("y");
+        let y = run_everywhere(&model.load(), &[tensor(&[heads, ROWS, width], &x)], 0.0);
+        let first_row = |k: usize| {
+            let k = if backwards { depth - 1 - k } else { k };
+            i32::from(x[k / width * ROWS * width + k % width])
+        };
+        let expected: i32 = (0..depth).map(|k| first_row(k) * i32::from(w[k * COLUMNS])).sum();
+        assert_eq!(y[0].as_slice::<i32>().unwrap()[0], expected);
+    }
 }

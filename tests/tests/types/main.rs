@@ -1,11 +1,17 @@
 //! Tests of casts, quantised and random operators, strings and classical models, with known results.
 
 mod bfloat;
+mod byte_weights;
 mod casts;
 mod classical;
+mod crossed;
 mod integer;
+mod packed_weights;
+mod ports;
 mod quantised;
+mod quantiser_output;
 mod random;
+mod text;
 mod trees;
 
 use olc::{Element, LoadOptions, Tensor};

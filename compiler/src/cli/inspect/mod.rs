@@ -1,11 +1,14 @@
 //! `olc inspect`: what a model takes and gives, and what the compiler makes of it.
 
+mod listing;
 mod page;
+mod scaling;
 mod summary;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use listing::{Listing, ListingParser};
 use olc_ir::Expr;
 use serde_json::json;
 
@@ -14,16 +17,22 @@ use super::flags::{ModelFlags, TunedThreads};
 use super::inputs::InputFlags;
 use super::progress::Meter;
 use super::table::printable;
-use super::{Verdict, check_distinct, note, say};
+use super::{Verdict, check_distinct, note, say, stand_ins};
 use crate::measure::Repeats;
-use crate::{CompileOptions, Compiled, Error, Model, Result, SessionOptions, Stage};
+use crate::{CompileOptions, Compiled, Error, Model, Result, SessionOptions};
+
+const THREADS_HELP: &str =
+    "Estimate the speed-up on this many threads [default: 16], and use the tuning file's entries for them";
 
 /// Show a model's inputs, outputs, operators, fusions and memory, or a stage of its compilation
 #[derive(clap::Args)]
 #[command(mut_arg("inputs", |inputs| inputs.requires("html")))]
+#[command(mut_arg("threads", |threads| threads.help(THREADS_HELP)))]
 pub struct Inspect {
-    /// Print a listing, not the summary
-    #[arg(long, value_name = "STAGE", conflicts_with = "json")]
+    /// Print a listing, not the summary: import, graph, plan, kernel, clif, asm, or the result of a pass
+    ///
+    /// A pass is named as by --timings. One that runs several times takes a number, as in share:2.
+    #[arg(long, value_name = "STAGE", conflicts_with = "json", value_parser = ListingParser, hide_possible_values = true)]
     emit: Option<Listing>,
     /// Print JSON
     #[arg(long)]
@@ -42,33 +51,17 @@ pub struct Inspect {
     tuned: TunedThreads,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Listing {
-    /// The graph as it is imported
-    Import,
-    /// The graph after simplification and fusion
-    Graph,
-    /// The kernels, their schedules and the memory plan
-    Plan,
-    /// The kernel IR
-    Kernel,
-    /// Cranelift's IR, for the functions that it compiles
-    Clif,
-    /// The machine code
-    Asm,
-}
-
 impl Inspect {
     pub fn execute(self) -> Result<Verdict> {
         let meter = Meter::default();
         let (model, options) = meter.during(|| self.model.open(self.tuned.threads))?;
         let stage = match self.emit {
             Some(Listing::Import) => return list(&model.graph.to_string()).map(|()| Verdict::Passed),
-            Some(Listing::Graph) => Some(Stage::Graph),
-            Some(Listing::Plan) => Some(Stage::Plan),
-            Some(Listing::Kernel) => Some(Stage::Kernel),
-            Some(Listing::Clif) => Some(Stage::Clif),
-            Some(Listing::Asm) => Some(Stage::Asm),
+            Some(Listing::After(pass)) => {
+                return list(&meter.during(|| model.listing_after(&options, pass))?)
+                    .map(|()| Verdict::Passed);
+            }
+            Some(Listing::Stage(stage)) => Some(stage),
             None => None,
         };
         let options = meter.watch(&options);
@@ -77,8 +70,16 @@ impl Inspect {
         match (stage, &self.html) {
             (Some(stage), _) => list(&meter.during(|| compiled.emit(stage))?)?,
             (None, Some(path)) => self.write_page(path, &model, options, compiled, meter)?,
-            (None, None) if self.json => say(format_args!("{:#}", summary::json(&compiled)))?,
-            (None, None) => say(summary::text(&compiled))?,
+            (None, None) => {
+                let scaling = scaling::Report::new(&compiled, self.tuned.threads);
+                if self.json {
+                    let mut json = summary::json(&compiled);
+                    json["scaling"] = scaling.json();
+                    say(format_args!("{json:#}"))?;
+                } else {
+                    say(summary::text(&compiled, &scaling.text()))?;
+                }
+            }
         }
         Ok(Verdict::Passed)
     }
@@ -96,7 +97,9 @@ impl Inspect {
         let name = compiled.name().to_owned();
         if self.no_profile {
             let open = model.graph.inputs.iter().flat_map(|port| &port.shape).filter_map(Expr::as_sym);
-            return page::write(path, &name, &page::data(&compiled, &open.map(|sym| (sym.id, 1)).collect()));
+            let by_name = stand_ins::sizes(&model.graph);
+            let sizes = open.map(|sym| (sym.id, by_name[&model.graph.describe(&sym.into())]));
+            return page::write(path, &name, &page::data(&compiled, &sizes.collect()));
         }
         let inputs = self.inputs.read(model, 0)?;
         let mut data = page::data(&compiled, &compiled.interface.bind(&inputs)?);
@@ -110,13 +113,14 @@ impl Inspect {
             trace: None,
             meter,
         };
-        let (target, triple) = (compiled.target.name(), compiled.target.platform().triple);
+        let target = compiled.target.name();
+        let triple = compiled.target.platform().to_string();
         let run = match compiled.target.runs_here() {
             true => benchmark.run(compiled, &inputs),
             false => Err(Error::Unsupported(format!("this machine cannot run {target} code for {triple}"))),
         };
         match run {
-            Ok((json, _)) => data["run"] = json,
+            Ok(results) => data["run"] = results.json,
             Err(Error::Run(why) | Error::Unsupported(why)) => {
                 note(format_args!("note: the page has no times: {why}"));
                 data["failure"] = json!(why);

@@ -5,27 +5,33 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use olc_passes::explain::{FlowStep, Home, Origin};
+use olc_ir::plan::{Home, WorkspaceSize};
+use olc_passes::explain::{FlowStep, Origin};
 use serde_json::{Value, json};
 
 use crate::measure::evaluate;
-use crate::output::Staging;
+use crate::staging::Staging;
 use crate::{Compiled, Port, Result};
 
 /// What the page shows without a run. `sizes` gives the open dimensions.
 pub fn data(compiled: &Compiled, sizes: &HashMap<u32, usize>) -> Value {
-    let (lowered, mut data) = (&compiled.lowered, super::summary::json(compiled));
-    let (graph, planned) = (&lowered.graph, &lowered.planned);
+    let lowered = &compiled.lowered;
+    let mut data = super::summary::json(compiled);
+    let graph = &lowered.graph;
+    let planned = &lowered.planned;
     data["version"] = json!(env!("CARGO_PKG_VERSION"));
     for (key, ports) in [("inputs", compiled.inputs()), ("outputs", compiled.outputs())] {
         data[key] =
             ports.iter().map(|port: &Port| json!({"name": port.name, "type": port.signature()})).collect();
     }
-    let mut open = Vec::from_iter(sizes);
-    open.sort();
-    data["sizes"] = open.into_iter().map(|(&id, size)| json!([graph.symbols[id as usize], size])).collect();
+    let mut open = Vec::new();
+    for sym in graph.inputs.iter().flat_map(|port| &port.shape).filter_map(|size| size.as_sym()) {
+        let entry = sizes.get(&sym.id).map(|size| json!([graph.symbols[sym.id as usize], size]));
+        open.extend(entry.filter(|entry| !open.contains(entry)));
+    }
+    data["sizes"] = open.into();
 
-    for (position, (kernel, operands)) in lowered.kernels.iter().zip(planned.operands()).enumerate() {
+    for (position, (kernel, operands)) in lowered.kernels.iter().zip(planned.buffer_uses()).enumerate() {
         let operands = operands.into_iter().map(|operand| {
             let home = match operand.home {
                 Home::Input(position) => format!("input {}", compiled.inputs()[position].name),
@@ -33,7 +39,7 @@ pub fn data(compiled: &Compiled, sizes: &HashMap<u32, usize>) -> Value {
                 Home::Weights(_) => "weights".into(),
                 Home::Slot(slot) => format!("slot {slot}"),
             };
-            json!({"type": planned.signature(operand.buffer), "home": home, "written": operand.written})
+            json!({"type": planned.buffer_signature(operand.buffer), "home": home, "written": operand.written})
         });
         let layers = lowered.algorithms.iter().filter(|(_, sources)| *sources == kernel.sources);
         let entry = &mut data["kernels"][position];
@@ -52,14 +58,14 @@ pub fn data(compiled: &Compiled, sizes: &HashMap<u32, usize>) -> Value {
     let slots = planned.slots().into_iter().map(|slot| {
         let tenants = slot.tenants.into_iter().map(|tenant| {
             json!({
-                "type": planned.signature(tenant.buffer), "bytes": evaluate(&tenant.bytes, sizes),
+                "type": planned.buffer_signature(tenant.buffer), "bytes": evaluate(&tenant.bytes, sizes),
                 "start": tenant.kernels.start, "end": tenant.kernels.end,
             })
         });
         json!({"grows": slot.grows, "tenants": Value::from_iter(tenants)})
     });
     data["slots"] = slots.collect();
-    let (shared, each) = &lowered.workspace;
+    let WorkspaceSize { shared, each_worker: each } = &lowered.workspace;
     data["workspace"] =
         json!({"shared": evaluate(shared, sizes), "each": evaluate(each, sizes), "grows": lowered.grows});
     data

@@ -1,7 +1,7 @@
 //! Branches and loops.
 
 use super::{BuildError, Builder, OpenRegion, Result};
-use crate::graph::{If, Loop, Op, Region, Value};
+use crate::graph::{If, Loop, Node, Op, Region, Value};
 use crate::{Atom, DType, Expr};
 
 impl Builder {
@@ -13,6 +13,20 @@ impl Builder {
     /// Opens a region again, to add to its end.
     pub fn resume_region(&mut self, region: Region) {
         self.regions.push(OpenRegion { nodes: region.nodes, ..OpenRegion::default() });
+    }
+
+    /// Sets the innermost region aside, until [`Self::continue_region`].
+    pub fn pause_region(&mut self) -> OpenRegion {
+        self.regions.pop().expect("a region is open")
+    }
+
+    pub fn continue_region(&mut self, region: OpenRegion) {
+        self.regions.push(region);
+    }
+
+    /// What the innermost region holds so far.
+    pub fn region_nodes(&self) -> &[Node] {
+        &self.regions.last().expect("a region is open").nodes
     }
 
     /// Closes the innermost region. Dropping it undoes what was built there.
@@ -27,6 +41,8 @@ impl Builder {
         outer.nodes.extend(inner.nodes);
         outer.known.extend(inner.known);
         outer.floors.extend(inner.floors);
+        outer.names.extend(inner.names);
+        outer.ties.extend(inner.ties);
     }
 
     /// Runs the first branch if the one element of `cond` is true, and else the second.
@@ -45,9 +61,10 @@ impl Builder {
         }
         let inner: Vec<_> =
             branches.iter().flat_map(|branch| &branch.nodes).flat_map(|node| node.symbols()).collect();
-        let (mut outputs, mut sizes) = (Vec::new(), Vec::new());
+        let mut outputs = Vec::new();
+        let mut sizes = Vec::new();
         for (&a, &b) in then.results.iter().zip(&otherwise.results) {
-            if (self.dtype(a), self.rank(a)) != (self.dtype(b), self.rank(b)) {
+            if self.dtype(a) != self.dtype(b) || self.rank(a) != self.rank(b) {
                 let [a, b] = [a, b].map(|value| format!("{}{}", self.dtype(value), self.describe(value)));
                 return Err(BuildError(format!(
                     "has branches that give {a} and {b}, which differ in type or rank"
@@ -75,6 +92,14 @@ impl Builder {
     /// counter that takes them.
     pub fn repeat(&mut self, repeat: Loop) {
         self.push(Op::Loop(repeat));
+    }
+
+    /// Promises that the [rows settle](Loop::rows_settle) in the last loop of the innermost region.
+    pub fn promise_rows_settle(&mut self) {
+        let mut nodes = self.regions.last_mut().expect("a region is open").nodes.iter_mut().rev();
+        let last =
+            nodes.find_map(|node| if let Op::Loop(repeat) = &mut node.op { Some(repeat) } else { None });
+        last.expect("a loop has been added").rows_settle = true;
     }
 
     /// A symbol with a name of its own, for a node to define.

@@ -1,10 +1,11 @@
 //! Works out small tensors while the graph is built, so that shape arithmetic becomes expressions.
 
+use super::symbolic::{self, followed};
 use super::{BuildError, Builder, Result};
 use crate::expr::{flatten, unflatten};
 use crate::graph::interpret::{Memory, run_compute};
-use crate::graph::{Binary, Compute, Constant, FoldKind, Op, Scalar, ScalarOp, Unary, Value};
-use crate::{Atom, DType, Expr, Number, Tensor};
+use crate::graph::{Compute, Constant, Node, Op, ScalarOp, Value};
+use crate::{DType, Expr, Tensor};
 
 /// The most elements of a constant that is worked out at once, and the most steps spent on it.
 const CONSTANT_ELEMENTS: i64 = 1024;
@@ -12,10 +13,6 @@ const CONSTANT_STEPS: i64 = 1 << 16;
 /// The most elements of a tensor that is followed symbolically, and the most atoms of each.
 const SYMBOLIC_ELEMENTS: i64 = 64;
 const SYMBOLIC_ATOMS: usize = 200;
-
-fn followed(dtype: DType) -> bool {
-    matches!(dtype, DType::I64 | DType::I32 | DType::Bool)
-}
 
 impl Builder {
     /// An `i64` tensor of `shape` that holds `elements` in row-major order.
@@ -38,6 +35,22 @@ impl Builder {
         (0..count as usize).map(|position| self.known(value, position)).collect()
     }
 
+    /// The one integer that a tensor of any shape holds throughout, if it is made by repeating that.
+    pub fn repeated_integer(&self, mut value: Value) -> Option<i64> {
+        let mut computes =
+            self.regions.iter().flat_map(|region| &region.nodes).rev().filter_map(Node::compute);
+        while !self.graph.is_constant(value) {
+            let maker = computes.find(|compute| compute.stores[0].target == value)?;
+            match maker.op(maker.stores[0].value) {
+                ScalarOp::Read(source, _) if maker.initial.is_none() => value = *source,
+                _ => return None,
+            }
+        }
+        let constant = self.as_constant(value).filter(|constant| !constant.dtype.is_float())?;
+        let first = constant.ints().next()?;
+        constant.ints().all(|other| other == first).then_some(first)
+    }
+
     /// The elements of a short integer or `Bool` tensor. Each that only data decides gets a symbol.
     pub fn elements(&mut self, value: Value) -> Result<Vec<Expr>> {
         self.bind_elements(value, true)
@@ -53,7 +66,8 @@ impl Builder {
         if expr.as_const().is_some() {
             return Ok(expr.clone());
         }
-        let (value, sym) = (self.from_elements(&[], std::slice::from_ref(expr))?, self.symbol(signed));
+        let value = self.from_elements(&[], std::slice::from_ref(expr))?;
+        let sym = self.symbol(signed);
         self.push(Op::Bind { value, sym });
         Ok(sym.into())
     }
@@ -79,7 +93,8 @@ impl Builder {
     }
 
     fn bind_elements(&mut self, value: Value, signed: bool) -> Result<Vec<Expr>> {
-        let (dtype, shape) = (self.dtype(value), self.shape(value));
+        let dtype = self.dtype(value);
+        let shape = self.shape(value);
         let limit = if self.graph.is_constant(value) { i64::MAX } else { CONSTANT_ELEMENTS };
         let count = self.count(value).as_const().filter(|&count| count <= limit && !dtype.is_float());
         let count = count.ok_or_else(|| {
@@ -105,7 +120,7 @@ impl Builder {
         Ok(elements)
     }
 
-    fn known(&self, value: Value, position: usize) -> Option<Expr> {
+    pub(super) fn known(&self, value: Value, position: usize) -> Option<Expr> {
         match &self.graph.values[value].constant {
             Some(Constant::Data(tensor)) if !tensor.dtype.is_float() && position < tensor.len() => {
                 Some(tensor.get(position).int().into())
@@ -162,7 +177,7 @@ impl Builder {
             return Ok(done);
         }
         if !followed(info.dtype)
-            || compute.seed.is_some()
+            || compute.is_update()
             || steps.is_some_and(|steps| steps > SYMBOLIC_ELEMENTS)
         {
             return Ok(false);
@@ -170,9 +185,17 @@ impl Builder {
         let element = |position: i64| {
             let mut point = vec![Expr::ZERO; compute.extents.len()];
             point[..shape.len()].clone_from_slice(&unflatten(&position.into(), &info.shape));
-            Evaluation { builder: self, compute, point, fuel: 2000 }.scalar(compute.stores[0].value)
+            symbolic::element(self, compute, point)
         };
-        let elements = (0..count).map(element).collect();
+        let elements: Vec<Option<Expr>> = (0..count).map(element).collect();
+        let shortened = |element: Option<Expr>| match element? {
+            element if element.as_const().is_some() => Some(element),
+            element if element.is_modest() && self.graph.follows_from_inputs(&element) => {
+                self.shorten(&element).ok()
+            }
+            element => (element.size() <= SYMBOLIC_ATOMS).then_some(element),
+        };
+        let elements = elements.into_iter().map(shortened).collect();
         Ok(self.remember(target, elements))
     }
 
@@ -200,124 +223,4 @@ impl Builder {
         followed(info.dtype)
             && self.remember(output, origins.map(|(part, n)| self.known(parts[part], n)).collect())
     }
-}
-
-/// Symbolic evaluation of an integer or `Bool` scalar at one point.
-struct Evaluation<'a> {
-    builder: &'a Builder,
-    compute: &'a Compute,
-    /// The position along each axis.
-    point: Vec<Expr>,
-    fuel: u32,
-}
-
-impl Evaluation<'_> {
-    fn expr(&mut self, expr: &Expr) -> Option<Expr> {
-        let mut complete = true;
-        let value = expr.substitute(&mut |atom| match atom {
-            Atom::Axis(axis) => Some(self.point[axis.as_u32() as usize].clone()),
-            Atom::Scalar(scalar) => self.scalar(*scalar).or_else(|| {
-                complete = false;
-                None
-            }),
-            _ => None,
-        });
-        complete.then_some(value)
-    }
-
-    fn scalar(&mut self, scalar: Scalar) -> Option<Expr> {
-        let (op, dtype) = &self.compute.scalars[scalar];
-        self.fuel = self.fuel.checked_sub(1).filter(|_| followed(*dtype))?;
-        let value = match op {
-            ScalarOp::Const(number) => number.int().into(),
-            ScalarOp::Index(expr) => self.expr(expr)?,
-            ScalarOp::Read(value, index) => {
-                let index: Option<Vec<Expr>> = index.iter().map(|position| self.expr(position)).collect();
-                let flat = flatten(&index?, &self.builder.graph.values[*value].shape).as_const()?;
-                self.builder.known(*value, flat.try_into().ok()?)?
-            }
-            ScalarOp::Unary(op, a) => match (op, self.scalar(*a)?) {
-                (Unary::Not, a) if *dtype == DType::Bool => Expr::ONE - a,
-                (Unary::Not, a) => -a - 1,
-                (Unary::Abs, a) => a.at_least(-&a),
-                (_, a) => -a,
-            },
-            ScalarOp::Binary(op, a, b) => {
-                binary(self.builder, *op, self.compute.dtype(*a), self.scalar(*a)?, self.scalar(*b)?)?
-            }
-            ScalarOp::Select(cond, a, b) => match self.scalar(*cond)? {
-                cond if cond == 0 => self.scalar(*b)?,
-                cond if cond == 1 => self.scalar(*a)?,
-                cond => cond.choose(self.scalar(*a)?, self.scalar(*b)?),
-            },
-            ScalarOp::Cast(a) if *dtype == DType::Bool => Expr::ONE - self.scalar(*a)?.equals(0),
-            // Narrowing keeps a size as it is, but must wrap a number that data decides.
-            ScalarOp::Cast(a) => self.scalar(*a).filter(|a| *dtype == DType::I64 || !a.is_signed())?,
-            ScalarOp::When { guards, then, otherwise } => {
-                let holds: Option<Expr> = guards.iter().map(|guard| Some(self.expr(guard)?.step())).product();
-                self.scalar(if holds?.as_const()? == 1 { *then } else { *otherwise })?
-            }
-            ScalarOp::Checked { index, limit, .. } => self
-                .scalar(*index)
-                .filter(|index| index.is_nonnegative() && (limit - 1 - index).is_nonnegative())?,
-            ScalarOp::Fold(fold) if fold.guards.is_empty() => {
-                let op = match fold.kind {
-                    FoldKind::Sum => Binary::Add,
-                    FoldKind::Product => Binary::Mul,
-                    FoldKind::Max => Binary::Max,
-                    FoldKind::Min => Binary::Min,
-                    _ => return None,
-                };
-                let extents: Vec<Expr> =
-                    fold.axes.iter().map(|&axis| self.compute.extents[axis].clone()).collect();
-                let mut total = None;
-                for position in 0..extents.iter().product::<Expr>().as_const()? {
-                    for (axis, at) in fold.axes.iter().zip(unflatten(&position.into(), &extents)) {
-                        self.point[axis.as_u32() as usize] = at;
-                    }
-                    let term = self.scalar(fold.terms[0])?;
-                    total = Some(match total {
-                        Some(total) => binary(self.builder, op, *dtype, total, term)?,
-                        None => term,
-                    });
-                }
-                total?
-            }
-            _ => return None,
-        };
-        let wrapped =
-            value.as_const().map(|number| Number::from_int(number).cast(DType::I64, *dtype).int().into());
-        Some(wrapped.unwrap_or(value)).filter(|value| value.size() <= SYMBOLIC_ATOMS)
-    }
-}
-
-fn binary(builder: &Builder, op: Binary, dtype: DType, a: Expr, b: Expr) -> Option<Expr> {
-    if let (Some(a), Some(b)) = (a.as_const(), b.as_const()) {
-        return Some(op.apply(dtype, Number::from_int(a), Number::from_int(b)).int().into());
-    }
-    // Differences are compared, and must not wrap.
-    let modest = |e: &Expr| e.offset().unsigned_abs() < 1 << 61 && !e.is_signed();
-    let step = |e: Expr| match (builder.is_nonnegative(&e), builder.is_nonnegative(&(-&e - 1))) {
-        (true, _) => Expr::ONE,
-        (_, true) => Expr::ZERO,
-        _ => e.step(),
-    };
-    let natural = builder.is_nonnegative(&a) && builder.is_nonnegative(&b);
-    let exact = dtype != DType::I32 || (modest(&a) && modest(&b));
-    Some(match op {
-        Binary::Add if exact => a + b,
-        Binary::Sub if exact => a - b,
-        Binary::Mul if exact => a * b,
-        Binary::Div if natural => a.div_floor(b),
-        Binary::Rem if natural => a.modulo(b),
-        Binary::Min => a.at_most(b),
-        Binary::Max => a.at_least(b),
-        Binary::And if dtype == DType::Bool => a * b,
-        Binary::Or if dtype == DType::Bool => a.at_least(b),
-        Binary::Xor if dtype == DType::Bool => (a + b).modulo(2),
-        Binary::Eq if modest(&a) && modest(&b) => step(&a - &b) * step(b - a),
-        Binary::Lt if modest(&a) && modest(&b) => step(b - a - 1),
-        Binary::Le if modest(&a) && modest(&b) => step(b - a),
-        _ => return None,
-    })
 }

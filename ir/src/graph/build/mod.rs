@@ -1,18 +1,27 @@
 //! Builds a [`Graph`], checking types and shapes, and working out small tensors as it goes.
 
 mod control;
+mod derived;
+mod expand;
+mod formula;
 mod known;
+mod quantised;
 mod reductions;
+mod routines;
 mod shapes;
 mod strings;
+mod symbolic;
 mod term;
 #[cfg(test)]
 mod tests;
+mod ties;
 
 use std::cell::RefCell;
 
+pub use quantised::Columns;
 use rustc_hash::FxHashMap;
 pub use term::{IntoTerm, Scope, Term};
+pub use ties::{MadeTie, Tie};
 
 use super::{
     AxisSet, Compute, Constant, Failure, Graph, Node, Op, Source, SourceInfo, Store, Value, ValueInfo, Writer,
@@ -27,13 +36,17 @@ pub struct BuildError(pub String);
 type Body<'f> = Box<dyn for<'a> FnOnce(Scope<'a>, &[Expr]) + 'f>;
 type Result<T> = std::result::Result<T, BuildError>;
 
+/// A region that is being built, with what is known inside it.
 #[derive(Default)]
-struct OpenRegion {
+pub struct OpenRegion {
     nodes: Vec<Node>,
     /// Elements of small integer tensors, where they can be written with this region's symbols.
     known: FxHashMap<Value, Vec<Option<Expr>>>,
     /// Expressions with no constant term, each with the least value that this region's checks allow it.
     floors: FxHashMap<Expr, i64>,
+    /// The symbols that it has bound to long expressions of data.
+    names: FxHashMap<Expr, Expr>,
+    ties: ties::RegionTies,
 }
 
 pub struct Builder {
@@ -41,11 +54,23 @@ pub struct Builder {
     pub graph: Graph,
     regions: Vec<OpenRegion>,
     source: Option<Source>,
+    /// The inverse of [`Graph::derived`].
+    names: FxHashMap<Expr, Sym>,
+    hints: ties::Hints,
+    /// Whether what is [required](Self::require) and cannot be proved is checked in the run.
+    asserts: bool,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { graph: Graph::default(), regions: vec![OpenRegion::default()], source: None }
+        Self {
+            graph: Graph::default(),
+            regions: vec![OpenRegion::default()],
+            source: None,
+            names: FxHashMap::default(),
+            hints: ties::Hints::default(),
+            asserts: true,
+        }
     }
 }
 
@@ -94,6 +119,7 @@ impl Builder {
 
     /// A tensor that no node makes: an input of the graph, or a parameter of a loop.
     pub fn placeholder(&mut self, dtype: DType, shape: Vec<Expr>) -> Result<Value> {
+        let shape = self.shorten_shape(&shape)?;
         self.check_shape(&shape)?;
         Ok(self.graph.add_value(dtype, shape))
     }
@@ -104,7 +130,6 @@ impl Builder {
             dtype: tensor.dtype,
             shape,
             constant: Some(Constant::Data(tensor)),
-            small_bytes: false,
         })
     }
 
@@ -124,11 +149,16 @@ impl Builder {
         self.regions.last_mut().expect("the graph's own region is open").nodes.push(node);
     }
 
-    fn failure(&mut self, message: &str) -> Failure {
-        let text = match self.source.map(|source| &self.graph.sources[source]) {
+    /// `message`, after the name of the node of the file that is being built.
+    fn about_source(&self, message: &str) -> String {
+        match self.source.map(|source| &self.graph.sources[source]) {
             Some(source) => format!("node \"{}\" ({}) {message}", source.name, source.operator),
             None => message.to_owned(),
-        };
+        }
+    }
+
+    fn failure(&mut self, message: &str) -> Failure {
+        let text = self.about_source(message);
         self.graph.failures.push(text)
     }
 
@@ -147,13 +177,14 @@ impl Builder {
         message: impl FnOnce(&Graph) -> String,
     ) -> Result<()> {
         let holds: Vec<Expr> = holds.into_iter().filter(|expr| !self.is_nonnegative(expr)).collect();
-        if holds.is_empty() {
+        if holds.is_empty() || !self.asserts {
             return Ok(());
         }
         let message = message(&self.graph);
         if holds.iter().any(|expr| (-expr - 1).is_nonnegative()) {
             return Err(BuildError(message));
         }
+        self.tie_equal_sizes(&holds, &message);
         let floors = &mut self.regions.last_mut().expect("a region is open").floors;
         floors.extend(holds.iter().map(|expr| (expr - expr.offset(), expr.offset().saturating_neg())));
         let failure = self.failure(&message);
@@ -172,25 +203,13 @@ impl Builder {
         Ok(if b.size() < a.size() { b.clone() } else { a.clone() })
     }
 
-    /// Makes the run fail if it gets here.
-    pub fn fail(&mut self, message: &str) {
-        let failure = self.failure(message);
-        self.push(Op::Assert { holds: vec![(-1).into()], failure });
-    }
-
     fn check_shape(&mut self, shape: &[Expr]) -> Result<()> {
-        /// Sizes that double in length with each node would otherwise exhaust memory.
-        const MAX_ATOMS: usize = 2000;
         if shape.len() > Self::MAX_RANK {
             return Err(BuildError(format!(
                 "has a tensor of rank {}, and the limit is {}",
                 shape.len(),
                 Self::MAX_RANK
             )));
-        }
-        let terms = shape.iter().fold(1usize, |terms, size| terms.saturating_mul(size.terms().len() + 1));
-        if terms > 1 << 16 || shape.iter().any(|size| size.size() > MAX_ATOMS) {
-            return Err(BuildError("has a size too intricate to follow: pin the open dimensions".into()));
         }
         self.require(shape.iter().cloned(), |graph| {
             format!("has a negative size in {}", graph.describe_shape(shape))
@@ -219,7 +238,7 @@ impl Builder {
     ) -> Result<Value> {
         let target = self.placeholder(DType::F32, shape.to_vec())?;
         let compute = self.draft(
-            shape,
+            &self.shape(target),
             None,
             Box::new(|scope, index| {
                 let value = element(scope, index).scalar;
@@ -235,24 +254,26 @@ impl Builder {
         self.add_compute(compute)
     }
 
-    /// A copy of `seed`, changed by `step` at each index of `shape` in row-major order.
+    /// A copy of `initial`, changed by `step` at each index of `shape` in row-major order.
     ///
     /// `step` is given the copy, which it may read and must [`store`](Scope::store) to. At one index,
     /// all reads come before all stores. This covers scatters, scans, and anything else that is sequential.
     pub fn update(
         &mut self,
-        seed: Value,
+        initial: Value,
         shape: &[Expr],
         step: impl for<'a> FnOnce(Scope<'a>, Value, &[Expr]),
     ) -> Result<Value> {
+        let shape = &self.shorten_shape(shape)?;
         self.check_shape(shape)?;
-        let target = self.graph.add_value(self.dtype(seed), self.shape(seed));
-        let compute = self.draft(shape, Some(seed), Box::new(|scope, index| step(scope, target, index)))?;
+        let target = self.graph.add_value(self.dtype(initial), self.shape(initial));
+        let compute =
+            self.draft(shape, Some(initial), Box::new(|scope, index| step(scope, target, index)))?;
         self.add_compute(compute)
     }
 
     /// `write` is boxed so that this is compiled once, and not for each of the importer's many formulas.
-    fn draft(&mut self, shape: &[Expr], seed: Option<Value>, write: Body) -> Result<Compute> {
+    fn draft(&mut self, shape: &[Expr], initial: Option<Value>, write: Body) -> Result<Compute> {
         let (writer, index) = Writer::over(shape.iter().cloned());
         let draft = RefCell::new(term::Draft { writer, error: None, checks: Vec::new() });
         write(Scope { graph: &self.graph, draft: &draft }, &index);
@@ -263,16 +284,16 @@ impl Builder {
         if draft.writer.compute().extents.len() > AxisSet::CAPACITY / 2 {
             return Err(BuildError("has too many axes".into()));
         }
-        draft.checks.iter().for_each(|(_, message)| _ = self.failure(message));
+        draft.checks.iter().for_each(|check| _ = self.failure(&check.message));
         // A failed check reads element 0 instead, which must therefore exist.
         let points = shape.iter().map(|size| size.at_most(1)).product::<Expr>();
-        for (limit, message) in draft.checks {
+        for term::IndexCheck { limit, message } in draft.checks {
             self.require(
                 [limit.at_most(1) - &points].into_iter().filter(|_| !(&limit - 1).is_nonnegative()),
                 |_| message,
             )?;
         }
-        Ok(draft.writer.finish(seed))
+        Ok(draft.writer.finish(initial))
     }
 
     fn add_compute(&mut self, compute: Compute) -> Result<Value> {
@@ -307,18 +328,5 @@ impl Builder {
     /// A tensor that holds one number throughout.
     pub fn fill(&mut self, dtype: DType, shape: &[Expr], value: f64) -> Result<Value> {
         self.compute(shape, |scope, _| scope.float(value, dtype))
-    }
-
-    /// See [`Op::Sort`]. `count` is at most the last size of `keys`.
-    pub fn sort(&mut self, keys: Value, count: &Expr, descending: bool) -> Result<Value> {
-        let mut shape = self.shape(keys);
-        let length = shape.pop().ok_or_else(|| BuildError("cannot sort a scalar".into()))?;
-        self.require([&length - count], |graph| {
-            format!("cannot pick {} of {} elements", graph.describe(count), graph.describe(&length))
-        })?;
-        shape.push(count.clone());
-        let output = self.placeholder(DType::I64, shape)?;
-        self.push(Op::Sort { keys, descending, output });
-        Ok(output)
     }
 }

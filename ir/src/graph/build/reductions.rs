@@ -17,7 +17,8 @@ impl Builder {
         let extents: Vec<Expr> =
             axes.iter().map(|&axis| std::mem::replace(&mut shape[axis], Expr::ONE)).collect();
         self.compute(&shape, |scope, index| {
-            let (over, mut index) = (scope.axes(&extents), index.to_vec());
+            let over = scope.axes(&extents);
+            let mut index = index.to_vec();
             axes.iter().zip(&over).for_each(|(&axis, position)| index[axis] = position.clone());
             scope.fold(kind, &over, Vec::new(), &[term(scope.read(x, &index))])
         })
@@ -46,8 +47,8 @@ impl Builder {
 
     /// The softmax over `axes`. Between two matrix products, it becomes streaming attention.
     pub fn softmax(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
-        let peak = self.reduce(x, axes, FoldKind::Peak, |x| x)?;
-        let weights = self.zip([x, peak], |[x, peak]| (x - peak).unary(Unary::ExpOfNonpositive))?;
+        let maximum = self.reduce(x, axes, FoldKind::FastMax, |x| x)?;
+        let weights = self.zip([x, maximum], |[x, maximum]| (x - maximum).unary(Unary::ExpOfNonpositive))?;
         let total = self.reduce(weights, axes, FoldKind::Sum, |weight| weight)?;
         let scale = self.map(total, |total| total.recip())?;
         self.zip([weights, scale], |[weight, scale]| weight * scale)
@@ -56,16 +57,20 @@ impl Builder {
     /// The matrix product over the last two axes, with the others broadcast. A vector is a row on
     /// the left and a column on the right, and that axis is left out of the result.
     pub fn matmul(&mut self, a: Value, b: Value) -> Result<Value> {
-        let (left, right) = (self.shape(a), self.shape(b));
+        let left = self.shape(a);
+        let right = self.shape(b);
         let both = |graph: &Graph| {
             format!("cannot multiply {} by {}", graph.describe_shape(&left), graph.describe_shape(&right))
         };
         if left.is_empty() || right.is_empty() {
             return Err(BuildError(both(&self.graph)));
         }
-        let (left_batch, right_batch) = (left.len().saturating_sub(2), right.len().saturating_sub(2));
-        let (rows, columns) = (&left[left_batch..left.len() - 1], &right[right_batch + 1..]);
-        let (inner, other) = (&left[left.len() - 1], &right[right_batch]);
+        let left_batch = left.len().saturating_sub(2);
+        let right_batch = right.len().saturating_sub(2);
+        let rows = &left[left_batch..left.len() - 1];
+        let columns = &right[right_batch + 1..];
+        let inner = &left[left.len() - 1];
+        let other = &right[right_batch];
         let depth = self.require_equal(inner, other, |graph| {
             format!(
                 "{}: the inner sizes, {} and {}, must be equal",
@@ -86,7 +91,7 @@ impl Builder {
                 &[outer, &k, column].concat(),
                 &[&batch, &right[right_batch..]].concat(),
             );
-            scope.fold(FoldKind::Dot, &k, Vec::new(), &[x, y])
+            scope.fold(FoldKind::DOT, &k, Vec::new(), &[x, y])
         })
     }
 }

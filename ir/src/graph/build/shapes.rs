@@ -1,5 +1,6 @@
 //! Broadcasting, and the operations that only move elements.
 
+use super::derived::SIZE_TERMS;
 use super::{BuildError, Builder, Result};
 use crate::expr::{flatten, unflatten};
 use crate::graph::{Op, Value};
@@ -28,10 +29,13 @@ impl Builder {
         let rank = shapes.iter().map(Vec::len).max().unwrap_or(0);
         let mut full = vec![Expr::ONE; rank];
         for shape in shapes {
-            full[rank - shape.len()..]
-                .iter_mut()
-                .zip(shape)
-                .for_each(|(full, size)| *full = full.broadcast(size));
+            for (full, size) in full[rank - shape.len()..].iter_mut().zip(shape) {
+                if !self.covers(full, size) {
+                    let both = if self.covers(size, full) { size.clone() } else { full.broadcast(size) };
+                    self.tie_broadcast_sizes(full, size);
+                    *full = self.shorten(&both)?;
+                }
+            }
         }
         let sizes = shapes.iter().flat_map(|shape| shape.iter().zip(&full[rank - shape.len()..]));
         self.require(sizes.flat_map(|(size, full)| fits(size, full)), |graph| {
@@ -45,6 +49,7 @@ impl Builder {
     pub fn require_broadcast(&mut self, value: Value, shape: &[Expr]) -> Result<()> {
         let own = self.shape(value);
         let sizes = own.iter().rev().zip(shape.iter().rev());
+        sizes.clone().for_each(|(size, full)| self.tie_broadcast_sizes(size, full));
         let holds = sizes.flat_map(|(size, full)| fits(size, full));
         self.require(holds.chain([Expr::from(shape.len()) - own.len()]), |graph| {
             format!("cannot broadcast {} to {}", graph.describe_shape(&own), graph.describe_shape(shape))
@@ -67,6 +72,7 @@ impl Builder {
         if old == shape {
             return Ok(x);
         }
+        let shape = &self.shorten_shape(shape)?;
         self.check_shape(shape)?;
         self.require_equal(&self.count(x), &shape.iter().product(), |graph| {
             format!("cannot reshape {} to {}", graph.describe_shape(&old), graph.describe_shape(shape))
@@ -74,7 +80,8 @@ impl Builder {
         let front = old.iter().zip(shape).take_while(|(a, b)| a == b).count();
         let back =
             old[front..].iter().rev().zip(shape[front..].iter().rev()).take_while(|(a, b)| a == b).count();
-        let (changed, was) = (front..shape.len() - back, &old[front..old.len() - back]);
+        let changed = front..shape.len() - back;
+        let was = &old[front..old.len() - back];
         self.compute(shape, |scope, index| {
             let middle = unflatten(&flatten(&index[changed.clone()], &shape[changed.clone()]), was);
             scope.read(x, &[&index[..front], &middle, &index[changed.end..]].concat())
@@ -109,19 +116,35 @@ impl Builder {
 
     /// Joins one or more tensors along one of their axes.
     pub fn concat(&mut self, parts: &[Value], axis: usize) -> Result<Value> {
-        let (dtype, mut shape) = (self.dtype(parts[0]), self.shape(parts[0]));
+        // Each part starts at the sum of the sizes before it. Joined in groups, those sums stay short.
+        let add = |start: Expr, &part: &Value| {
+            Some(start + &self.graph.values[part].shape[axis]).filter(|end| end.terms().len() <= SIZE_TERMS)
+        };
+        let group = SIZE_TERMS + 1;
+        let ranks_differ = parts.iter().any(|&part| self.rank(part) != self.rank(parts[0]));
+        if parts.len() <= group || ranks_differ || parts.iter().try_fold(Expr::ZERO, add).is_some() {
+            return self.join(parts, axis);
+        }
+        let groups = parts.chunks(group).map(|parts| self.join(parts, axis)).collect::<Result<Vec<_>>>()?;
+        self.concat(&groups, axis)
+    }
+
+    fn join(&mut self, parts: &[Value], axis: usize) -> Result<Value> {
+        let dtype = self.dtype(parts[0]);
+        let mut shape = self.shape(parts[0]);
         for &part in &parts[1..] {
             if self.dtype(part) != dtype {
                 return Err(BuildError(format!("mixes elements of types {dtype} and {}", self.dtype(part))));
             }
-            let (own, first) = (self.shape(part), self.describe(parts[0]));
+            let own = self.shape(part);
+            let first = self.describe(parts[0]);
             let problem = |graph: &super::Graph| {
                 format!("cannot join {first} and {} along axis {axis}", graph.describe_shape(&own))
             };
             self.require_equal(&own.len().into(), &shape.len().into(), problem)?;
             for (position, size) in own.iter().enumerate() {
                 shape[position] = match position == axis {
-                    true => &shape[position] + size,
+                    true => self.shorten(&(&shape[position] + size))?,
                     false => self.require_equal(&shape[position], size, problem)?,
                 };
             }

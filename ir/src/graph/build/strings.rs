@@ -1,7 +1,7 @@
 //! Strings, which a graph holds as the `u64` addresses of NUL-terminated bytes.
 
 use super::{BuildError, Builder, Result};
-use crate::graph::{Text, Value};
+use crate::graph::{Op, Text, Value};
 use crate::{DType, Sym, Tensor};
 
 impl Builder {
@@ -29,6 +29,13 @@ impl Builder {
         let offsets = Tensor::from_ints(DType::U64, shape, offsets);
         let offsets = self.constant(offsets);
         self.map(offsets, |offset| offset.scope().index(address).cast(DType::U64) + offset)
+    }
+
+    /// The address of a vector of `bytes`, which then lasts as long as the run's outputs. See [`Op::Keep`].
+    pub fn keep(&mut self, bytes: Value) -> Sym {
+        let sym = self.symbol(true);
+        self.push(Op::Keep { value: bytes, sym });
+        sym
     }
 
     /// Replaces each null address, which padding makes, with that of an empty string.

@@ -5,6 +5,7 @@ use std::ops;
 
 use crate::graph::{Binary, Failure, Fold, FoldKind, Graph, Scalar, ScalarOp, Store, Unary, Value, Writer};
 use crate::kernel::Libm;
+use crate::scalar::{Bytes, DotForm};
 use crate::{Axis, DType, Expr, Number};
 
 /// A compute under construction.
@@ -12,8 +13,14 @@ pub(super) struct Draft {
     pub writer: Writer,
     /// The first type error. Work goes on after it, so that formulas need no error handling.
     pub error: Option<String>,
-    /// The limit and message of each checked index, whose failures follow the graph's.
-    pub checks: Vec<(Expr, String)>,
+    /// Their failures follow the graph's.
+    pub checks: Vec<IndexCheck>,
+}
+
+/// See [`Term::checked`].
+pub(super) struct IndexCheck {
+    pub limit: Expr,
+    pub message: String,
 }
 
 /// Makes the scalars of one compute.
@@ -115,7 +122,7 @@ impl<'a> Scope<'a> {
                 if super::shapes::is_whole(size, full) {
                     position.clone()
                 } else {
-                    position * (size - 1).at_most(1)
+                    position * (size - 1).at_least(0).at_most(1)
                 }
             });
         self.read(value, &positions.collect::<Vec<_>>())
@@ -141,28 +148,38 @@ impl<'a> Scope<'a> {
         extents.iter().map(|extent| self.draft.borrow_mut().writer.axis(extent.clone()).into()).collect()
     }
 
+    /// Which of a word's `count` fields is at `position`, as an `i64` times `step`. This gives the position's axis
+    /// its [role](crate::scalar::AxisRoles::fields).
+    pub fn field(self, position: &Expr, count: i64, step: i64) -> Term<'a> {
+        self.draft.borrow_mut().writer.roles_mut().pick_fields(position);
+        self.index(position.modulo(count) * step)
+    }
+
     /// See [`ScalarOp::Word`].
     pub fn word(self, bytes: [Term<'a>; 4], dtype: DType) -> Term<'a> {
         self.push(ScalarOp::Word(bytes.map(|byte| byte.scalar)), dtype)
     }
 
-    /// The `i32` sum over `axes` of the products of the bytes of an `i32` and of a `u32`.
-    pub fn dot_bytes(self, axes: &[Expr], signed: Term<'a>, unsigned: Term<'a>) -> Term<'a> {
-        let (axes, terms) =
-            (axes.iter().filter_map(Expr::as_axis).collect(), [signed.scalar, unsigned.scalar]);
-        self.push(
-            ScalarOp::Fold(Fold { kind: FoldKind::Dot, axes, guards: Vec::new(), terms: terms.into() }),
-            DType::I32,
-        )
+    /// The `i32` sum over `axes` of the products of the bytes of two words. None of `unsigned` exceeds `greatest`.
+    pub fn dot_bytes(self, axes: &[Expr], signed: Term<'a>, unsigned: Term<'a>, greatest: u8) -> Term<'a> {
+        let bytes = Bytes { unsigned_first: false, greatest_unsigned: greatest, greatest_signed: 128 };
+        let fold = Fold {
+            kind: FoldKind::Dot(DotForm::Bytes(bytes)),
+            axes: axes.iter().filter_map(Expr::as_axis).collect(),
+            guards: Vec::new(),
+            terms: [signed.scalar, unsigned.scalar].into(),
+        };
+        self.push(ScalarOp::Fold(fold), DType::I32)
     }
 
     /// Combines `terms` over `axes`, from [`Self::axes`], at the points where all guards are at least zero.
     pub fn fold(self, kind: FoldKind, axes: &[Expr], guards: Vec<Expr>, terms: &[Term<'a>]) -> Term<'a> {
-        let (dtype, last) = (terms[0].dtype(), terms[terms.len() - 1].dtype());
+        let dtype = terms[0].dtype();
+        let last = terms[terms.len() - 1].dtype();
         let valid = dtype == last
             && match kind {
-                FoldKind::Sum | FoldKind::Product | FoldKind::Dot => dtype != DType::Bool,
-                FoldKind::Attention { .. } | FoldKind::Peak => dtype.is_float(),
+                FoldKind::Sum | FoldKind::Product | FoldKind::Dot(_) => dtype != DType::Bool,
+                FoldKind::Attention { .. } | FoldKind::FastMax => dtype.is_float(),
                 _ => true,
             };
         let axes: Vec<Axis> = axes.iter().filter_map(Expr::as_axis).collect();
@@ -184,6 +201,19 @@ impl<'a> Scope<'a> {
         let axis = self.draft.borrow_mut().writer.axis(steps.clone());
         let next = next(self.push(ScalarOp::State(axis), init.dtype()), &axis.into());
         self.fold(FoldKind::Iterate, &[axis.into()], Vec::new(), &[init, next])
+    }
+
+    /// The `i32` position of the first entry of a `sorted` constant that is not below what is sought,
+    /// or else of its last entry. It is a binary search with no branch.
+    pub fn lower_bound(self, sorted: Value, is_below: impl FnOnce(Term<'a>) -> Term<'a>) -> Term<'a> {
+        let last = self.shape(sorted)[0].offset() - 1;
+        let start = self.int(0, DType::I32);
+        let Some(highest_bit) = last.checked_ilog2() else { return start };
+        self.iterate(&(i64::from(highest_bit) + 1).into(), start, |passed, step| {
+            let stride = passed.like(1i64 << highest_bit) >> self.index(step).cast(DType::I32);
+            let further = (passed + stride).min(last);
+            is_below(self.read(sorted, &[(further - 1).as_index()])).select(further, passed)
+        })
     }
 
     /// Writes an element of the target of [`Builder::update`](super::Builder::update), where all guards are at least zero.
@@ -231,7 +261,8 @@ impl<'a> Term<'a> {
 
     /// Adds `op`, whose type is the one that this and `other` must share.
     fn pair(self, other: Self, op: ScalarOp) -> Self {
-        let (a, b) = (self.dtype(), other.dtype());
+        let a = self.dtype();
+        let b = other.dtype();
         self.scope.checked_push(a == b, op, a, || format!("mixes elements of types {a} and {b}"))
     }
 
@@ -243,7 +274,8 @@ impl<'a> Term<'a> {
 
     pub fn binary(self, op: Binary, other: impl IntoTerm<'a>) -> Self {
         let other = other.into_term(self);
-        let (a, b) = (self.dtype(), other.dtype());
+        let a = self.dtype();
+        let b = other.dtype();
         let result = if op.compares() { DType::Bool } else { a };
         self.scope.checked_push(
             a == b && op.accepts(a),
@@ -294,7 +326,8 @@ impl<'a> Term<'a> {
 
     /// `then` where this `Bool` is true. Both sides are evaluated.
     pub fn select(self, then: Self, otherwise: impl IntoTerm<'a>) -> Self {
-        let (otherwise, own) = (otherwise.into_term(then), self.dtype());
+        let otherwise = otherwise.into_term(then);
+        let own = self.dtype();
         let cond =
             self.scope.checked_push(own == DType::Bool, ScalarOp::Cast(self.scalar), DType::Bool, || {
                 format!("needs a condition of type bool, not {own}")
@@ -322,6 +355,25 @@ impl<'a> Term<'a> {
         self.scope.checked_push(valid, op, DType::I32, || "needs two strings to compare".into())
     }
 
+    /// See [`ScalarOp::TextLength`].
+    pub fn text_length(self) -> Self {
+        self.read_text(ScalarOp::TextLength(self.scalar), DType::I64)
+    }
+
+    /// See [`ScalarOp::TextHash`].
+    pub fn text_hash(self) -> Self {
+        self.read_text(ScalarOp::TextHash(self.scalar), DType::U64)
+    }
+
+    /// See [`ScalarOp::TextByte`].
+    pub fn text_byte(self) -> Self {
+        self.read_text(ScalarOp::TextByte(self.scalar), DType::U8)
+    }
+
+    fn read_text(self, op: ScalarOp, dtype: DType) -> Self {
+        self.scope.checked_push(self.dtype() == DType::U64, op, dtype, || "needs a string to read".into())
+    }
+
     /// The value as an index that the caller knows to be in range, or guards.
     pub fn as_index(self) -> Expr {
         let wide = self.cast(DType::I64).scalar;
@@ -332,17 +384,16 @@ impl<'a> Term<'a> {
     pub fn checked(self, limit: &Expr, message: &str) -> Expr {
         let failure = {
             let checks = &mut self.scope.draft.borrow_mut().checks;
-            checks.push((limit.clone(), message.to_owned()));
+            checks.push(IndexCheck { limit: limit.clone(), message: message.to_owned() });
             Failure::from_u32((self.scope.graph.failures.len() + checks.len() - 1) as u32)
         };
-        let op = ScalarOp::Checked { index: self.cast(DType::I64).scalar, limit: limit.clone(), failure };
-        self.scope.push(op, DType::I64).as_index()
+        self.checked_as(limit, failure)
     }
 
-    /// Like [`Self::checked`], with negative values counted from the end.
-    pub fn checked_wrapping(self, limit: &Expr, message: &str) -> Expr {
-        let wide = self.cast(DType::I64);
-        wide.lt(0).select(wide + self.scope.index(limit), wide).checked(limit, message)
+    /// Like [`Self::checked`], with a failure that the graph has already. `limit` is at least 1.
+    pub fn checked_as(self, limit: &Expr, failure: Failure) -> Expr {
+        let op = ScalarOp::Checked { index: self.cast(DType::I64).scalar, limit: limit.clone(), failure };
+        self.scope.push(op, DType::I64).as_index()
     }
 }
 

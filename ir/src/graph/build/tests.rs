@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::graph::{FoldKind, Interpreter, Port, verify};
+use crate::{Func, Ranges};
 
 /// A builder with one input, each of whose sizes is fixed or, if `None`, open.
 fn with_input(dtype: DType, sizes: &[Option<usize>]) -> (Builder, Value) {
@@ -9,12 +10,28 @@ fn with_input(dtype: DType, sizes: &[Option<usize>]) -> (Builder, Value) {
     let shape: Vec<Expr> =
         sizes.iter().map(|size| size.map_or_else(|| b.symbol(false).into(), Expr::from)).collect();
     let value = b.placeholder(dtype, shape.clone()).unwrap();
-    b.graph.inputs.push(Port { name: "x".into(), code: 0, shape, value, labels: None });
+    b.graph.inputs.push(Port {
+        name: "x".into(),
+        code: 0,
+        shape,
+        value,
+        packed_bits: None,
+        labels: None,
+        absent: Vec::new(),
+    });
     (b, value)
 }
 
 fn finish(mut b: Builder, value: Value) -> Graph {
-    b.graph.outputs.push(Port { name: "y".into(), code: 0, shape: b.shape(value), value, labels: None });
+    b.graph.outputs.push(Port {
+        name: "y".into(),
+        code: 0,
+        shape: b.shape(value),
+        value,
+        packed_bits: None,
+        labels: None,
+        absent: Vec::new(),
+    });
     let graph = b.finish();
     verify(&graph).unwrap();
     graph
@@ -99,9 +116,10 @@ fn a_broadcast_of_an_open_size_is_decided_by_the_run() {
 fn a_checked_index_fails_the_run() {
     let (mut b, x) = with_input(DType::I64, &[None]);
     let table = b.constant(Tensor::from_ints(DType::I64, &[2], [7, 8]));
-    let read = b.map(x, |x| x.scope().read(table, &[x.checked_wrapping(&2.into(), "bad index")])).unwrap();
+    let read = b.map(x, |x| x.scope().read(table, &[x.checked(&2.into(), "bad index")])).unwrap();
     let graph = finish(b, read);
-    assert_eq!(run(&graph, &[2], &[-1, 0]), Ok(vec![8, 7]));
+    assert_eq!(run(&graph, &[2], &[1, 0]), Ok(vec![8, 7]));
+    assert_eq!(run(&graph, &[1], &[-1]), Err("bad index".into()));
     assert_eq!(run(&graph, &[1], &[2]), Err("bad index".into()));
 }
 
@@ -110,4 +128,38 @@ fn a_type_error_names_both_types() {
     let (mut b, x) = with_input(DType::I64, &[None]);
     let half = b.fill(DType::F32, &[], 0.5).unwrap();
     assert_eq!(b.zip([x, half], |[x, y]| x * y).unwrap_err().0, "mixes elements of types i64 and f32");
+}
+
+#[test]
+fn shortened_sizes_keep_their_values() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for _ in 0..40 {
+        let (mut b, x) = with_input(DType::I64, &[None, None]);
+        let mut sizes = b.shape(x);
+        let mut steps = Vec::new();
+        for _ in 0..60 {
+            let func = [Func::Div, Func::Mod, Func::Min, Func::Max][rng.usize(0..4)];
+            let number = rng.i64(2..6);
+            let other = rng.usize(0..sizes.len());
+            let sign = [-1, 1][rng.usize(0..2)];
+            let step = move |sizes: &[Expr]| {
+                let last = &sizes[sizes.len() - 1];
+                let operand =
+                    if matches!(func, Func::Div | Func::Mod) { number.into() } else { last - number };
+                Ranges::default().call(func, &(last + &sizes[other] * sign), &operand) + &sizes[other]
+            };
+            let size = b.shorten(&step(&sizes)).unwrap();
+            assert!(size.size() < 256, "{size}");
+            sizes.push(size);
+            steps.push(step);
+        }
+        let all = b.from_elements(&[sizes.len()], &sizes).unwrap();
+        let graph = finish(b, all);
+        for shape in [[0, 0], [1, 9], [13, 2]] {
+            let mut expected = shape.map(Expr::from).to_vec();
+            steps.iter().for_each(|step| expected.push(step(&expected)));
+            let expected: Vec<i64> = expected.iter().map(Expr::offset).collect();
+            assert_eq!(run(&graph, &shape, &vec![0; shape[0] * shape[1]]), Ok(expected));
+        }
+    }
 }

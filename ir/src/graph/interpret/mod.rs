@@ -1,23 +1,23 @@
 //! Runs a graph directly. This defines what the graph means, and is the oracle for compiled code.
 
 mod compute;
-mod product;
-mod rearrange;
+mod forest;
+mod quantised;
+mod routines;
 
-use std::cmp::Ordering;
-
-pub(super) use compute::run_compute;
+pub(crate) use compute::run_compute;
+use routines::{Suppression, fourier, sort};
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Failure, Graph, Node, Op, Value};
-use crate::{Atom, DType, Expr, Sym, Tensor};
+use super::{Failure, Graph, Joined, Loop, Node, Op, Value};
+use crate::{Atom, Expr, Sym, Tensor, allocation};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct RunError(pub String);
 
 #[derive(Default)]
-pub(super) struct Memory {
+pub(crate) struct Memory {
     pub tensors: FxHashMap<Value, Tensor>,
     pub symbols: FxHashMap<Sym, i64>,
     /// Every string. An address is a position in this.
@@ -30,7 +30,7 @@ impl Memory {
         rest.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
-    fn size(&self, expr: &Expr) -> i64 {
+    pub fn size(&self, expr: &Expr) -> i64 {
         expr.evaluate(&mut |atom| match atom {
             Atom::Sym(sym) => self.symbols[sym],
             _ => unreachable!("a size uses only symbols"),
@@ -41,7 +41,7 @@ impl Memory {
 /// One run of a graph. It keeps every tensor that it has worked out.
 pub struct Interpreter<'a> {
     graph: &'a Graph,
-    memory: Memory,
+    pub(crate) memory: Memory,
 }
 
 impl<'a> Interpreter<'a> {
@@ -52,6 +52,43 @@ impl<'a> Interpreter<'a> {
 
     /// Like [`Self::run`], for inputs whose strings are positions in `text`, which starts with a NUL.
     pub fn run_with_text(
+        graph: &'a Graph,
+        inputs: &[Tensor],
+        text: Vec<u8>,
+        seed: u64,
+    ) -> Result<Self, RunError> {
+        Self::run_watched(graph, inputs, text, seed, &|_, _| ())
+    }
+
+    /// Like [`Self::run_with_text`]. Before each node of the top level, it tells `watch` how many of all are done.
+    pub fn run_watched(
+        graph: &'a Graph,
+        inputs: &[Tensor],
+        text: Vec<u8>,
+        seed: u64,
+        watch: &dyn Fn(usize, usize),
+    ) -> Result<Self, RunError> {
+        let run_form = |graph: &'a Graph, text| {
+            let mut run = Self::start(graph, inputs, text, seed)?;
+            for (done, node) in graph.nodes.chunks(1).enumerate() {
+                watch(done, graph.nodes.len());
+                run.nodes(node).map_err(|failure| RunError(graph.failures[failure].clone()))?;
+            }
+            Ok(run)
+        };
+        match &graph.general {
+            Some(general) => run_form(graph, text.clone()).or_else(|_| run_form(general, text)),
+            None => run_form(graph, text),
+        }
+    }
+
+    /// The graph that was run: the one given, or its [general](Graph::general) form.
+    pub fn graph(&self) -> &'a Graph {
+        self.graph
+    }
+
+    /// A run that has checked its inputs and knows their sizes, before its first node.
+    pub(crate) fn start(
         graph: &'a Graph,
         inputs: &[Tensor],
         text: Vec<u8>,
@@ -78,23 +115,35 @@ impl<'a> Interpreter<'a> {
                 fits &= run.memory.size(size) == given as i64;
             }
             if !fits {
-                let (dtype, shape) = (graph.values[port.value].dtype, graph.describe_shape(&port.shape));
+                let dtype = graph.values[port.value].dtype;
+                let shape = graph.describe_shape(&port.shape);
                 return Err(RunError(format!(
                     "input \"{}\" must be {dtype}{shape}, not {}{:?}",
                     port.name, input.dtype, input.shape
                 )));
             }
+            for (axis, (size, &given)) in port.shape.iter().zip(&input.shape).enumerate() {
+                if let Some(sym) = size.as_sym().filter(|sym| !sym.range.contains(given as i64)) {
+                    return Err(RunError(format!("{}, not {given}", graph.out_of_range(port, axis, sym))));
+                }
+            }
             let shape = run.sizes(&graph.values[port.value].shape);
             run.memory.tensors.insert(port.value, Tensor { shape, ..input.clone() });
         }
-        run.nodes(&graph.nodes).map_err(|failure| RunError(graph.failures[failure].clone()))?;
+        for (&sym, definition) in &graph.derived {
+            run.memory.symbols.insert(sym, run.memory.size(definition));
+        }
         Ok(run)
     }
 
     /// The outputs, each with its port's shape and its value's bytes.
     pub fn outputs(&self) -> Vec<Tensor> {
-        let output =
-            |port: &super::Port| Some(Tensor { shape: self.sizes(&port.shape), ..self.value(port.value)? });
+        let output = |port: &super::Port| {
+            let mut absent = self.sizes(&port.absent).into_iter();
+            let mut shape = self.sizes(&port.shape);
+            shape.retain(|_| absent.next() != Some(1));
+            Some(Tensor { shape, ..self.value(port.value)? })
+        };
         self.graph.outputs.iter().filter_map(output).collect()
     }
 
@@ -128,7 +177,7 @@ impl<'a> Interpreter<'a> {
         nodes.iter().try_for_each(|node| self.node(&node.op))
     }
 
-    fn node(&mut self, op: &Op) -> Result<(), Failure> {
+    pub(crate) fn node(&mut self, op: &Op) -> Result<(), Failure> {
         match op {
             Op::Compute(compute) => {
                 self.set_all(compute.inputs().map(|input| (input, input)), Vec::new());
@@ -137,11 +186,18 @@ impl<'a> Interpreter<'a> {
                     compute.outputs().map(|v| (v, (info(v).dtype, self.sizes(&info(v).shape)))).collect();
                 run_compute(compute, &mut self.memory, |target| types[&target].clone())?;
             }
+            Op::QuantisedProduct(product) => {
+                let first_column = self.memory.size(&product.first_column) as usize;
+                let shape = self.sizes(&self.graph.values[product.output].shape);
+                let output = quantised::multiply(product, first_column, &shape, |value| self.get(value))?;
+                self.memory.tensors.insert(product.output, output);
+            }
             Op::Concat { parts, axis, output } => {
                 let shape = self.sizes(&self.graph.values[*output].shape);
-                let (parts, rows): (Vec<_>, usize) =
-                    (parts.iter().map(|&part| self.get(part)).collect(), shape[..*axis].iter().product());
-                let mut bytes = Vec::new();
+                let parts: Vec<_> = parts.iter().map(|&part| self.get(part)).collect();
+                let rows: usize = shape[..*axis].iter().product();
+                let mut bytes = allocation::zeros(parts.iter().map(|part| part.bytes.len()).sum());
+                bytes.clear();
                 for (row, part) in (0..rows).flat_map(|row| parts.iter().map(move |part| (row, part))) {
                     let run = part.bytes.len() / rows;
                     bytes.extend_from_slice(&part.bytes[row * run..][..run]);
@@ -150,12 +206,43 @@ impl<'a> Interpreter<'a> {
                     .tensors
                     .insert(*output, Tensor { dtype: parts[0].dtype, shape, bytes: bytes.into() });
             }
-            Op::Sort { keys, descending, output } => {
-                let sorted =
-                    sort(&self.get(*keys), *descending, &self.sizes(&self.graph.values[*output].shape));
+            Op::Sort { keys, axis, descending, output } => {
+                let sorted = sort(
+                    &self.get(*keys),
+                    *axis,
+                    *descending,
+                    &self.sizes(&self.graph.values[*output].shape),
+                );
                 self.memory.tensors.insert(*output, sorted);
             }
+            Op::Suppress(op) => {
+                let number = |value: Value| self.get(value).get(0).float();
+                let suppression = Suppression {
+                    boxes: self.get(op.boxes),
+                    centred: op.centred,
+                    scores: self.get(op.scores),
+                    most_overlap: number(op.most_overlap),
+                    least_score: op.least_score.map(number),
+                };
+                let lists = suppression.run(&self.sizes(&self.graph.values[op.output].shape));
+                self.memory.tensors.insert(op.output, lists);
+            }
+            Op::Fourier { signal, inverse, output } => {
+                let shape = self.sizes(&self.graph.values[*output].shape);
+                self.memory.tensors.insert(*output, fourier(&self.get(*signal), *inverse, &shape));
+            }
+            Op::Forest { features, forest, kind, output } => {
+                let targets = self.memory.size(&self.graph.values[*output].shape[1]) as usize;
+                self.memory
+                    .tensors
+                    .insert(*output, forest::tally(forest, &self.get(*features), *kind, targets));
+            }
             Op::Bind { value, sym } => _ = self.memory.symbols.insert(*sym, self.get(*value).get(0).int()),
+            Op::Keep { value, sym } => {
+                let bytes = self.get(*value).bytes;
+                self.memory.symbols.insert(*sym, self.memory.text.len() as i64);
+                self.memory.text.extend_from_slice(&bytes);
+            }
             Op::Assert { holds, failure } => {
                 if holds.iter().any(|expr| self.memory.size(expr) < 0) {
                     return Err(*failure);
@@ -168,36 +255,42 @@ impl<'a> Interpreter<'a> {
                 let sizes = choice.sizes.iter().map(|(sym, sizes)| (*sym, &sizes[taken])).collect();
                 self.set_all(choice.outputs.iter().copied().zip(branch.results.iter().copied()), sizes);
             }
-            Op::Loop(repeat) => {
-                let (carried, counters) = (&repeat.carried, &repeat.counters);
-                self.set_all(
-                    carried.iter().map(|c| (c.param, c.init)),
-                    counters.iter().map(|c| (c.sym, &c.init)).collect(),
-                );
-                while self.memory.size(&repeat.condition) >= 0 {
-                    self.nodes(&repeat.body.nodes)?;
-                    let next = carried.iter().map(|c| c.param).zip(repeat.body.results.iter().copied());
-                    self.set_all(next, counters.iter().map(|c| (c.sym, &c.next)).collect());
-                }
-                self.set_all(carried.iter().map(|c| (c.output, c.param)), Vec::new());
-            }
+            Op::Loop(repeat) => self.repeat(repeat)?,
         }
         Ok(())
     }
-}
 
-fn sort(keys: &Tensor, descending: bool, shape: &[usize]) -> Tensor {
-    let (length, last) = (keys.shape[shape.len() - 1], shape.len() - 1);
-    let holds = |op: Binary, a: usize, b: usize| op.apply(keys.dtype, keys.get(a), keys.get(b)).0 != 0;
-    let order = |a: usize, b: usize| match (holds(Binary::Lt, a, b), holds(Binary::Lt, b, a)) {
-        (true, _) => Ordering::Less,
-        (_, true) => Ordering::Greater,
-        _ => holds(Binary::Eq, b, b).cmp(&holds(Binary::Eq, a, a)),
-    };
-    let rows = (0..shape[..last].iter().product()).flat_map(|row: usize| {
-        let mut positions: Vec<usize> = (row * length..(row + 1) * length).collect();
-        positions.sort_by(|&a, &b| if descending { order(b, a) } else { order(a, b) });
-        positions.into_iter().take(shape[last]).map(move |position| (position - row * length) as i64)
-    });
-    Tensor::from_ints(DType::I64, shape, rows)
+    fn repeat(&mut self, repeat: &Loop) -> Result<(), Failure> {
+        let carried = &repeat.carried;
+        let counters = &repeat.counters;
+        self.set_all(
+            carried.iter().map(|c| (c.param, c.init)),
+            counters.iter().map(|c| (c.sym, &c.init)).collect(),
+        );
+        let values = &self.graph.values;
+        let bytes_of = |value: Value| values[value].count() * values[value].dtype.bytes();
+        let blank = |joined: &Joined| allocation::zeros(self.memory.size(&bytes_of(joined.output)) as usize);
+        let mut wholes: Vec<Vec<u8>> = repeat.joined.iter().map(blank).collect();
+        while self.memory.size(&repeat.condition) >= 0 {
+            self.nodes(&repeat.body.nodes)?;
+            for ((joined, piece), whole) in repeat.pieces().zip(&mut wholes) {
+                let piece = self.get(piece);
+                let row = piece.shape[joined.axis + 1..].iter().product::<usize>() * piece.dtype.bytes();
+                let first = self.memory.size(&joined.start) as usize * row;
+                let pitch = self.memory.size(&values[joined.output].shape[joined.axis]) as usize * row;
+                for (slab, bytes) in piece.bytes.chunks((piece.shape[joined.axis] * row).max(1)).enumerate() {
+                    whole[slab * pitch + first..][..bytes.len()].copy_from_slice(bytes);
+                }
+            }
+            let next = carried.iter().map(|c| c.param).zip(repeat.body.results.iter().copied());
+            self.set_all(next, counters.iter().map(|c| (c.sym, &c.next)).collect());
+        }
+        self.set_all(carried.iter().map(|c| (c.output, c.param)), Vec::new());
+        for (joined, bytes) in repeat.joined.iter().zip(wholes) {
+            let info = &values[joined.output];
+            let whole = Tensor { dtype: info.dtype, shape: self.sizes(&info.shape), bytes: bytes.into() };
+            self.memory.tensors.insert(joined.output, whole);
+        }
+        Ok(())
+    }
 }

@@ -1,7 +1,7 @@
 //! Samples each function in the interpreter, after legalisation for each kind of machine.
 
 use olc_ir::DType;
-use olc_ir::kernel::{self, Access, Libm, Program};
+use olc_ir::kernel::{self, Access, Libm, Program, Type};
 
 use super::*;
 use crate::legalise;
@@ -41,13 +41,16 @@ fn evaluate(
     let scaling = Machine { vector_bits: 512, scale: true, ..fused };
     let (xs, ys): (Vec<_>, Vec<_>) = pairs.iter().copied().chain([(0.0, 0.0); 16]).unzip();
     let mut results = Vec::new();
-    for (machine, lanes) in [(&Machine::BASELINE, 4), (&fused, 8), (&scaling, 16), (&scaling, 1)] {
-        let mut b = Builder::new("map", &[Type::I64; 3], None);
+    for (machine, lanes) in
+        [(&Machine::BASELINE, 4), (&fused, 8), (&scaling, 16), (&Machine::BASELINE, 1), (&scaling, 1)]
+    {
+        let mut b = Builder::new("map", &[Type::PTR; 3], None);
         let [start, end] = [0, 4 * pairs.len() as i64].map(|bound| b.index(bound));
         let (offset, open) = b.begin_for(start, end, 4 * i32::from(lanes), &[]);
         let [x, y, out] =
-            [0, 1, 2].map(|position| Access::new(DType::F32, b.add(b.param(position), offset), 0));
-        let (x, y) = (b.load(x, lanes), b.load(y, lanes));
+            [0, 1, 2].map(|position| Access::new(DType::F32, b.offset(b.param(position), offset), 0));
+        let x = b.load(x, lanes);
+        let y = b.load(y, lanes);
         let result = function(&mut b, machine, x, y);
         b.store(out, result);
         b.end_for(open, Vec::new());

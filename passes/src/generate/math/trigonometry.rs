@@ -6,7 +6,8 @@ use olc_ir::kernel::Binary::{Add, And, Div, Min, Mul, Shl, Shr, Sub, Xor};
 use olc_ir::kernel::{Access, Builder, Cond, Elem, Op, Type, Unary, Value};
 use olc_ir::{DType, Machine};
 
-use super::{Math, SIGN};
+use super::SIGN;
+use super::floats::Math;
 
 /// `(sin(r) - r) / r^3` in `r^2`, for `|r|` up to a little over `π/4`.
 const SIN: [f32; 3] = [-0.16666654, 0.008332105, -0.00019507646];
@@ -49,9 +50,11 @@ pub fn cos(b: &mut Builder, machine: &Machine, x: Value) -> Value {
 pub fn tan(b: &mut Builder, machine: &Machine, x: Value) -> Value {
     let mut m = Math::new(b, machine, x);
     let angle = m.angle(x);
-    let ([sin, cos], is_even) = (m.sin_and_cos(angle.rest), m.is_even(angle.quadrant));
+    let [sin, cos] = m.sin_and_cos(angle.rest);
+    let is_even = m.is_even(angle.quadrant);
     let minus_sin = m.b.unary(Unary::Neg, sin);
-    let (above, below) = (m.select(is_even, sin, cos), m.select(is_even, cos, minus_sin));
+    let above = m.select(is_even, sin, cos);
+    let below = m.select(is_even, cos, minus_sin);
     let of_magnitude = m.binary(Div, above, below);
     m.flip_sign(of_magnitude, x)
 }
@@ -63,7 +66,8 @@ pub fn atan(b: &mut Builder, machine: &Machine, x: Value) -> Value {
     let reciprocal = m.binary(Div, 1.0, magnitude);
     let r = m.binary(Min, reciprocal, magnitude);
     let near = m.odd_series(r, &ATAN);
-    let (is_far, far) = (m.compare(Cond::Lt, 1.0, magnitude), m.binary(Sub, FRAC_PI_2, near));
+    let is_far = m.compare(Cond::Lt, 1.0, magnitude);
+    let far = m.binary(Sub, FRAC_PI_2, near);
     let of_magnitude = m.select(is_far, far, near);
     m.flip_sign(of_magnitude, x)
 }
@@ -74,6 +78,12 @@ struct Angle {
     /// An `I32`, of which only the two low bits count.
     quadrant: Value,
     rest: Value,
+}
+
+/// A number as the nearest whole one, and the exact remainder.
+struct Split {
+    whole: Value,
+    fraction: Value,
 }
 
 impl Math<'_> {
@@ -98,7 +108,7 @@ impl Math<'_> {
     /// Payne and Hanek's reduction. The product of either part of `x` and a byte of `2/π` is exact, and so is
     /// its remainder by a full turn. Those are added up in fixed point, with a float for what that leaves out.
     fn large_angle(&mut self, x: Value) -> Angle {
-        let digits = self.b.stack(size_of_val(&TWO_OVER_PI) as u32);
+        let digits = self.b.shared_stack("digits of 2/π", size_of_val(&TWO_OVER_PI) as u32);
         for (word, offset) in TWO_OVER_PI.into_iter().zip((0..).step_by(8)) {
             let word = self.b.index(word.swap_bytes().cast_signed());
             self.b.store(Access::new(DType::I64, digits, offset), word);
@@ -106,12 +116,16 @@ impl Math<'_> {
         let high = self.on_bits(And, x, -256);
         let low = self.binary(Sub, x, high);
         let zeros = [self.b.int(self.ty.of(Elem::I32), 0), self.b.float(self.ty, 0.0)];
-        let end = self.b.binary_imm(Add, digits, size_of_val(&TWO_OVER_PI) as i64);
-        let (at, open) = self.b.begin_for(digits, end, 1, &[zeros[0], zeros[1], high, low]);
+        // The loop counts in addresses, which saves a register.
+        let start = self.b.pointer_to_int(digits);
+        let end = self.b.binary_imm(Add, start, size_of_val(&TWO_OVER_PI) as i64);
+        let (address, open) = self.b.begin_for(start, end, 1, &[zeros[0], zeros[1], high, low]);
+        let at = self.b.int_to_pointer(address);
         let digit = self.b.load(Access::new(DType::U8, at, 0), 1);
         let digit = self.b.convert(digit, Elem::F32);
         let digit = self.b.splat(digit, self.ty.lanes);
-        let (mut fixed, mut left_out) = (open.params[0], open.params[1]);
+        let mut fixed = open.params[0];
+        let mut left_out = open.params[1];
         let parts = [open.params[2], open.params[3]].map(|part| {
             // A part that no longer counts becomes zero, before it is slow as a subnormal.
             let is_spent = self.compare(Cond::Lt, part, 2f32.powi(-64));
@@ -119,11 +133,12 @@ impl Math<'_> {
             let part = self.binary(Mul, part, 1.0 / 256.0);
             let product = self.binary(Mul, part, digit);
             let turns = self.binary(Mul, product, 0.25);
-            let (_, fraction) = self.split_whole(turns);
+            let fraction = self.split_whole(turns).fraction;
             let units = self.binary(Mul, fraction, 2f32.powi(PLACES as i32 + 2));
-            let (whole, fraction) = self.split_whole(units);
+            let Split { whole, fraction } = self.split_whole(units);
             let whole = self.b.convert(whole, Elem::I32);
-            (fixed, left_out) = (self.b.add(fixed, whole), self.b.add(left_out, fraction));
+            fixed = self.b.add(fixed, whole);
+            left_out = self.b.add(left_out, fraction);
             part
         });
         let sums = self.b.end_for(open, vec![fixed, left_out, parts[0], parts[1]]);
@@ -137,10 +152,9 @@ impl Math<'_> {
         Angle { quadrant, rest: self.binary(Mul, units, FRAC_PI_2 * 2f32.powi(-PLACES as i32)) }
     }
 
-    /// The nearest whole number, and the exact remainder.
-    fn split_whole(&mut self, x: Value) -> (Value, Value) {
+    fn split_whole(&mut self, x: Value) -> Split {
         let whole = self.b.unary(Unary::RoundEven, x);
-        (whole, self.binary(Sub, x, whole))
+        Split { whole, fraction: self.binary(Sub, x, whole) }
     }
 
     fn any(&mut self, mask: Value) -> Value {
@@ -157,7 +171,8 @@ impl Math<'_> {
     }
 
     fn sine(&mut self, Angle { quadrant, rest }: Angle) -> Value {
-        let ([sin, cos], is_even) = (self.sin_and_cos(rest), self.is_even(quadrant));
+        let [sin, cos] = self.sin_and_cos(rest);
+        let is_even = self.is_even(quadrant);
         let unsigned = self.select(is_even, sin, cos);
         let half_turns = self.b.binary_imm(Shl, quadrant, 30);
         self.flip_sign(unsigned, half_turns)

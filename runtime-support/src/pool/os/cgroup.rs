@@ -20,28 +20,30 @@ pub(super) fn cpu_limit(read: &impl Read) -> Option<usize> {
 /// longer paths do not exist.
 fn hierarchy_limit(read: &impl Read, line: &[u8]) -> Option<usize> {
     let mut fields = line.splitn(3, |&byte| byte == b':').skip(1);
-    let (controllers, path) = (fields.next()?, fields.next()?);
+    let controllers = fields.next()?;
+    let path = fields.next()?;
     let has_cpu = controllers.split(|&byte| byte == b',').any(|name| name == b"cpu");
     let ends = (0..=path.len()).filter(|&end| path.get(end).is_none_or(|&byte| byte == b'/'));
     let limits = ends.filter_map(|end| {
         let group = path.get(..end)?;
-        let (quota, period) = if controllers.is_empty() {
+        if controllers.is_empty() {
             let file = [b"/sys/fs/cgroup", group, b"/cpu.max"];
-            (number(read, file, 0)?, number(read, file, 1)?)
+            let quota = number(read, file, 0)?;
+            quota.checked_div(number(read, file, 1)?)
         } else if has_cpu {
             let setting = |name| number(read, [b"/sys/fs/cgroup/cpu", group, name], 0);
-            (setting(b"/cpu.cfs_quota_us")?, setting(b"/cpu.cfs_period_us")?)
+            setting(b"/cpu.cfs_quota_us")?.checked_div(setting(b"/cpu.cfs_period_us")?)
         } else {
-            return None;
-        };
-        quota.checked_div(period)
+            None
+        }
     });
     limits.min()
 }
 
 /// One word of a file, if it is a number. No limit is written `max` or `-1`.
 fn number(read: &impl Read, path: [&[u8]; 3], position: usize) -> Option<usize> {
-    let (mut joined, mut buffer) = ([0; PATH_MAX], [0; 64]);
+    let mut joined = [0; PATH_MAX];
+    let mut buffer = [0; 64];
     joined.iter_mut().zip(path.into_iter().flatten()).for_each(|(to, &from)| *to = from);
     let text = read(CStr::from_bytes_until_nul(&joined).ok()?, &mut buffer)?;
     str::from_utf8(text).ok()?.split_ascii_whitespace().nth(position)?.parse().ok()

@@ -8,6 +8,8 @@ mod cgroup;
 mod linux;
 #[cfg(not(olc_linux_pool))]
 mod portable;
+#[cfg(unix)]
+mod signals;
 
 use core::ffi::c_void;
 
@@ -15,5 +17,12 @@ use core::ffi::c_void;
 pub(super) use linux::*;
 #[cfg(not(olc_linux_pool))]
 pub(super) use portable::*;
+#[cfg(unix)]
+pub(super) use signals::with_signals_blocked;
+
+#[cfg(not(unix))]
+pub(super) fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
+    start()
+}
 
 pub(super) type ThreadMain = unsafe extern "C" fn(*mut c_void) -> *mut c_void;

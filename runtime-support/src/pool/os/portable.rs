@@ -63,15 +63,21 @@ pub fn now() -> Duration {
     START.elapsed()
 }
 
+struct WaitingPlace {
+    lock: Mutex<()>,
+    bell: Condvar,
+}
+
 /// Where the threads that sleep on `word` wait. Words that share a place only cause idle wakings.
-fn waiting_place(word: &AtomicU32) -> &'static (Mutex<()>, Condvar) {
-    static PLACES: [(Mutex<()>, Condvar); 31] = [const { (Mutex::new(()), Condvar::new()) }; _];
+fn waiting_place(word: &AtomicU32) -> &'static WaitingPlace {
+    static PLACES: [WaitingPlace; 31] =
+        [const { WaitingPlace { lock: Mutex::new(()), bell: Condvar::new() } }; _];
     &PLACES[word.as_ptr().addr() % PLACES.len()]
 }
 
 /// Sleeps if `word` still holds `expected`. It may wake for no reason.
 pub fn sleep(word: &AtomicU32, expected: u32) {
-    let (lock, bell) = waiting_place(word);
+    let WaitingPlace { lock, bell } = waiting_place(word);
     let held = lock.lock().unwrap_or_else(PoisonError::into_inner);
     if word.load(Relaxed) == expected {
         drop(bell.wait(held));
@@ -79,7 +85,7 @@ pub fn sleep(word: &AtomicU32, expected: u32) {
 }
 
 pub fn wake_all(word: &AtomicU32) {
-    let (lock, bell) = waiting_place(word);
+    let WaitingPlace { lock, bell } = waiting_place(word);
     // A sleeper that read the old value holds the lock until it waits.
     drop(lock.lock());
     bell.notify_all();

@@ -49,7 +49,8 @@ fn main() -> Result<(), Error> {
 
 fn every_executor_gives_the_same_bits() -> Result<f32, Error> {
     let x: Vec<_> = (0..500 * 160).map(|n| if n < 160 { 1.0 } else { (n as f32).sin() }).collect();
-    let (mut session, inputs) = (dense::Session::default(), dense::Inputs { x: View::new([500, 160], &x) });
+    let mut session = dense::Session::default();
+    let inputs = dense::Inputs { x: View::new([500, 160], &x) };
     let alone = session.run(inputs)?.y.data.to_vec();
     for executor in [Pool::new(3).executor(), Rayon::current().executor()] {
         assert_eq!(session.run_on(inputs, executor)?.y, View::new([500, 160], &alone));
@@ -71,7 +72,8 @@ fn fields_have_the_tensors_names_and_types() -> Result<(), Error> {
     let awkward::Outputs { a_b, self_ } = awkward::Session::new().run(inputs)?;
     assert_eq!((a_b, self_), (1 - 2, 3 * 4 - 5));
 
-    let (mut session, halves) = (types::Session::new(), [1.5, -2.0].map(f16::from_f32));
+    let mut session = types::Session::new();
+    let halves = [1.5, -2.0].map(f16::from_f32);
     let inputs = types::Inputs { halves: &halves, words: View::new([2], &["é", ""]), nibbles: &[0x21, 0x0f] };
     let outputs = session.run(inputs)?;
     assert_eq!(outputs.bfloats.map(f32::from), [1.5, -2.0]);

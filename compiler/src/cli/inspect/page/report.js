@@ -28,8 +28,8 @@ function prepare(report) {
   return report;
 }
 
-const rate = (count, { ms }) => (count == null || !ms ? '–' : (count / ms / 1e6).toFixed(1));
-const limitText = kernel => (kernel.limit ? `${percent(kernel.share_of_limit)} ${kernel.limit}` : '–');
+const rate = (count, { ms }) => (!count || !ms ? '–' : (count / ms / 1e6).toFixed(1));
+const limitText = kernel => (kernel.share_of_limit ? `${percent(kernel.share_of_limit)} ${kernel.limit}` : '–');
 const swatch = family => html('i', { class: `swatch ${family}` });
 const table = (headings, rows) => html('table', {},
   html('thead', {}, html('tr', {}, headings.map(heading => html('th', {}, heading)))),
@@ -59,7 +59,7 @@ function drawOverview(report, select) {
       ' Bars show arithmetic in place of time.'),
     open !== '' && html('p', { class: 'notice' }, `Figures are for ${open}. Choose other sizes with --dim or --input.`),
     html('div', { class: 'tiles' },
-      run && [tile(duration(run.median_ms), 'median latency'), tile(percent(run.share_of_limit), 'of the CPU’s limits')],
+      run && [tile(duration(run.median_ms), 'median latency'), tile(run.share_of_limit ? percent(run.share_of_limit) : '–', 'of the CPU’s limits')],
       tile(kernels.length, `kernels for ${counted(sum(Object.values(report.operators)), 'node')}`),
       tile(size(report.weights_bytes), 'weights'),
       tile(size(workspace.shared), workspace.grows ? 'workspace, or more' : 'workspace'),
@@ -119,7 +119,8 @@ function drawKernels({ kernels, run }, select) {
   };
 }
 
-function drawMissed({ kernels, missed_fusions: missed }, select) {
+function drawMissed({ kernels, missed_fusions: fusions, missed_groups: ungrouped }, select) {
+  const missed = [...fusions, ...ungrouped];
   const reasons = new Map();
   missed.forEach(miss => reasons.get(miss.reason)?.push(miss) ?? reasons.set(miss.reason, [miss]));
   const groups = [...reasons.values()].sort((a, b) => b.length - a.length).map(misses => {
@@ -130,7 +131,7 @@ function drawMissed({ kernels, missed_fusions: missed }, select) {
       html('div', { class: 'scroll' }, table(['First step', 'Second step', 'Fusion', 'Through memory'], rows)));
   });
   add('missed', groups.length
-    ? [quiet('Tensors that go through memory to or from an elementwise step, and attention left in pieces.'), groups]
+    ? [quiet('Tensors that go through memory to or from an elementwise step, attention left in pieces, and large tensors that no group holds.'), groups]
     : quiet('None: no tensor goes through memory to or from an elementwise step that could have been fused.'));
 }
 
@@ -145,12 +146,12 @@ function drawDetail({ kernels, missed_fusions: missed }, position, select) {
   const kernel = kernels[position];
   const facts = kernel.ms == null ? [] : [
     ['Time', `${duration(kernel.ms)}, ${percent(kernel.share)} of all kernels`],
-    ['Limit', kernel.limit ? `${percent(kernel.share_of_limit)} of what ${kernel.limit} allows` : '–'],
+    ['Limit', kernel.share_of_limit ? `${percent(kernel.share_of_limit)} of what ${kernel.limit} allows` : '–'],
     ['Speed', `${rate(kernel.operations, kernel)} GFLOP/s, ${rate(kernel.bytes, kernel)} GB/s`],
     ['Tasks', kernel.calls > 1 ? `up to ${kernel.tasks} in each of ${kernel.calls} calls` : kernel.tasks],
   ];
   if (kernel.isIdle) facts.push(['Time', 'these inputs did not reach it']);
-  facts.push(['Work', kernel.bytes == null ? 'decided by data' : `${amount(kernel.operations)} operations, ${size(kernel.bytes)}`]);
+  facts.push(['Work', kernel.operations == null || kernel.bytes == null ? 'decided by data' : `${amount(kernel.operations)} operations, ${size(kernel.bytes)}`]);
   if (kernel.algorithm) facts.push(['Algorithm', kernel.algorithm]);
   const part = (title, items) => items.length > 0 && [html('h3', {}, title), html('ul', {}, items.map(item => html('li', {}, item)))];
   const aside = text => html('span', { class: 'quiet' }, ' ', text);

@@ -1,0 +1,15 @@
+//! The thread pool for C programs, which olc holds for its own platform alone.
+
+use olc_runtime::c_library;
+use olc_targets::{Platform, System};
+
+pub(super) fn is_held_for(platform: Platform) -> bool {
+    platform.is_host() && platform.system == System::Linux && !c_library::OBJECT.is_empty()
+}
+
+pub(super) fn how_to_build(platform: Platform) -> String {
+    format!(
+        "this command, in olc's source, builds the thread pool library:\n    \
+         cargo rustc --release -p olc-runtime --features c-exports --crate-type staticlib --target {platform}"
+    )
+}

@@ -1,0 +1,56 @@
+//! Makes processes take turns at changing the files of a folder.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+const NAME: &str = ".olc.lock";
+
+/// A lock on a file that exists only while it is held. The system releases it if its holder is killed.
+pub(crate) struct FolderLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl FolderLock {
+    /// Waits for the lock. There is none if the file system has no locks.
+    pub fn acquire(folder: &Path) -> Option<Self> {
+        let path = folder.join(NAME);
+        loop {
+            let file = open(&path).ok()?;
+            match file.lock() {
+                Ok(()) if is_removed(&file) => {}
+                Ok(()) => return Some(Self { path, _file: file }),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(_) => {
+                    _ = fs::remove_file(path);
+                    return None;
+                }
+            }
+        }
+    }
+}
+
+/// Another user's file may be open only for reading, which is enough on a local file system.
+fn open(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).open(path).or_else(|_| File::open(path))
+}
+
+/// Whether the holder that was waited for has removed the file, so that others now lock a new one.
+#[cfg(unix)]
+fn is_removed(file: &File) -> bool {
+    file.metadata().is_ok_and(|found| std::os::unix::fs::MetadataExt::nlink(&found) == 0)
+}
+
+#[cfg(not(unix))]
+fn is_removed(_file: &File) -> bool {
+    false
+}
+
+impl Drop for FolderLock {
+    fn drop(&mut self) {
+        if cfg!(unix) {
+            _ = fs::remove_file(&self.path);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The width of the lanes in which vectors can hold the scalars of a DAG.
+//!
+//! All vectors of a loop have the same number of lanes, so one width must serve every scalar that takes a vector.
+//! Fusion asks this of a compute, so as not to cost it its vectors, and the scheduler asks it of a nest.
+
+use cranelift_entity::SecondaryMap;
+use olc_ir::scalar::{Binary, Dag, Dependence, Fold, FoldKind, Op, Place, Scalar};
+use olc_ir::{Atom, Axis, DType};
+
+use crate::estimate;
+
+/// The bytes of a lane that holds any type of up to 32 bits, and an `i64` that is known to fit.
+pub const NARROW: usize = 4;
+/// The bytes of a lane that holds an `f64`, or passes a 64-bit integer on.
+pub const WIDE: usize = 8;
+
+/// How vectors hold a DAG's scalars.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Lanes {
+    pub bytes: usize,
+    /// Whether they are narrow only because the range of an `i64` that varies between them allows it.
+    pub narrow_integers: bool,
+}
+
+/// The least and the greatest value of an integer.
+#[derive(Clone, Copy)]
+pub struct Range {
+    low: i64,
+    high: i64,
+}
+
+/// The range of each integer scalar that surely fits in an `i32`, and so in a narrow lane.
+pub fn narrow_ranges<P: Place>(dag: &Dag<P>) -> SecondaryMap<Scalar, Option<Range>> {
+    let mut found = SecondaryMap::<Scalar, Option<Range>>::new();
+    let ranges = dag.ranges();
+    for (scalar, (op, dtype)) in dag.scalars.iter().filter(|(_, (_, dtype))| !dtype.is_float()) {
+        let both = |a: Scalar, b: Scalar| found[a].zip(found[b]);
+        let range = match *op {
+            _ if dtype.bytes() < WIDE => {
+                Some(Range { low: dtype.range().0 as i64, high: dtype.range().1 as i64 })
+            }
+            _ if *dtype == DType::U64 => None,
+            Op::Const(number) => Some(Range { low: number.int(), high: number.int() }),
+            Op::Index(ref expr) => {
+                let (low, high) = ranges.interval(expr);
+                Some(Range { low, high })
+            }
+            Op::Cast(a) => found[a],
+            Op::Checked { index, .. } => found[index].map(|index| Range { low: 0, high: index.high.max(0) }),
+            Op::Binary(Binary::Add, a, b) => {
+                both(a, b).map(|(a, b)| Range { low: a.low + b.low, high: a.high + b.high })
+            }
+            Op::Binary(Binary::Sub, a, b) => {
+                both(a, b).map(|(a, b)| Range { low: a.low - b.high, high: a.high - b.low })
+            }
+            Op::Select(_, a, b)
+            | Op::Binary(Binary::Min | Binary::Max, a, b)
+            | Op::When { then: a, otherwise: b, .. } => {
+                both(a, b).map(|(a, b)| Range { low: a.low.min(b.low), high: a.high.max(b.high) })
+            }
+            _ => None,
+        };
+        found[scalar] =
+            range.filter(|range| i32::try_from(range.low).is_ok() && i32::try_from(range.high).is_ok());
+    }
+    found
+}
+
+/// Whether any scalar calls the C maths library, which takes one element at a time.
+pub fn calls_libm<P: Place>(dag: &Dag<P>) -> bool {
+    dag.scalars.keys().any(|scalar| estimate::calls_libm(dag, scalar))
+}
+
+/// The width of the lanes that a fold's terms take, unless vectors cannot combine them.
+pub fn of_fold<P: Place>(dag: &Dag<P>, fold: &Fold) -> Option<usize> {
+    match dag.dtype(fold.terms[0]) {
+        DType::I64 | DType::U64 => None,
+        dtype => Some(dtype.bytes().max(NARROW)),
+    }
+}
+
+/// The lanes of vectors that run along `axis`, unless none can. The axis may be a fold's.
+pub fn along<P: Place>(dag: &Dag<P>, axis: Axis) -> Option<Lanes> {
+    let can_run = dag.axes.contains(&axis) || dag.folds().any(|(_, fold)| combines_lanes(dag, fold, axis));
+    if !can_run || calls_libm(dag) {
+        return None;
+    }
+    let vectors = Vectors { dag, axis, dependence: dag.dependence() };
+    // Each lane would need a position of 64 bits beside its term.
+    let finds_position = |scalar| matches!(dag.op(scalar), Op::Fold(Fold { kind: FoldKind::Arg { .. }, .. }));
+    if vectors.varying().any(finds_position) {
+        None
+    } else if vectors.are_narrow() {
+        let narrow_integers = vectors.varying().any(|scalar| dag.dtype(scalar) == DType::I64);
+        Some(Lanes { bytes: NARROW, narrow_integers })
+    } else {
+        vectors.are_wide().then_some(Lanes { bytes: WIDE, narrow_integers: false })
+    }
+}
+
+/// Whether `fold` can keep a partial result in each lane along `axis`, and combine them at its end.
+fn combines_lanes<P: Place>(dag: &Dag<P>, fold: &Fold, axis: Axis) -> bool {
+    fold.axes.last() == Some(&axis)
+        && match fold.kind {
+            FoldKind::Iterate | FoldKind::Attention { .. } => false,
+            // Terms and their positions lie in narrow lanes.
+            FoldKind::Arg { .. } => {
+                let term = dag.dtype(fold.terms[0]);
+                let most = estimate::upper_bound(&dag.extents[axis]);
+                term != DType::Bool
+                    && term.bytes() <= NARROW
+                    && most.is_some_and(|most| most <= i32::MAX.into())
+            }
+            _ => of_fold(dag, fold).is_some(),
+        }
+}
+
+/// The scalars that take a vector, when vectors run along an axis.
+struct Vectors<'a, P: Place> {
+    dag: &'a Dag<P>,
+    axis: Axis,
+    dependence: Dependence,
+}
+
+impl<P: Place> Vectors<'_, P> {
+    fn varies(&self, scalar: Scalar) -> bool {
+        self.dependence.of(scalar).contains(self.axis)
+    }
+
+    fn varying(&self) -> impl Iterator<Item = Scalar> {
+        self.dag.scalars.keys().filter(|&scalar| self.varies(scalar))
+    }
+
+    /// What is stored a vector at a time.
+    fn stored(&self) -> impl Iterator<Item = Scalar> {
+        let is_outer = self.dag.axes.contains(&self.axis);
+        self.dag.stores.iter().filter(move |_| is_outer).map(|store| store.value)
+    }
+
+    /// Those that vary, what they are made of directly, and what is stored or summed.
+    fn all(&self) -> impl Iterator<Item = Scalar> {
+        let arguments = |scalar| {
+            let mut op = self.dag.op(scalar).clone();
+            op.arguments_mut().into_iter().map(|argument| *argument).collect::<Vec<_>>()
+        };
+        let folds = self.dag.folds().filter(|(_, fold)| fold.axes.contains(&self.axis));
+        let terms = folds.flat_map(|(_, fold)| fold.terms.iter().copied());
+        self.varying().chain(self.varying().flat_map(arguments)).chain(terms).chain(self.stored())
+    }
+
+    fn are_narrow(&self) -> bool {
+        let dag = self.dag;
+        let ranges = narrow_ranges(dag);
+        let is_small = |scalar: Scalar| dag.dtype(scalar).bytes() <= NARROW;
+        let divides_unsigned = |scalar: Scalar| {
+            matches!(dag.scalars[scalar], (Op::Binary(Binary::Div | Binary::Rem, ..), DType::U32))
+        };
+        self.all().all(|scalar| is_small(scalar) || ranges[scalar].is_some())
+            && self.stored().all(is_small)
+            && !self.varying().any(divides_unsigned)
+    }
+
+    /// Wide lanes have no conversions, no arithmetic on integers, no guards and no gathers.
+    fn are_wide(&self) -> bool {
+        let dag = self.dag;
+        let is_wide = |scalar: Scalar| match (dag.op(scalar), dag.dtype(scalar)) {
+            (Op::Cast(_) | Op::Bitcast(_), _) if self.varies(scalar) => false,
+            (Op::Binary(op, a, _), DType::Bool) if op.compares() && self.varies(scalar) => {
+                dag.dtype(*a) == DType::F64
+            }
+            (Op::Read(..), DType::Bool) => !self.varies(scalar),
+            (_, DType::F64 | DType::Bool) => true,
+            (Op::Read(..) | Op::Select(..), dtype) => dtype.bytes() == WIDE,
+            (_, dtype) => dtype.bytes() == WIDE && !self.varies(scalar),
+        };
+        let guarded = dag.ops().filter(|(_, op)| matches!(op, Op::When { .. } | Op::Fold(_)));
+        let guards =
+            guarded.flat_map(|(_, op)| op.exprs()).chain(dag.stores.iter().flat_map(|store| &store.guards));
+        let gathers = dag
+            .exprs()
+            .any(|expr| expr.any(&mut |atom| matches!(atom, Atom::Scalar(scalar) if self.varies(*scalar))));
+        self.all().all(is_wide)
+            && self.stored().all(|scalar| dag.dtype(scalar).bytes() == WIDE)
+            && !self.dependence.of_exprs(guards).contains(self.axis)
+            && !gathers
+    }
+}

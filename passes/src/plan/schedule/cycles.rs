@@ -1,0 +1,158 @@
+//! What a body costs with vectors along one axis or another.
+
+use olc_ir::plan::{Nest, Op, Schedule};
+use olc_ir::scalar::{Dependence, FoldKind, Scalar};
+use olc_ir::{Axis, DType, Expr, LoopCosts};
+
+use super::Problem;
+use crate::estimate;
+use crate::plan::vectors::words::{self, WORD_BYTES};
+use crate::plan::vectors::{is_packable, spread};
+
+/// The shortest axis that is worth transposing along.
+const LEAST_TRANSPOSED: f64 = 3.0;
+
+/// Vectors of so many lanes along an axis.
+#[derive(Clone, Copy)]
+pub struct Along {
+    pub axis: Axis,
+    pub lanes: u8,
+}
+
+/// Vectors or none, and the cycles of a body with them.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub along: Option<Along>,
+    pub cycles: f64,
+}
+
+impl Along {
+    /// The cycles of loading a vector at `address`. It may be one that can be `transposed` in registers.
+    fn load(self, costs: &LoopCosts, dependence: &Dependence, address: &Expr, transposed: bool) -> f64 {
+        let Self { axis, lanes } = self;
+        if !dependence.of_exprs([address]).contains(axis) {
+            return costs.load;
+        }
+        let is_looked_up = dependence.of_exprs([&address.at(axis, &Expr::ZERO)]).contains(axis);
+        match address.stride(axis).filter(|_| !is_looked_up) {
+            Some(stride)
+                if stride == 1 || (stride.as_const().is_none() && estimate::size(&stride) == 1.0) =>
+            {
+                costs.load
+            }
+            Some(stride) if stride == 2 => costs.every_other,
+            _ if transposed => costs.transposed,
+            None if !is_looked_up && spread::spreads(address, axis, lanes.into()) => costs.shuffled,
+            _ => costs.gathered_lane * f64::from(lanes),
+        }
+    }
+}
+
+impl Problem<'_> {
+    /// The widest vectors along `axis`, unless none can run there.
+    pub(super) fn widest_along(&self, axis: Axis) -> Option<Along> {
+        Some(Along { axis, lanes: self.machine.lanes(self.lane_bytes(axis)?) as u8 })
+    }
+
+    /// An axis along which a read that is strided along `axis` is contiguous, so that square tiles can be
+    /// transposed in registers.
+    pub(super) fn transposes_with(&self, read: Scalar, axis: Axis) -> Option<Axis> {
+        let body = self.body;
+        let Op::Read(_, address) = body.op(read) else { return None };
+        let fits =
+            body.dtype(read).bytes() <= 4 && body.dtype(read) != DType::Bool && body.folds().next().is_none();
+        if !fits
+            || !address.stride(axis).is_some_and(|stride| stride != 0 && stride != 1)
+            || self.is_free(read)
+        {
+            return None;
+        }
+        body.axes.iter().copied().find(|&other| {
+            !self.sequential.contains(other)
+                && address.stride(other).is_some_and(|stride| stride == 1)
+                && estimate::size(&body.extents[other]) >= LEAST_TRANSPOSED
+        })
+    }
+
+    /// Whether a read's layout is the schedule's to choose.
+    pub(super) fn is_free(&self, read: Scalar) -> bool {
+        is_packable(self.buffers, self.body, read)
+    }
+
+    /// Whether a read is a byte of a word, and the words of neighbours along `axis` lie side by side.
+    fn is_in_vector_of_words(&self, read: Scalar, axis: Axis) -> bool {
+        self.body.ops().any(|(_, op)| match *op {
+            Op::Word(bytes) if bytes.contains(&read) => words::first_byte(self.body, bytes)
+                .is_some_and(|first| first.address.stride(axis).is_some_and(|stride| stride == WORD_BYTES)),
+            _ => false,
+        })
+    }
+
+    /// Cycles for the whole body, with vectors `along` an axis, or with none.
+    pub(super) fn cycles(&self, along: Option<Along>) -> f64 {
+        self.cycles_of(along, |_| true)
+    }
+
+    pub(super) fn with_cycles(&self, along: Option<Along>) -> Choice {
+        Choice { along, cycles: self.cycles(along).max(1.0) }
+    }
+
+    /// Cycles for the whole body, with the schedule and the roles of `nest`.
+    pub fn cycles_as(&self, nest: &Nest) -> f64 {
+        let Schedule { vector, jam, .. } = nest.schedule;
+        let along = vector.map(|vector| Along { axis: vector.axis, lanes: vector.lanes });
+        let Some((roles, vector)) = nest.contraction.as_ref().zip(vector) else { return self.cycles(along) };
+        let summed = self.body.cone([roles.fold]);
+        self.summing_cycles(roles, vector, jam) + self.cycles_of(along, |scalar| !summed[scalar])
+    }
+
+    /// Cycles for the stores, and for the scalars that are `counted`.
+    fn cycles_of(&self, along: Option<Along>, counted: impl Fn(Scalar) -> bool) -> f64 {
+        let body = self.body;
+        let dependence = body.dependence();
+        let costs = &self.machine.costs.loops;
+        let enclosing = estimate::enclosing_axes(body);
+        // How many evaluations one vector instruction does.
+        let filled = along.map_or(1.0, |Along { axis, lanes }| {
+            let extent = estimate::size(&body.extents[axis]).max(1.0);
+            extent / (extent / f64::from(lanes)).ceil()
+        });
+        let stored = along.filter(|along| body.axes.contains(&along.axis));
+        let mut cycles = 0.0;
+        for (scalar, op) in body.ops().filter(|&(scalar, _)| counted(scalar)) {
+            let is_folded = along.is_some_and(|Along { axis, .. }| {
+                enclosing[scalar].contains(axis) || matches!(op, Op::Fold(fold) if fold.axes.contains(&axis))
+            });
+            let each = match op {
+                Op::Read(..) if along.is_some_and(|along| self.is_in_vector_of_words(scalar, along.axis)) => {
+                    costs.load / WORD_BYTES as f64
+                }
+                Op::Read(_, address) => along.filter(|_| !self.is_free(scalar)).map_or(costs.load, |along| {
+                    along.load(
+                        costs,
+                        &dependence,
+                        address,
+                        self.transposes_with(scalar, along.axis).is_some(),
+                    )
+                }),
+                Op::Fold(fold) => {
+                    let cost =
+                        if matches!(fold.kind, FoldKind::Arg { .. }) { costs.search } else { costs.sum };
+                    let steps = self.size(fold.axes.iter().copied()).max(1.0) / filled;
+                    if is_folded && stored.is_none() { cost.step + cost.joining / steps } else { cost.step }
+                }
+                _ => costs.instruction * estimate::instructions(body, scalar),
+            };
+            let own = if let Op::Fold(fold) = op { &fold.axes[..] } else { &[] };
+            let axes = body.axes.iter().chain(own).copied().chain(enclosing[scalar].iter());
+            cycles += self.size(axes) * each / if is_folded || stored.is_some() { filled } else { 1.0 };
+        }
+        let points = self.size(body.axes.iter().copied());
+        let store = |address: &Expr| {
+            stored.map_or(points * costs.scalar_store, |along| {
+                points * (2.0 * along.load(costs, &dependence, address, false)) / filled
+            })
+        };
+        cycles + body.stores.iter().map(|each| store(&each.index)).sum::<f64>()
+    }
+}

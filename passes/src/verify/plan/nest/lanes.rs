@@ -1,0 +1,96 @@
+//! That the lanes of a nest's vectors hold every value that they carry, and its accumulators every sum.
+
+use cranelift_entity::SecondaryMap;
+use olc_ir::plan::{Body, Microkernel, MicrokernelChoice, Nest, Op};
+use olc_ir::scalar::{Binary, Fold, FoldKind, Scalar};
+use olc_ir::{DType, Expr};
+
+use crate::verify::Property::Coverage;
+use crate::verify::plan::claims::{Judge, Positions, Verdict, ensure, reject};
+use crate::verify::prover::interval::Interval;
+
+const NARROW: Interval = Interval { low: i32::MIN as i128, high: i32::MAX as i128 };
+
+fn is_narrow(range: Interval) -> bool {
+    NARROW.contains(range)
+}
+
+pub fn check(judge: &mut Judge, nest: &Nest, point: &Positions) -> Verdict {
+    nest.microkernels.iter().try_for_each(|choice| microkernel(judge, &nest.body, *choice))?;
+    let Some(vector) = nest.schedule.vector else { return Ok(()) };
+    let body = &nest.body;
+    let along = || body.folds().filter(|(_, fold)| fold.axes.contains(&vector.axis)).map(|(_, fold)| fold);
+    if along().any(|fold| matches!(fold.kind, FoldKind::Arg { .. })) {
+        let is_short = is_narrow(judge.points.interval(&point[vector.axis]));
+        ensure!(is_short, Coverage, "the position of an extreme may not fit in its lane");
+    }
+    if nest.lane_bytes == 8 || body.scalars.values().all(|(_, dtype)| dtype.bytes() <= 4) {
+        return Ok(());
+    }
+    let dependence = body.dependence();
+    let mut held: Vec<Scalar> = along().flat_map(|fold| fold.terms.iter().copied()).collect();
+    for (scalar, op) in body.ops().filter(|(scalar, _)| dependence.of(*scalar).contains(vector.axis)) {
+        held.push(scalar);
+        held.extend(op.clone().arguments_mut().into_iter().map(|argument| *argument));
+    }
+    held.extend(body.stores.iter().map(|store| store.value).filter(|_| body.axes.contains(&vector.axis)));
+    let ranges = ranges(judge, body, point);
+    for scalar in held.into_iter().filter(|&scalar| body.dtype(scalar).bytes() > 4) {
+        ensure!(
+            ranges[scalar].is_some(),
+            Coverage,
+            "{scalar} may not fit in a lane of {} bytes",
+            nest.lane_bytes
+        );
+        judge.proved(Coverage);
+    }
+    Ok(())
+}
+
+/// Claims that a microkernel multiplies what its fold's terms hold, and that no 16-bit half of a sum overflows.
+fn microkernel(
+    judge: &mut Judge,
+    body: &Body,
+    MicrokernelChoice { fold, microkernel }: MicrokernelChoice,
+) -> Verdict {
+    let Op::Fold(fold @ Fold { kind: FoldKind::Dot(form), .. }) = body.op(fold) else {
+        reject!(Coverage, "{fold} has a microkernel, but is no contraction")
+    };
+    let (bytes, steps) = match (fold.bytes(), microkernel) {
+        _ if microkernel == Microkernel::of(*form) => return Ok(()),
+        (Some(_), Microkernel::WidenedBytes) => return Ok(()),
+        (Some(bytes), Microkernel::BytePairs) => (bytes, Expr::ONE),
+        (Some(bytes), Microkernel::BytesInHalves) => {
+            (bytes, judge.size(&body.volume(fold.axes.iter().copied())))
+        }
+        _ => reject!(Coverage, "{microkernel:?} cannot multiply {form:?}"),
+    };
+    let pair = 2 * i64::from(bytes.greatest_unsigned) * i64::from(bytes.greatest_signed);
+    judge.at_most(Coverage, "the greatest sum in half a lane", &(steps * pair), &i64::from(i16::MAX).into())
+}
+
+/// The range of each integer that an `i32` is sure to hold.
+fn ranges(judge: &Judge, body: &Body, point: &Positions) -> SecondaryMap<Scalar, Option<Interval>> {
+    let mut found = SecondaryMap::<Scalar, Option<Interval>>::new();
+    for (scalar, (op, dtype)) in body.scalars.iter().filter(|(_, (_, dtype))| !dtype.is_float()) {
+        let both = |a: Scalar, b: Scalar| found[a].zip(found[b]);
+        let range = match *op {
+            _ if dtype.bytes() < 8 => Some(Interval { low: dtype.range().0, high: dtype.range().1 }),
+            _ if *dtype == DType::U64 => None,
+            Op::Const(number) => Some(Interval::point(number.int())),
+            Op::Index(ref expr) => Some(judge.points.interval(&judge.place(expr, point))),
+            Op::Cast(a) => found[a],
+            Op::Checked { index, .. } => {
+                found[index].map(|range| Interval { low: 0, high: range.high.max(0) })
+            }
+            Op::Binary(Binary::Add, a, b) => both(a, b).map(|(a, b)| a + b),
+            Op::Binary(Binary::Sub, a, b) => both(a, b).map(|(a, b)| a - b),
+            Op::Binary(Binary::Min | Binary::Max, a, b)
+            | Op::Select(_, a, b)
+            | Op::When { then: a, otherwise: b, .. } => both(a, b).map(|(a, b)| a.hull(b)),
+            _ => None,
+        };
+        found[scalar] = range.filter(|&range| is_narrow(range));
+    }
+    found
+}

@@ -1,0 +1,19 @@
+//! Machine code, as a back end hands it on.
+
+use crate::relocation::Relocation;
+use crate::unwind::Unwind;
+
+/// Of every function and table.
+pub const ALIGNMENT: usize = 64;
+
+/// One compiled function.
+pub struct Code {
+    pub bytes: Vec<u8>,
+    /// No instruction lies past this many bytes. Constants follow the last one.
+    pub instructions: usize,
+    /// The stack that its slots and spills take.
+    pub frame_bytes: usize,
+    /// In order of offset.
+    pub relocations: Vec<Relocation>,
+    pub unwind: Unwind,
+}

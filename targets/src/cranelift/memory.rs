@@ -1,0 +1,88 @@
+//! Translates loads and stores to CLIF, widening and narrowing integers on the way.
+
+use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
+use olc_ir::DType;
+use olc_ir::kernel::{Access, Type, Value};
+
+use super::translate::{Translator, clif_type};
+use crate::Architecture;
+use crate::error::{Error, Result};
+
+/// In range, but not known to be aligned.
+const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
+
+impl Translator<'_> {
+    fn address(&mut self, access: Access) -> Result<(clif::Value, i32)> {
+        if access.mask.is_some() || matches!(access.format, DType::F16 | DType::BF16) {
+            return Err(Error::not_legal(access));
+        }
+        self.near(access.address, access.offset)
+    }
+
+    /// The same place, as a base and an offset that an instruction can hold. On AArch64 that is small
+    /// and not negative, so accesses that lie close together share a base.
+    pub fn near(&mut self, address: Value, offset: i32) -> Result<(clif::Value, i32)> {
+        const REACH: i32 = 4096;
+        let base = self.get(address)?;
+        let rest = offset.rem_euclid(REACH);
+        if self.architecture != Architecture::Aarch64 || rest == offset || self.function.vector_bits == 0 {
+            return Ok((base, offset));
+        }
+        let moved = self.once_in_block(address, offset - rest, |this| {
+            // Cranelift would fold an addition back into each access.
+            let back = this.ins().iconst(types::I64, -i64::from(offset - rest));
+            Ok(this.ins().isub(base, back))
+        })?;
+        Ok((moved, rest))
+    }
+
+    pub fn load(&mut self, access: Access, ty: Type) -> Result<clif::Value> {
+        let (address, offset) = self.address(access)?;
+        let output = clif_type(ty);
+        let signed = access.format.is_signed();
+        Ok(match (access.format.bytes(), ty.is_vector(), signed) {
+            (1, false, true) => self.ins().sload8(output, FLAGS, address, offset),
+            (1, false, false) => self.ins().uload8(output, FLAGS, address, offset),
+            (2, false, true) => self.ins().sload16(output, FLAGS, address, offset),
+            (2, false, false) => self.ins().uload16(output, FLAGS, address, offset),
+            (1, true, _) => {
+                let word = self.ins().load(types::I32, FLAGS, address, offset);
+                let word = self.ins().scalar_to_vector(types::I32X4, word);
+                let bytes = self.cast(word, types::I8X16);
+                // On x86-64 one shuffle does the work of two widenings. A pick with its top bit set gives zero.
+                if !signed && self.architecture != Architecture::Aarch64 {
+                    let picks = self.vector(ty, |lane| 0x8080_8000 | lane as u64);
+                    let picks = self.cast(picks, types::I8X16);
+                    let spread = self.ins().x86_pshufb(bytes, picks);
+                    return Ok(self.cast(spread, output));
+                }
+                (0..2).fold(
+                    bytes,
+                    |x, _| if signed { self.ins().swiden_low(x) } else { self.ins().uwiden_low(x) },
+                )
+            }
+            (2, true, true) => self.ins().sload16x4(FLAGS, address, offset),
+            (2, true, false) => self.ins().uload16x4(FLAGS, address, offset),
+            _ => self.ins().load(output, FLAGS, address, offset),
+        })
+    }
+
+    pub fn store(&mut self, access: Access, value: Value) -> Result<()> {
+        let is_vector = self.function.types[value].is_vector();
+        let (address, offset) = self.address(access)?;
+        let value = self.get(value)?;
+        match (access.format.bytes() as u8, is_vector) {
+            (1, false) => self.ins().istore8(FLAGS, value, address, offset),
+            (2, false) => self.ins().istore16(FLAGS, value, address, offset),
+            (bytes @ (1 | 2), true) => {
+                let low_bytes = (0..16).map(|byte| (byte / bytes * 4 + byte % bytes) % 16).collect();
+                let output = if bytes == 1 { types::I32X4 } else { types::I64X2 };
+                let packed = self.shuffle_bytes([value, value], low_bytes, output);
+                let packed = self.ins().extractlane(packed, 0);
+                self.ins().store(FLAGS, packed, address, offset)
+            }
+            _ => self.ins().store(FLAGS, value, address, offset),
+        };
+        Ok(())
+    }
+}

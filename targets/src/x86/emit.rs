@@ -1,0 +1,180 @@
+//! Emits an allocated function: its instructions and the jumps between its blocks.
+
+use iced_x86::Mnemonic::{Kmovw, Mov, Nop, Vgatherdps, Vmovaps, Vxorps};
+use iced_x86::Register::{self, RBP, RIP, RSP, YMM4};
+use smallvec::SmallVec;
+
+use super::assembler::Assembler;
+use super::convention::Convention;
+use super::features::Feature;
+use super::forms::MachineArg::{self, Imm, Reg};
+use super::forms::{Memory, WriteMask};
+use super::frame::Frame;
+use super::inst::{Arg, Base, Body, Exit, Index, Inst, Mem};
+use super::registers;
+use crate::Platform;
+use crate::code::Code;
+use crate::error::{Error, Result};
+use crate::regalloc::{Allocated, BlockId, Class, Place, Step};
+
+pub fn emit(
+    body: &Body,
+    allocated: &Allocated<Inst>,
+    features: &[Feature],
+    platform: Platform,
+) -> Result<Code> {
+    let frame = Frame::new(body, allocated, Convention::of(platform.system));
+    let mut asm = Assembler::new(features, platform)?;
+    let unwind = frame.enter(&mut asm)?;
+    let mut emitter = Emitter { body, allocated, asm, frame };
+    emitter.blocks()?;
+    Ok(Code { frame_bytes: emitter.frame.local_bytes as usize, ..emitter.asm.finish(&body.pool, unwind) })
+}
+
+struct Emitter<'a> {
+    body: &'a Body,
+    allocated: &'a Allocated<'a, Inst>,
+    asm: Assembler,
+    frame: Frame,
+}
+
+impl Emitter<'_> {
+    fn blocks(&mut self) -> Result<()> {
+        let blocks = &self.body.blocks;
+        let steps = &self.allocated.blocks;
+        // Every cycle holds a branch, so following empty blocks comes to an end.
+        let destination = |mut id: BlockId| {
+            while let ([], &Exit::Jump(next, _)) = (&steps[id][..], &blocks[id].exit) {
+                id = next;
+            }
+            id
+        };
+        let labels: Vec<_> = blocks.iter().map(|_| self.asm.label()).collect();
+        let mut order = (0..blocks.len()).filter(|&id| destination(id) == id).peekable();
+        while let Some(id) = order.next() {
+            if blocks[id].starts_innermost_loop {
+                self.asm.align_loop();
+            }
+            self.asm.bind(labels[id]);
+            for step in &steps[id] {
+                match *step {
+                    Step::Inst(inst, ref places) => self.inst(inst, places)?,
+                    Step::Move { from, to } => self.copy(from, to)?,
+                }
+            }
+            let next = order.peek().copied();
+            let last = match blocks[id].exit {
+                Exit::Return(_) => {
+                    self.frame.leave(&mut self.asm)?;
+                    continue;
+                }
+                Exit::Jump(to, _) => destination(to),
+                Exit::Branch { condition: flag, taken, otherwise } => {
+                    let taken = destination(taken);
+                    let otherwise = destination(otherwise);
+                    if next == Some(taken) {
+                        self.asm.jump(Some(flag.negated()), labels[otherwise]);
+                        taken
+                    } else {
+                        self.asm.jump(Some(flag), labels[taken]);
+                        otherwise
+                    }
+                }
+            };
+            if next != Some(last) {
+                self.asm.jump(None, labels[last]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the flags alone, since it may stand between a comparison and its reader.
+    fn copy(&mut self, from: Place, to: Place) -> Result<()> {
+        let register =
+            from.register().or(to.register()).ok_or_else(|| Error::internal("a move has no register"))?;
+        let (mnemonic, bytes) = match register.class() {
+            Class::General => (Mov, 8),
+            Class::Vector => (Vmovaps, self.body.vector_bytes),
+            Class::Mask => (Kmovw, 2),
+        };
+        self.asm.emit(mnemonic, &[self.place(to, bytes), self.place(from, bytes)])
+    }
+
+    fn place(&self, place: Place, bytes: u8) -> MachineArg {
+        match place {
+            Place::Reg(register) => Reg(registers::name(register, bytes)),
+            Place::Slot(slot) => {
+                MachineArg::Mem(Memory::at(RSP, self.allocated.spills.offsets[&slot] as i32, bytes))
+            }
+        }
+    }
+
+    fn inst(&mut self, inst: &Inst, places: &[Place]) -> Result<()> {
+        let mut places = places.iter().copied();
+        let mut next = || places.next().expect("each operand has a place");
+        let mut operands = SmallVec::<[MachineArg; 4]>::new();
+        for arg in &inst.args {
+            match *arg {
+                Arg::Use(reg) | Arg::Anywhere(reg) | Arg::Def(reg) | Arg::EarlyDef(reg) => {
+                    operands.push(self.place(next(), reg.bytes));
+                }
+                Arg::Update { def, .. } => {
+                    next();
+                    operands.push(self.place(next(), def.bytes));
+                }
+                Arg::Same => operands.push(operands[0]),
+                Arg::Implicit(..) => _ = next(),
+                Arg::Mem(mem) => operands.push(MachineArg::Mem(memory(mem, &self.frame, &mut next))),
+                Arg::Imm(value) => operands.push(Imm(value)),
+            }
+        }
+        let mask = inst.mask.map(|mask| WriteMask { register: register(next(), 2), zeroing: mask.zeroing });
+        match (inst.mnemonic, &operands[..]) {
+            (Nop, _) => Ok(()),
+            // QEMU 7.2 takes an index in `ymm4` for none, so the index and the mask trade places.
+            (Vgatherdps, &[result, MachineArg::Mem(memory), Reg(scratch), mask])
+                if memory.index == YMM4 && !scratch.is_k() =>
+            {
+                self.asm.emit(Vxorps, &[result; 3])?;
+                self.asm.emit(Vmovaps, &[Reg(scratch), Reg(YMM4)])?;
+                self.asm.emit(Vmovaps, &[Reg(YMM4), mask])?;
+                self.asm.emit(
+                    Vgatherdps,
+                    &[result, MachineArg::Mem(Memory { index: scratch, ..memory }), Reg(YMM4)],
+                )?;
+                self.asm.emit(Vmovaps, &[Reg(YMM4), Reg(scratch)])
+            }
+            (Vgatherdps, &[result, memory, Reg(scratch), mask]) => {
+                // Lanes that are off keep this zero. The gather clears its mask as it goes.
+                self.asm.emit(Vxorps, &[result; 3])?;
+                self.asm.emit(if scratch.is_k() { Kmovw } else { Vmovaps }, &[Reg(scratch), mask])?;
+                if scratch.is_k() {
+                    let mask = WriteMask { register: scratch, zeroing: false };
+                    self.asm.emit_masked(Vgatherdps, &[result, memory], Some(mask))
+                } else {
+                    self.asm.emit(Vgatherdps, &[result, memory, Reg(scratch)])
+                }
+            }
+            _ => self.asm.emit_masked(inst.mnemonic, &operands, mask),
+        }
+    }
+}
+
+fn memory(mem: Mem, frame: &Frame, next: &mut impl FnMut() -> Place) -> Memory {
+    let (base, offset) = match mem.base {
+        Base::Reg(_) => (register(next(), 8), mem.offset),
+        Base::Frame => (RSP, mem.offset.wrapping_add(frame.spill_bytes)),
+        Base::Arguments => (RBP, mem.offset + frame.arguments()),
+        Base::Pool => (RIP, mem.offset),
+    };
+    let index = mem.index.map_or(Register::None, |Index { reg, .. }| register(next(), reg.bytes));
+    let scale = mem.index.map_or(1, |index| index.scale);
+    Memory { base, index, scale, offset, bytes: mem.bytes, broadcast: mem.broadcast }
+}
+
+fn register(place: Place, bytes: u8) -> Register {
+    match place {
+        Place::Reg(register) => registers::name(register, bytes),
+        Place::Slot(_) => unreachable!("only an operand that may be anywhere is left in its slot"),
+    }
+}

@@ -1,0 +1,165 @@
+//! Lowers loads, stores, gathers and prefetches, with their conversions and masks.
+
+use iced_x86::Mnemonic::{self, *};
+use olc_ir::DType;
+use olc_ir::kernel::{Access, CacheLevel, Op, Type, Value};
+
+use super::Lowering;
+use super::float::{TO_NEAREST, Widths};
+use crate::error::{Error, Result};
+use crate::regalloc::Purpose;
+use crate::x86::inst::{Arg, Index, Mem, Reg, Shape};
+
+impl Lowering<'_> {
+    /// The memory that an access of `lanes` elements covers, and its mask.
+    fn place(&mut self, access: Access, lanes: u8) -> Result<(Mem, Option<Reg>)> {
+        let bytes = access.format.bytes() as u8;
+        if access.format == DType::BF16 || (access.mask.is_some() && !self.avx512 && bytes < 4) {
+            return Err(Error::not_legal(access));
+        }
+        Ok((self.memory(access, bytes * lanes), access.mask.map(|mask| self.reg(mask))))
+    }
+
+    pub(super) fn load(&mut self, access: Access, ty: Type) -> Result<Reg> {
+        let (memory, mask) = self.place(access, ty.lanes)?;
+        let shape = self.shape(ty);
+        let Moves { scalar, vector } = match access.format {
+            DType::I8 => Moves { scalar: Movsx, vector: Vpmovsxbd },
+            DType::U8 | DType::Bool => Moves { scalar: Movzx, vector: Vpmovzxbd },
+            DType::I16 => Moves { scalar: Movsx, vector: Vpmovsxwd },
+            DType::U16 => Moves { scalar: Movzx, vector: Vpmovzxwd },
+            DType::F16 if !ty.is_vector() => {
+                let bits = self.compute(Movzx, Shape::R32, &[memory.into()]);
+                let half = self.compute(Vmovd, shape, &[bits.into()]);
+                return Ok(self.compute(Vcvtph2ps, shape, &[half.into()]));
+            }
+            DType::F16 => Moves { scalar: Movzx, vector: Vcvtph2ps },
+            _ => whole_moves(ty),
+        };
+        Ok(match mask {
+            None => self.compute(if ty.is_vector() { vector } else { scalar }, shape, &[memory.into()]),
+            Some(mask) if self.avx512 => {
+                let result = self.compute(vector, shape, &[memory.into()]);
+                self.guard(mask, true);
+                result
+            }
+            Some(mask) => self.combine(Vmaskmovps, mask, memory),
+        })
+    }
+
+    pub(super) fn load_splat(&mut self, access: Access, ty: Type) -> Result<Reg> {
+        if !ty.is_vector() || access.format.bytes() < 4 {
+            return Err(Error::not_legal(access));
+        }
+        let (memory, _) = self.place(access, 1)?;
+        Ok(self.compute(Widths(Vbroadcastss, Vbroadcastsd).of(ty), self.vector, &[memory.into()]))
+    }
+
+    pub(super) fn gather(&mut self, access: Access, indices: Value) -> Result<Reg> {
+        if access.format.bytes() != 4 {
+            return Err(Error::not_legal(access));
+        }
+        let (base, offset) = self.without_constants(access.address, access.offset);
+        let memory =
+            Mem { index: Some(Index { reg: self.reg(indices), scale: 4 }), ..self.based(base, offset, 4) };
+        let mask = match access.mask {
+            Some(mask) => self.reg(mask),
+            None => self.full_mask(),
+        };
+        let result = self.fresh(self.vector);
+        let scratch = self.fresh(mask.shape());
+        let args = [Arg::EarlyDef(result), memory.into(), Arg::EarlyDef(scratch), mask.into()];
+        self.push(Purpose::Value, Vgatherdps, args);
+        Ok(result)
+    }
+
+    pub(super) fn store(&mut self, access: Access, value: Value) -> Result<()> {
+        let ty = self.ty(value);
+        let x = self.reg(value);
+        if let Some(lanes) =
+            self.first_lanes_of(access).filter(|_| !self.avx512 && access.format.bytes() >= 4)
+        {
+            self.store_start(access, x, lanes * access.format.bytes() as u8);
+            return Ok(());
+        }
+        let (memory, mask) = self.place(access, ty.lanes)?;
+        let (mnemonic, sources): (_, Vec<Arg>) = match (access.format, access.format.bytes(), mask) {
+            (DType::F16, ..) if ty.is_vector() => (Vcvtps2ph, vec![x.into(), TO_NEAREST]),
+            (DType::F16, ..) => {
+                let half = self.compute(Vcvtps2ph, Shape::XMM, &[x.into(), TO_NEAREST]);
+                (Vpextrw, vec![half.into(), Arg::Imm(0)])
+            }
+            (_, 1 | 2, _) if !ty.is_vector() => (Mov, vec![x.sized(memory.bytes).into()]),
+            _ if !ty.is_vector() => (whole_moves(ty).scalar, vec![x.into()]),
+            (_, 1, _) if self.avx512 => (Vpmovdb, vec![x.into()]),
+            (_, 2, _) if self.avx512 => (Vpmovdw, vec![x.into()]),
+            (_, 1, _) => (Vmovq, vec![self.pack(x, 1).into()]),
+            (_, 2, _) => (Vmovups, vec![self.pack(x, 2).into()]),
+            (.., Some(mask)) if !self.avx512 => (Vmaskmovps, vec![mask.into(), x.into()]),
+            _ => (whole_moves(ty).vector, vec![x.into()]),
+        };
+        self.push(Purpose::Effect, mnemonic, [memory.into()].into_iter().chain(sources));
+        if let Some(mask) = mask.filter(|_| self.avx512) {
+            self.guard(mask, false);
+        }
+        self.epoch += 1;
+        Ok(())
+    }
+
+    /// How many lanes an access has, if its mask is a fixed number of the first ones.
+    fn first_lanes_of(&self, access: Access) -> Option<u8> {
+        let Op::Lanes(lanes) = self.values[access.mask?].op? else { return None };
+        let count = lanes.iter().take_while(|&&lane| lane != 0).count();
+        lanes[count..].iter().all(|&lane| lane == 0).then_some(count as u8)
+    }
+
+    /// Stores the first `bytes` of `x` in pieces of 16, 8 and 4. A masked store takes AMD's processors a dozen cycles.
+    fn store_start(&mut self, access: Access, x: Reg, bytes: u8) {
+        let mut done = 0;
+        while done < bytes {
+            let block = self.block_of(x, done / 16);
+            let end = bytes.min(done + 16);
+            while done < end {
+                let (mnemonic, size) = match end - done {
+                    16 => (Vmovups, 16),
+                    8.. => (Vmovlps, 8),
+                    _ => (Vextractps, 4),
+                };
+                let memory = self.memory(Access { offset: access.offset + i32::from(done), ..access }, size);
+                let lane = (size == 4).then_some(Arg::Imm((done % 16 / 4).into()));
+                self.push(Purpose::Effect, mnemonic, [memory.into(), block.into()].into_iter().chain(lane));
+                done += size;
+            }
+        }
+        self.epoch += 1;
+    }
+
+    /// The low `bytes` of each word of a 256-bit vector, side by side.
+    fn pack(&mut self, x: Reg, bytes: u8) -> Reg {
+        let low_bytes = self.pool((0..32).map(|byte| (byte / bytes * 4 + byte % bytes) % 16).collect());
+        let packed = self.combine(Vpshufb, x, low_bytes);
+        let upper = self.block_of(packed, 1);
+        self.combine(if bytes == 1 { Vpunpckldq } else { Vpunpcklqdq }, packed.xmm(), upper)
+    }
+
+    pub(super) fn prefetch(&mut self, address: Value, offset: i32, level: CacheLevel) {
+        let memory = self.memory(Access::new(DType::U8, address, offset), 0);
+        let mnemonic = match level {
+            CacheLevel::L1 => Prefetcht0,
+            CacheLevel::L2 => Prefetcht1,
+        };
+        self.push(Purpose::Effect, mnemonic, [memory.into()]);
+    }
+}
+
+/// The instructions that load or store one format.
+struct Moves {
+    scalar: Mnemonic,
+    vector: Mnemonic,
+}
+
+/// Those that need no conversion.
+fn whole_moves(ty: Type) -> Moves {
+    let scalar = if ty.elem.is_float() { Widths(Vmovss, Vmovsd).of(ty) } else { Mov };
+    Moves { scalar, vector: Widths(Vmovups, Vmovupd).of(ty) }
+}

@@ -1,0 +1,216 @@
+//! Selects instructions for a function, one operation at a time and in order.
+//!
+//! An operation is lowered where it stands even if its users then fold it into an operand of their
+//! own. [`Body::remove_unused`] drops what that leaves behind.
+
+mod bytes;
+mod control;
+mod divide;
+mod float;
+mod integer;
+mod lanes;
+mod mask;
+mod memory;
+mod operands;
+mod scalar;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use iced_x86::Mnemonic;
+use olc_ir::kernel::{Access, Binary, Elem, Function, Op, StackSlot, Type, Value};
+use olc_ir::{DType, Machine};
+use rustc_hash::FxHashMap;
+
+use super::inst::{Arg, Body, Inst, Reg, Shape};
+use crate::backend::Usage;
+use crate::error::{Error, Result};
+use crate::regalloc::Purpose;
+use crate::x86::convention::Convention;
+use crate::x86::forms::WriteMask;
+
+/// How a pointer lies in memory.
+const POINTER: DType = DType::U64;
+
+/// Keeps every offset into the frame within 32 bits.
+const MAX_SLOT_BYTES: u64 = 1 << 30;
+
+pub fn lower(function: &Function, machine: &Machine, convention: Convention) -> Result<Body> {
+    let mut slot_bytes = 0;
+    let mut slots = PrimaryMap::new();
+    for &bytes in function.stack.values() {
+        slots.push(slot_bytes as i32);
+        slot_bytes += u64::from(bytes).next_multiple_of(64);
+    }
+    if slot_bytes > MAX_SLOT_BYTES {
+        return Err(Error::Internal(format!("the stack slots take {slot_bytes} bytes")));
+    }
+    let vector_bytes = (function.vector_bits / 8) as u8;
+    let mut lowering = Lowering {
+        function,
+        machine,
+        avx512: machine.mask_registers,
+        vector: Shape::vector(vector_bytes),
+        usage: Usage::of(function),
+        slots,
+        values: SecondaryMap::new(),
+        pooled: FxHashMap::default(),
+        loop_depth: 0,
+        epoch: 0,
+        body: Body::new(vector_bytes, slot_bytes as i32),
+    };
+    lowering.function_body(convention)?;
+    Ok(lowering.body)
+}
+
+/// What is known of a value once its definition has been passed.
+#[derive(Clone, Copy, Default)]
+struct Definition<'a> {
+    op: Option<&'a Op>,
+    /// `None` for what is made again at each use: constants and addresses in the frame.
+    reg: Option<Reg>,
+    loop_depth: u32,
+    epoch: u32,
+}
+
+struct Lowering<'a> {
+    function: &'a Function,
+    machine: &'a Machine,
+    avx512: bool,
+    /// The register that holds one whole vector.
+    vector: Shape,
+    usage: Usage,
+    /// The offset of each slot in the frame.
+    slots: PrimaryMap<StackSlot, i32>,
+    values: SecondaryMap<Value, Definition<'a>>,
+    pooled: FxHashMap<Vec<u8>, i32>,
+    loop_depth: u32,
+    /// Advances at each store and each new block. A load may move within its epoch.
+    epoch: u32,
+    body: Body,
+}
+
+impl<'a> Lowering<'a> {
+    fn define(&mut self, value: Value, op: &'a Op) -> Result<()> {
+        self.bind(value, Some(op), None);
+        if !matches!(op, Op::Const(_) | Op::Lanes(_)) && self.frame_offset(value).is_none() {
+            self.values[value].reg = Some(self.op(value, op)?);
+        }
+        Ok(())
+    }
+
+    fn bind(&mut self, value: Value, op: Option<&'a Op>, reg: Option<Reg>) {
+        self.values[value] = Definition { op, reg, loop_depth: self.loop_depth, epoch: self.epoch };
+    }
+
+    fn op(&mut self, result: Value, op: &Op) -> Result<Reg> {
+        let ty = self.ty(result);
+        let is_mask = ty.is_vector() && ty.elem == Elem::Bool;
+        Ok(match *op {
+            Op::Unary(op, a) if ty.elem.is_float() => self.float_unary(op, a)?,
+            Op::Unary(_, a) if is_mask => self.mask_not(a),
+            Op::Unary(op, a) if ty.is_vector() => self.integer_unary(op, a)?,
+            Op::Unary(op, a) => self.scalar_unary(op, a)?,
+            Op::Binary(op, a, b) if ty.elem.is_float() => self.float_binary(op, a, b)?,
+            Op::Binary(op, a, b) if is_mask => self.mask_binary(op, a, b)?,
+            Op::Binary(op, a, b) if ty.is_vector() => self.integer_binary(op, a, b)?,
+            Op::Binary(op, a, b) => self.scalar_binary(op, a, b)?,
+            Op::Fma(a, b, c) => self.fma(result, a, b, c),
+            Op::Dot(kind, sum, a, b) => self.dot(kind, sum, a, b)?,
+            Op::Bytes(op, a, b) => self.bytes(op, a, b),
+            Op::Compare(cond, a, b) if is_mask => self.compare_lanes(cond, a, b),
+            Op::Compare(cond, a, b) => self.scalar_compare(cond, a, b),
+            Op::Select(cond, a, b) if ty.is_vector() || ty.elem.is_float() => self.blend(cond, a, b),
+            Op::Select(cond, a, b) => self.scalar_select(cond, a, b),
+            Op::Convert(a) => self.convert(a, ty),
+            Op::PackBytes(vectors) => self.pack_bytes(vectors),
+            Op::Bitcast(a) => self.bitcast(a, ty),
+            Op::Splat(a) if is_mask => self.splat_bool(a),
+            Op::Splat(a) => self.splat(a),
+            Op::Extract(a, lane) if ty == Type::BOOL => self.extract_bool(a, lane),
+            Op::Extract(a, lane) => self.extract(a, lane),
+            Op::Insert(vector, scalar, lane) => self.insert(vector, scalar, lane),
+            Op::Shuffle(a, b, ref lanes) => self.shuffle(a, b, lanes),
+            Op::Permute(a, indices) => self.binary(Mnemonic::Vpermps, indices, a),
+            Op::MaskBits(mask) => self.mask_bits(mask),
+            Op::FirstLanes(count) => self.first_lanes(count, ty),
+            Op::Offset(pointer, bytes) => self.scalar_binary(Binary::Add, pointer, bytes)?,
+            Op::PointerToInt(a) | Op::IntToPointer(a) => self.reg(a),
+            Op::LoadPointer { address, offset } => self.load(Access::new(POINTER, address, offset), ty)?,
+            Op::Load(access) => self.load(access, ty)?,
+            Op::LoadSplat(access) => self.load_splat(access, ty)?,
+            Op::Gather(access, indices) => self.gather(access, indices)?,
+            _ => return Err(Error::not_legal(op)),
+        })
+    }
+
+    fn ty(&self, value: Value) -> Type {
+        self.function.types[value]
+    }
+
+    /// A scalar `Bool` is 0 or 1 in 32 bits. Mask bits past the last lane are arbitrary.
+    fn shape(&self, ty: Type) -> Shape {
+        match (ty.elem, ty.is_vector()) {
+            (Elem::Bool, true) if self.avx512 => Shape::K,
+            (_, true) => self.vector,
+            (Elem::Bool | Elem::I32, false) => Shape::R32,
+            (Elem::I64 | Elem::Ptr, false) => Shape::R64,
+            (Elem::F32 | Elem::F64, false) => Shape::XMM,
+        }
+    }
+
+    fn lane_bytes(&self, ty: Type) -> u8 {
+        if ty.is_vector() { self.vector.bytes / ty.lanes } else { ty.elem.dtype().bytes() as u8 }
+    }
+
+    fn fresh(&mut self, Shape { class, bytes }: Shape) -> Reg {
+        Reg { vreg: self.body.fresh(class), bytes }
+    }
+
+    fn push(&mut self, purpose: Purpose, mnemonic: Mnemonic, args: impl IntoIterator<Item = Arg>) {
+        let inst = Inst { mnemonic, args: args.into_iter().collect(), mask: None, purpose };
+        self.insts().push(inst);
+    }
+
+    fn insts(&mut self) -> &mut Vec<Inst> {
+        &mut self.body.blocks.last_mut().expect("a block is open").insts
+    }
+
+    /// Gives the last instruction a write mask.
+    fn guard(&mut self, register: Reg, zeroing: bool) {
+        self.insts().last_mut().expect("an instruction precedes").mask =
+            Some(WriteMask { register, zeroing });
+    }
+
+    /// Adds an instruction whose first operand is a new register.
+    fn compute(&mut self, mnemonic: Mnemonic, shape: Shape, inputs: &[Arg]) -> Reg {
+        let def = self.fresh(shape);
+        self.push(Purpose::Value, mnemonic, [Arg::Def(def)].into_iter().chain(inputs.iter().copied()));
+        def
+    }
+
+    /// Adds an instruction that overwrites its first operand, which is copied if it is still needed.
+    fn update(&mut self, mnemonic: Mnemonic, from: Reg, inputs: &[Arg]) -> Reg {
+        let def = self.fresh(from.shape());
+        self.push(
+            Purpose::Value,
+            mnemonic,
+            [Arg::Update { def, from }].into_iter().chain(inputs.iter().copied()),
+        );
+        def
+    }
+
+    /// Adds a three-operand instruction whose result is shaped like its first input.
+    fn combine(&mut self, mnemonic: Mnemonic, a: Reg, b: impl Into<Arg>) -> Reg {
+        self.compute(mnemonic, a.shape(), &[a.into(), b.into()])
+    }
+
+    fn binary(&mut self, mnemonic: Mnemonic, a: Value, b: Value) -> Reg {
+        let a = self.reg(a);
+        let b = self.source(mnemonic, b);
+        self.combine(mnemonic, a, b)
+    }
+
+    fn commutative(&mut self, mnemonic: Mnemonic, a: Value, b: Value) -> Reg {
+        let (a, b) = self.memory_last(a, b);
+        self.binary(mnemonic, a, b)
+    }
+}
