@@ -1,6 +1,6 @@
 """Compiles a model to a file."""
 
-from typing import Unpack
+from typing import Literal, Unpack
 
 from . import _native
 from ._options import ModelOptions, Path, request, size, source
@@ -10,9 +10,11 @@ def compile(
     model: Path | bytes,
     output: Path,
     *,
+    external_data: Path | None = None,
     name: str | None = None,
     target: str | None = None,
     weights: Path | None = None,
+    visibility: Literal["default", "hidden"] = "default",
     threads: int | None = None,
     **options: Unpack[ModelOptions],
 ) -> None:
@@ -22,13 +24,19 @@ def compile(
         model: An ONNX file's path or contents.
         output: An object (`.o`), an archive (`.a`) or a shared library (`.so`). Only the last needs
             a C compiler, to link it, and only that can be loaded by `InferenceSession`.
+        external_data: The folder in which a model that is given as bytes has its other files.
         name: The prefix of every symbol. The default is made from the model's file name.
         target: The system to compile for, such as `aarch64-unknown-linux-gnu`.
         weights: A file to hold the weights, in place of the output.
+        visibility: With `hidden`, a shared library that links the `.o` or `.a` does not export the
+            model's symbols.
         threads: Which entries of the tuning file to use, if it has some for several numbers.
         options: See `ModelOptions`.
     """
     wanted = request(options)
-    wanted.name, wanted.target, wanted.weights = name, target, weights
+    wanted.name = name
+    wanted.target = target
+    wanted.weights = weights
+    wanted.visibility = visibility
     wanted.threads = None if threads is None else size(threads, "threads")
-    _native.write(source(model), output, wanted)
+    _native.write(source(model, external_data), output, wanted)

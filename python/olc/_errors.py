@@ -9,8 +9,24 @@ class InvalidArgument(Error, ValueError):
     """An option, an input or a name does not fit the model."""
 
 
+class RuntimeException(Error):
+    """A node failed in the middle of a run."""
+
+
+class NodeFailure(InvalidArgument, RuntimeException):
+    """A node cannot work on what it is given. ONNX Runtime raises either base for that."""
+
+
 class InvalidGraph(Error):
     """The file is neither a valid ONNX model nor a library that olc wrote."""
+
+
+class InvalidProtobuf(InvalidGraph):
+    """The file is not ONNX at all, or is cut short."""
+
+
+class NoSuchFile(Error, FileNotFoundError):
+    """The model that a session is to open is not there."""
 
 
 class Unsupported(Error, NotImplementedError):

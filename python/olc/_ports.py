@@ -1,4 +1,4 @@
-"""A model's inputs and outputs, described as ONNX Runtime describes them."""
+"""The tensors that a compiled model takes and gives."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from typing import Any
 from ._tensors import TYPES, RawTensor, Shape
 
 Dimension = int | str | None
+# Options for the key-value cache put these in place of the file's dimensions.
+PAGES = "kv_pages"
+CAPACITY = ".capacity"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Port:
         self._declared = declared if declared and is_usable else [None] * len(self.shape)
         # A ZipMap's keys come in sorted order from ONNX Runtime, and programs rely on that.
         labels = entry.get("labels")
+        self.labels: list[int] | list[str] | None = labels
+        """What each column stands for, if the file makes it with a ZipMap."""
         self._columns = (
             None if labels is None else sorted(range(len(labels)), key=labels.__getitem__)
         )
@@ -50,8 +55,11 @@ class Port:
             return NodeArg(self.name, f"seq(map({key},tensor({self.element.name})))", [])
 
         def dimension(size: int | str, declared: Dimension) -> Dimension:
-            if isinstance(size, int):
+            if isinstance(size, int) or size == PAGES:
                 return size
+            # A cache that is kept in place is as long as its buffer, whatever the file says.
+            if capacities := [name for name in names if name.endswith(CAPACITY) and name in size]:
+                return max(capacities, key=len)
             return size if declared is None and size in names else declared
 
         shape = list(map(dimension, self.shape, self._declared))

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ._errors import InvalidArgument, Unsupported
 
 Shape = tuple[int, ...]
-RawTensor = tuple[int, Shape, NDArray[Any] | list[str]]
-"""An ONNX type's code, a shape, and either contiguous memory or a flat list of strings."""
+RawTensor = tuple[int, Shape, NDArray[Any] | bytes]
+"""An ONNX type's code, a shape, and contiguous memory. Each string there ends in a NUL."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class ElementType:
         if self is STRING:
             return _strings_to_raw(value, name)
         if type(value) is not np.ndarray or value.dtype != self.dtype:
-            value = self._convert(value, name)
+            value = self.convert(value, name)
         data = value if value.flags.c_contiguous else np.ascontiguousarray(value)
         return self.code, value.shape, self._pack(data) if self.packed_bits else data
 
@@ -51,7 +51,7 @@ class ElementType:
             shape, self.dtype, self._unpack(data, shape) if self.packed_bits else data
         )
 
-    def _convert(self, value: object, name: str) -> NDArray[Any]:
+    def convert(self, value: object, name: str) -> NDArray[Any]:
         """Python's own numbers take this type. Anything that has a type must have this one."""
         is_untyped = isinstance(value, list | tuple) or type(value) in (bool, int, float)
         try:
@@ -80,21 +80,25 @@ class ElementType:
 
 def _strings_to_raw(value: object, name: str) -> RawTensor:
     def text(item: object) -> str:
-        try:
-            string = item.decode() if isinstance(item, bytes) else str(item)
-        except UnicodeDecodeError as error:
-            raise InvalidArgument(f'input "{name}" has bytes that are not UTF-8') from error
-        if "\0" in string:
-            raise InvalidArgument(f'input "{name}" has a string with a NUL character')
-        return string
+        if isinstance(item, list | tuple) or value is None:
+            raise InvalidArgument(f'input "{name}" is not a tensor(string)')
+        return item.decode() if isinstance(item, bytes) else str(item)
 
     array = np.asarray(value, None if hasattr(value, "dtype") else object)
     if array.dtype.kind not in "OSTU":
         raise InvalidArgument(f'input "{name}" is {array.dtype}, but must hold strings')
-    items = array.reshape(-1).tolist()
-    if value is None or any(isinstance(item, list | tuple) for item in items):
-        raise InvalidArgument(f'input "{name}" is not a tensor(string)')
-    return STRING.code, array.shape, [text(item) for item in items]
+    items = [*array.reshape(-1).tolist(), ""]
+    try:
+        try:
+            joined = "\0".join(items)
+        except TypeError:
+            joined = "\0".join([*map(text, items[:-1]), ""])
+        data = joined.encode()
+    except UnicodeError as error:
+        raise InvalidArgument(f'input "{name}" has text that is not UTF-8') from error
+    if data.count(0) != array.size:
+        raise InvalidArgument(f'input "{name}" has a string with a NUL character')
+    return STRING.code, array.shape, data
 
 
 STRING = ElementType(8, "string", "object_")
@@ -132,12 +136,17 @@ TYPES = {
 }
 
 
+def type_of(dtype: np.dtype[Any]) -> ElementType | None:
+    """The ONNX type for one of NumPy's, if there is one."""
+    if dtype.kind in "OSTU":
+        return STRING
+    name = dtype.name
+    return next((each for each in TYPES.values() if each.numpy_name.rstrip("_") == name), None)
+
+
 def constant_to_raw(value: object, name: str) -> RawTensor:
     """`value` in the type that NumPy gives it. The compiler casts it to its input's."""
     array = np.asarray(value)
-    if array.dtype.kind in "OSTU":
-        return STRING.to_raw(value, name)
-    for element in TYPES.values():
-        if element.numpy_name.rstrip("_") == array.dtype.name:
-            return element.to_raw(array, name)
-    raise InvalidArgument(f'the constant "{name}" is {array.dtype}, which olc lacks')
+    if (element := type_of(array.dtype)) is None:
+        raise InvalidArgument(f'the constant "{name}" is {array.dtype}, which olc lacks')
+    return element.to_raw(value if element is STRING else array, name)

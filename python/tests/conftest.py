@@ -1,12 +1,39 @@
 """Writes the tests' models from ONNX's text form."""
 
-from collections.abc import Callable
+import subprocess
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import onnx
 import pytest
 
-HEADER = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>'
+HEADER = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1]>'
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """Gives each test a compile cache of its own, whose folder is not yet made."""
+    folder = tmp_path_factory.mktemp("cache") / "olc"
+    monkeypatch.setenv("OLC_CACHE", str(folder))
+    for name in ["OLC_CACHE_MB", "OLC_FALLBACK", "OMP_NUM_THREADS"]:
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture
+def python(tmp_path: Path) -> Callable[..., str]:
+    """Runs a script in a process of its own, and returns what it printed. It must succeed."""
+
+    def run(script: str, *arguments: object, flags: Sequence[str] = ()) -> str:
+        (tmp_path / "script.py").write_text(textwrap.dedent(script))
+        command = [sys.executable, *flags, "script.py", *map(str, arguments)]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import olc
@@ -31,6 +32,8 @@ def test_a_failure_writes_nothing(dense: Path, tmp_path: Path) -> None:
         olc.compile(dense, tmp_path / "absent/out.o")
     with pytest.raises(olc.Error, match="m68k"):
         olc.compile(dense, tmp_path / "out.o", target="m68k-unknown-linux-gnu")
+    with pytest.raises(olc.InvalidArgument, match="hidden visibility"):
+        olc.compile(dense, tmp_path / "out.so", visibility="hidden")
     assert list(tmp_path.iterdir()) == [dense]
 
 
@@ -49,6 +52,21 @@ def test_a_library_is_the_same_model(model: Model, monkeypatch: pytest.MonkeyPat
     assert (y, twice.tolist()) == ([{"no": 1, "yes": 0}], [3, 3])
     with pytest.raises(olc.InvalidArgument, match="already compiled"):
         olc.InferenceSession("any.so", dims={"N": 1})
+
+
+@needs_linker
+def test_a_library_keeps_what_the_file_says_of_itself(model: Model) -> None:
+    path = model("(float[N, 3] x) => (int64[2, found] y) {y = NonZero(x)}")
+    proto = onnx.load(path)
+    proto.producer_name, proto.model_version = "maker", -3
+    onnx.helper.set_model_props(proto, {"names": '"\\ \0 é */\n'})
+    onnx.save(proto, path)
+    olc.compile(path, path.with_suffix(".so"))
+    loaded = olc.InferenceSession(path.with_suffix(".so"))
+    assert loaded.get_outputs()[0].shape == [2, "found"]
+    assert loaded.get_modelmeta() == olc.ModelMetadata(
+        "maker", "main", version=-3, custom_metadata_map={"names": '"\\ \0 é */\n'}
+    )
 
 
 @needs_linker

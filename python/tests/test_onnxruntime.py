@@ -1,5 +1,6 @@
 """The same calls give the same answers as in ONNX Runtime."""
 
+import queue
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -103,6 +104,16 @@ def test_strings(model: Model) -> None:
     compare(path, *({"x": x} for x in forms))
 
 
+def test_strings_that_the_model_makes(model: Model) -> None:
+    path = model("""(string[N] x) => (string[N, ?] y, int64[N] counts) {
+        upper = StringNormalizer<case_change_action = "UPPER", locale = "C.UTF-8">(x)
+        both = StringConcat(x, upper)
+        y, counts = StringSplit<delimiter = " ">(both)
+    }""")
+    texts = [["é"], ["a naïve fox", "", "ωμέγα " * 5000], ["short again"]]
+    compare(path, *({"x": np.array(x, object)} for x in texts))
+
+
 def test_a_scalar_string(model: Model) -> None:
     compare(model("(string x) => (string y) {y = Identity(x)}"), {"x": np.array("one", object)})
 
@@ -170,3 +181,106 @@ def test_threads_share_a_session() -> None:
     for feed, outputs in zip(feeds, together, strict=True):
         assert outputs[0].tobytes() == ours.run(None, feed)[0].tobytes()
         assert_same(outputs, theirs.run(None, feed))
+
+
+def test_none_leaves_an_input_out(model: Model) -> None:
+    compare(model(SEVERAL), {"x": X, "k": K, "unknown": None})
+    unread = model("(float[N, 3] x, int64[N] kinds) => (float[N, 3] y) {y = Neg(x)}")
+    compare(unread, {"x": X, "kinds": None})
+
+
+def test_an_input_overrides_its_initializer(model: Model) -> None:
+    path = model(
+        "(float[N, 3] x, float[M] w) => (float[N, 3] y) <float[1] w = {2}> {y = Mul(x, w)}"
+    )
+    compare(path, {"x": X}, {"x": X, "w": X[0]}, {"x": X, "w": None}, {"x": X, "w": X[1, :1]})
+    sessions = olc.InferenceSession(path), onnxruntime.InferenceSession(path)
+    ours, theirs = (session.get_overridable_initializers() for session in sessions)
+    assert [(each.name, each.type) for each in ours] == [(each.name, each.type) for each in theirs]
+
+
+def test_an_input_of_any_rank(model: Model) -> None:
+    path = model("(float[] x) => (float[] y) {y = Neg(x)}")
+    compare(path, {"x": X}, {"x": X[0]}, {"x": np.array(2, np.float32)}, {"x": X.T})
+
+
+def test_sequences(model: Model) -> None:
+    path = model("""(seq(float[?, 3]) parts, float[N, 3] x)
+        => (seq(float[?, 3]) longer, float[?, 3] joined, seq(float[?, 3]) pair, seq(float[3]) rows) {
+        longer = SequenceInsert(parts, x)
+        joined = ConcatFromSequence<axis = 0>(longer)
+        pair = SequenceConstruct(x, joined)
+        rows = SplitToSequence<keepdims = 0>(joined)
+    }""")
+    compare(path, *({"parts": parts, "x": X} for parts in [[X[:1], X[:0], X * 2], [X]]))
+    session = olc.InferenceSession(path)
+    assert_same(session.run(["longer"], {"parts": [], "x": X}), [[X]])
+    bad: list[tuple[Any, str]] = [([X.T], r"shape \[3, 2\]"), (X, "a list"), ([X, X > 0], "bool")]
+    for parts, message in bad:
+        with pytest.raises(olc.InvalidArgument, match=message):
+            session.run(None, {"parts": parts, "x": X})
+
+
+def test_sequences_of_strings_and_of_any_rank(model: Model) -> None:
+    path = model("(seq(string[]) s) => (seq(string[]) t) {t = SequenceErase(s)}")
+    words = np.array([["a", "é"], ["", "b"]], object)
+    compare(path, {"s": [words, words[:1], words]}, {"s": [words[0], words[1]]})
+
+
+def test_optionals(model: Model) -> None:
+    path = model("""(optional(float[N, 3]) x) => (bool given, optional(float[N, 3]) y) {
+        given = OptionalHasElement(x)
+        y = Identity(x)
+    }""")
+    compare(path, {"x": X})
+    session = olc.InferenceSession(path)
+    assert session.run(None, {"x": None}) == session.run(None, {}) == [False, None]
+
+
+def test_bytes_with_the_folder_of_their_external_data(dense: Path) -> None:
+    proto = onnx.load(dense)
+    weights = proto.graph.initializer[0]
+    weights.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weights), "w"))
+    onnx.save(proto, dense, save_as_external_data=True, location="w.bin", size_threshold=0)
+    options = olc.SessionOptions()
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, str(dense.parent))
+    for session in [
+        olc.InferenceSession(dense.read_bytes(), options),
+        olc.InferenceSession(dense.read_bytes(), external_data=dense.parent),
+    ]:
+        assert session.run(None, {"x": [[1, 0]]})[0].tolist() == [[1, 2]]
+    with pytest.raises(olc.InvalidArgument, match="no folder"):
+        olc.InferenceSession(dense.read_bytes())
+
+
+@pytest.mark.parametrize("ort", [olc, onnxruntime])
+def test_asynchronous_runs(model: Model, ort: Any) -> None:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 2
+    session = ort.InferenceSession(model(SEVERAL), options)
+    calls: queue.Queue[Any] = queue.Queue()
+
+    def done(outputs: Any, data: Any, error: str) -> None:
+        calls.put(([each.tolist() for each in outputs], data, bool(error)))
+
+    session.run_async(["z"], {"x": X, "k": K}, done, "good")
+    assert calls.get(timeout=60) == ([-7], "good", False)
+    session.run_async(["z"], {"x": X[0], "k": K}, done, "bad")
+    assert calls.get(timeout=60) == ([], "bad", True)
+
+
+@pytest.mark.parametrize("ort", [olc, onnxruntime])
+def test_harmless_settings(model: Model, ort: Any) -> None:
+    options = ort.SessionOptions()
+    options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
+    options.add_free_dimension_override_by_denotation("DATA_BATCH", 1)
+    session = ort.InferenceSession(model(SEVERAL), options)
+    session.set_providers(["CPUExecutionProvider"], [{}])
+    session.disable_fallback()
+    run = ort.RunOptions()
+    run.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    assert session.run(["z"], {"x": X, "k": K}, run) == [-7]
+    run.terminate = True
+    with pytest.raises(Exception, match="terminate flag"):
+        session.run(["z"], {"x": X, "k": K}, run)

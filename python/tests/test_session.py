@@ -63,6 +63,18 @@ def test_python_runs_while_the_model_does(endless: Path, request: pytest.Fixture
     assert order == ["released"]
 
 
+def test_large_outputs_are_the_callers_own_too(dense: Path) -> None:
+    session = olc.InferenceSession(dense)
+    kept = []
+    for n, rows in enumerate([100_000, 100_000, 3_000_000, 10, 100_000, 100_000, 90_000]):
+        [y] = session.run(None, {"x": np.full((rows, 2), n, np.float32)})
+        kept += [(n, y)] if n % 2 else []
+    del session
+    for n, y in kept:
+        y += 1
+        assert (y == [4 * n + 1, 6 * n + 1]).all()
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_process_can_run_a_session(dense: Path) -> None:
     session = olc.InferenceSession(dense, olc.SessionOptions(intra_op_num_threads=3))
@@ -126,9 +138,17 @@ def test_options_pin_shapes_and_values(model: Model) -> None:
     assert session.get_inputs() == [olc.NodeArg("x", "tensor(float)", [1, "M"])]
     assert session.run(None, {"x": [[1, 2]]})[0].tolist() == [[12, 14]]
     with pytest.raises(olc.InvalidArgument, match="compiled in"):
-        session.run(None, {"x": [[1, 2]], "scale": [3]})
+        session.run(None, {"x": [[1, 2]], "bias": [3]})
     session = olc.InferenceSession(path, input_shapes={"x": [2, 1]}, constants={"scale": [3.0]})
     assert session.run(None, {"x": [[1], [2]], "bias": [0]})[0].tolist() == [[3], [6]]
+
+
+def test_a_dimension_keeps_to_its_range(model: Model) -> None:
+    path = model("(float[N, M] x) => (float[N, M] y) {y = Relu(x)}")
+    session = olc.InferenceSession(path, dims={"N": (1, 2), "M": (None, 3)})
+    assert session.run(None, {"x": [[1, -2, 3]]})[0].tolist() == [[1, 0, 3]]
+    with pytest.raises(olc.InvalidArgument, match=r"from 1 to 2, not 3\n  given: \[3, 1\]"):
+        session.run(None, {"x": [[1], [2], [3]]})
 
 
 @pytest.mark.parametrize(
@@ -136,6 +156,8 @@ def test_options_pin_shapes_and_values(model: Model) -> None:
     [
         ({"dims": {"columns": 1}}, olc.InvalidArgument, 'no open dimension "columns"'),
         ({"dims": {"rows": -1}}, olc.InvalidArgument, '"rows" cannot be -1'),
+        ({"dims": {"rows": (4, 2)}}, olc.InvalidArgument, '"rows" is empty'),
+        ({"dims": {"rows": (1, 2, 3)}}, olc.InvalidArgument, "a least and a greatest size"),
         ({"cpu": "z80"}, olc.InvalidArgument, "z80"),
         ({"precision": "low"}, olc.InvalidArgument, 'precision must be "exact" or "bf16"'),
         ({"constants": {"x": 1j}}, olc.InvalidArgument, "complex128"),

@@ -1,0 +1,5 @@
+"""The modules below ONNX Runtime's surface that libraries reach into."""
+
+from . import _pybind_state, onnxruntime_inference_collection, onnxruntime_pybind11_state
+
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]
