@@ -1,4 +1,5 @@
 /* Runs a model on OpenMP's threads, in place of olc's own pool. */
+#include <fenv.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +12,18 @@ enum { IMAGES = 50000, PIXELS = 64, FLOAT32 = 1, RUNS = 10 };
 /* The whole executor. OpenMP may give fewer threads than `workers`, which is allowed, but never more. */
 static void run_tasks(const olc_executor *self, size_t tasks,
                       void (*task)(void *closure, size_t index, size_t worker), void *closure) {
-#pragma omp parallel for num_threads((int)self->workers) schedule(guided)
-  for (size_t index = 0; index < tasks; index++) task(closure, index, (size_t)omp_get_thread_num());
+  /* Every thread must round and flush as the caller does, or the bits would depend on the threads. */
+  fenv_t callers;
+  fegetenv(&callers);
+#pragma omp parallel num_threads((int)self->workers)
+  {
+    fenv_t own;
+    fegetenv(&own);
+    fesetenv(&callers);
+#pragma omp for schedule(guided) nowait
+    for (size_t index = 0; index < tasks; index++) task(closure, index, (size_t)omp_get_thread_num());
+    fesetenv(&own);
+  }
 }
 
 static void grow(olc_buffer *buffer) {

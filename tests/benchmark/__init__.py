@@ -1,1 +1,1 @@
-"""Makes cases in ONNX's test layout, and times olc on them beside other engines."""
+"""Times olc beside other engines, or beside another build of itself."""

@@ -1,101 +1,120 @@
-"""Times olc beside ONNX Runtime and OpenVINO, and writes SUITE.md and SUITE.svg for each suite.
+"""Times olc. Run nothing else meanwhile.
 
-Run nothing else meanwhile. Making a model for the first time downloads it, and installs PyTorch.
-OLC names another compiler than this checkout's, and OLC_CASES another folder for the cases.
+Cases that are missing are made first. For most models, that downloads them and installs PyTorch.
 """
 
 import argparse
-import fnmatch
-import os
-import platform
-import re
-import shlex
-import subprocess
 import sys
-from functools import partial
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
 
-from . import models, operators, report
-from .cases import Case
-from .engines import Setup
-from .race import OLC, isolated, race
+from harness import arguments
+from harness.case import Case
+from harness.compiler import Compiler
+from suites import catalogue
 
-ROOT = Path(os.environ["OLC_CASES"])
-SUITES = {"models": models, "operators": operators}
-
-
-def _machine() -> str:
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    olc = subprocess.check_output([os.environ["OLC"], "--version"], text=True)
-    return (
-        f"{name[1] if name else platform.machine()}, {os.cpu_count()} logical CPUs. {olc.strip()},"
-        f" ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}."
-    )
+from . import page
+from .compare import Comparison, compare
+from .engines import Setup, install_peers
+from .race import OLC, Race
+from .tables import RACE_COLUMNS, Table, race_cells, summary
+from .turns import Pace
 
 
-def _make(suite: str, names: list[str]) -> None:
-    SUITES[suite].make({name: Case(ROOT / suite / name) for name in names})
+def _race(options: argparse.Namespace) -> bool:
+    cases = _cases(options)
+    compiler = Compiler(_olc(options), options.flags)
+    setup = replace(_setup(options), only_avx2=options.avx2)
+    install_peers()
+    table = Table("Case", *RACE_COLUMNS)
+    results = []
+    for case in cases:
+        with Race(case, _pace(options)) as race:
+            results.append(race.run(race.olc_and_peers(compiler, setup)))
+        table.add(case.name, *race_cells(results[-1]))
+    print(f"\nOf the speed-ups, {summary(results)}.")
+    return not any(OLC in result.times.failures for result in results)
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive whole number")
-    return int(text)
+def _compare(options: argparse.Namespace) -> bool:
+    old = Compiler(options.old, options.old_flags)
+    new = Compiler(options.new, options.new_flags)
+    comparison = Comparison(old, new, _setup(options), _pace(options), options.limit)
+    return compare(_cases(options), comparison)
 
 
-def _options() -> tuple[argparse.Namespace, dict[str, list[str]]]:
-    """The flags, and the names of the cases that they select in each suite."""
-    parser = argparse.ArgumentParser("tests/benchmark/run", description=__doc__)
+def _page(options: argparse.Namespace) -> bool:
+    if options.patterns and not options.output:
+        raise SystemExit("a run of some cases would leave the page incomplete: give --output")
+    cases = page.make_cases(options.patterns, options.cases)
+    compiler = Compiler(_olc(options))
+    install_peers()
+    return page.write(cases, compiler, _pace(options), options.output or arguments.ROOT)
+
+
+def _cases(options: argparse.Namespace) -> list[Case]:
+    return list(catalogue.make(catalogue.select(options.patterns), options.cases).values())
+
+
+def _olc(options: argparse.Namespace) -> Path:
+    given: Path | None = options.olc
+    return given or arguments.build_olc(release=True)
+
+
+def _setup(options: argparse.Namespace) -> Setup:
+    return Setup(options.threads, options.open)
+
+
+def _pace(options: argparse.Namespace) -> Pace:
+    return Pace(options.rounds, options.seconds)
+
+
+def _add_shared(parser: argparse.ArgumentParser, pace: Pace, patterns: list[str]) -> None:
     add = parser.add_argument
-    add("cases", nargs="*", default=list(SUITES), help="suites, or globs like 'models/resnet*'")
-    add("--threads", type=_positive, action="append", help="may be repeated (default: 1 and 2)")
-    add("--dynamic", action="store_true", help="leave dimensions open in every engine")
+    which = f"suites, or globs such as 'models/resnet*' (default: {' '.join(patterns) or 'all'})"
+    add("patterns", nargs="*", default=patterns, metavar="CASES", help=which)
+    least = "the least in a race (default: %(default)s)"
+    add("--rounds", type=arguments.positive, default=pace.rounds, help=least)
+    add("--seconds", type=float, default=pace.seconds, help=least)
+    arguments.add_cases_folder(parser)
+
+
+def _add_setup(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=arguments.positive, default=1)
+    parser.add_argument("--open", action="store_true", help="leave sizes open in every engine")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("tests/benchmark/run", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("page", help="rewrite the figures of the manual and the README")
+    command.set_defaults(execute=_page)
+    _add_shared(command, Pace(rounds=11, seconds=1.5), [])
+    arguments.add_olc(command)
+    command.add_argument("--output", type=Path, metavar="FOLDER", help="write copies there instead")
+
+    command = commands.add_parser("race", help="time olc beside ONNX Runtime and OpenVINO")
+    command.set_defaults(execute=_race)
+    _add_shared(command, Pace(rounds=15, seconds=3), ["models"])
+    _add_setup(command)
+    arguments.add_olc(command)
+    add = command.add_argument
+    add("--flags", type=arguments.words, default=(), help="for olc: --flags=--no-winograd")
     add("--avx2", action="store_true", help="hold olc and OpenVINO to AVX2")
-    add("--flags", type=shlex.split, default=[], help="for olc compile: --flags='--no-winograd'")
-    add("--rounds", type=_positive, default=3)
-    add("--seconds", type=float, default=0.7, help="for each engine in each round")
-    add("--output", type=Path, default=Path("target/benchmark"), help="the folder to write to")
-    options = parser.parse_args()
-    known = [f"{suite}/{name}" for suite, module in SUITES.items() for name in module.names()]
-    selected: dict[str, list[str]] = {}
-    for pattern in options.cases:
-        matches = fnmatch.filter(known, pattern if "/" in pattern else f"{pattern}/*")
-        if not matches:
-            parser.error(f"no case matches {pattern}; the cases are: {' '.join(known)}")
-        for suite, name in (match.split("/") for match in matches):
-            selected[suite] = list(dict.fromkeys([*selected.get(suite, []), name]))
-    return options, selected
 
-
-def main() -> int:
-    options, selected = _options()
-    options.output.mkdir(parents=True, exist_ok=True)
-    failed = False
-    for suite, names in selected.items():
-        if missing := [name for name in names if not Case(ROOT / suite / name).exists()]:
-            isolated(partial(_make, suite, missing))
-        print(report.heading())
-        results = []
-        for name in names:
-            for threads in options.threads or [1, 2]:
-                case, setup = (
-                    Case(ROOT / suite / name),
-                    Setup(threads, options.dynamic, options.avx2),
-                )
-                results.append(race(case, setup, options.flags, options.rounds, options.seconds))
-                print(report.row(results[-1]), flush=True)
-        command = shlex.join(["tests/benchmark/run", *sys.argv[1:]])
-        table = "\n".join([report.heading(), *map(report.row, results)])
-        ending = f"{report.summary(results)}\n\n`{command}` on {_machine()}\n"
-        page = options.output / f"{suite}.md"
-        page.write_text(f"{table}\n\n{ending}")
-        page.with_suffix(".svg").write_text(report.chart(results))
-        print(f"\n{ending}wrote {page} and {page.with_suffix('.svg')}\n")
-        failed |= any(OLC in result.failures for result in results)
-    return int(failed)
+    command = commands.add_parser("compare", help="time two builds of olc against each other")
+    command.set_defaults(execute=_compare)
+    add = command.add_argument
+    for side in "old", "new":
+        add(side, type=arguments.program, metavar=side.upper(), help=f"the {side} compiler")
+        add(f"--{side}-flags", type=arguments.words, default=(), metavar="FLAGS", help="for it")
+    add("--limit", type=float, default=1.03, help="of new over old (default: %(default)s)")
+    _add_shared(command, Pace(rounds=5, seconds=1.5), ["models"])
+    _add_setup(command)
+    return parser
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    chosen = _parser().parse_args()
+    sys.exit(0 if chosen.execute(chosen) else 1)

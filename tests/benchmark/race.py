@@ -1,92 +1,95 @@
-"""Times the engines on one case.
+"""Times olc beside ONNX Runtime and OpenVINO on the first data set of a case."""
 
-Each runs alone in a process of its own, since an idle engine's threads spin, and its outputs are
-checked first. Rounds alternate between the engines, and the figure is the best round's median.
-"""
-
-import multiprocessing
-import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Self
+
+from harness.case import Case, DataSet
+from harness.compiler import CompileError, Compiler
+from harness.tensors import Tensors
 
 from . import engines
-from .cases import Case
-from .engines import Engine, Setup
+from .engines import Engine, Load, Setup
+from .turns import Pace, Times, take_turns
 
-OLC, ONNX_RUNTIME, OPENVINO = ENGINES = "olc", "ONNX Runtime", "OpenVINO"
-T = TypeVar("T")
+OLC = "olc"
+ONNX_RUNTIME = "ONNX Runtime"
+OPENVINO = "OpenVINO"
+PEERS = (ONNX_RUNTIME, OPENVINO)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Result:
-    case: str
-    threads: int
-    seconds: dict[str, float] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
+    case: Case
+    times: Times
 
     @property
     def speedup(self) -> float | None:
         """The time of the fastest peer that is right, over olc's."""
-        peers = [seconds for engine, seconds in self.seconds.items() if engine != OLC]
-        return min(peers) / self.seconds[OLC] if peers and OLC in self.seconds else None
-
-    def fail(self, engine: str, error: Exception) -> None:
-        self.seconds.pop(engine, None)
-        self.failures[engine] = " ".join(str(error).split())[:200]
-        print(f"{engine} fails on {self.case}: {self.failures[engine]}", file=sys.stderr)
+        ratios = (self.times.ratio(peer, OLC) for peer in PEERS)
+        return min((ratio for ratio in ratios if ratio), default=None)
 
 
-def isolated(function: Callable[[], T]) -> T:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        outcome = process.submit(function)
-        # Each engine has exceptions of its own, and may crash.
-        if error := outcome.exception():
-            raise RuntimeError(str(error)) from error
-        return outcome.result()
+class Race:
+    """A context, which keeps the libraries that are compiled for one case."""
 
+    def __init__(self, case: Case, pace: Pace) -> None:
+        self.case = case
+        self.data_set = case.data_set(0)
+        self._pace = pace
+        self._folder = tempfile.TemporaryDirectory()
+        self._libraries: dict[Compiler, Path] = {}
 
-def _median_seconds(case: Case, start: Callable[[], Engine], seconds: float) -> float:
-    engine = start()
-    run = engine.run
-    run()
-    if problem := case.mismatch(engine.outputs()):
-        raise RuntimeError(f"wrong output: {problem}")
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < 5 or time.perf_counter() < deadline:
-        before = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - before)
-    return statistics.median(times)
+    def __enter__(self) -> Self:
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
 
-def race(case: Case, setup: Setup, flags: list[str], rounds: int, seconds: float) -> Result:
-    result = Result(case.folder.name, setup.threads)
-    with tempfile.TemporaryDirectory() as folder:
-        library = Path(folder, "m.so")
-        starts = {
-            OLC: partial(engines.olc, case, setup, library),
-            OPENVINO: partial(engines.openvino, case, setup),
-        }
-        if not setup.avx2:  # ONNX Runtime cannot be held to AVX2
-            starts[ONNX_RUNTIME] = partial(engines.onnxruntime, case, setup)
-        try:
-            engines.compile_library(case, setup, library, flags)
-        except RuntimeError as error:
-            result.fail(OLC, error)
-        for engine in list(starts) * rounds:
-            if engine in result.failures:
-                continue
+    def pinned(self, compiler: Compiler) -> Compiler:
+        return compiler.pinned_to(self.data_set.inputs)
+
+    def olc(self, compiler: Compiler, threads: int = 1, in_place: bool = False) -> Load:
+        """If the model does not compile, loading it fails as with any other engine."""
+        if compiler not in self._libraries:
+            library = Path(self._folder.name, f"{len(self._libraries)}.so")
             try:
-                median = isolated(partial(_median_seconds, case, starts[engine], seconds))
-                result.seconds[engine] = min(median, result.seconds.get(engine, median))
-            except RuntimeError as error:
-                result.fail(engine, error)
-    return result
+                compiler.compile(self.case.model, library)
+            except CompileError as error:
+                return partial(_fail, error)
+            self._libraries[compiler] = library
+        return partial(engines.olc, self._libraries[compiler], threads, in_place=in_place)
+
+    def olc_and_peers(self, compiler: Compiler, setup: Setup) -> dict[str, Load]:
+        if setup.only_avx2:
+            compiler = compiler.with_flags("--cpu", "avx2")
+        if not setup.open_sizes:
+            compiler = self.pinned(compiler)
+        loads = {OLC: self.olc(compiler, setup.threads)}
+        if not setup.only_avx2:  # ONNX Runtime cannot be held to AVX2.
+            loads[ONNX_RUNTIME] = partial(engines.onnxruntime, self.case.model, setup)
+        loads[OPENVINO] = partial(engines.openvino, self.case.model, setup)
+        return loads
+
+    def run(self, loads: dict[str, Load], own_data: dict[str, DataSet] | None = None) -> Result:
+        """An engine that `own_data` names runs on that, and not on the case's data set."""
+        starts = {
+            name: engines.checked(self.case, load, (own_data or {}).get(name, self.data_set))
+            for name, load in loads.items()
+        }
+        times = take_turns(starts, self._pace)
+        for name, failure in times.failures.items():
+            print(f"  {name} on {self.case.name}: {_ends(failure)}", file=sys.stderr, flush=True)
+        return Result(self.case, times)
+
+
+def _ends(message: str, length: int = 120) -> str:
+    """Some engines say what is wrong first, and some last."""
+    return f"{message[:length]} ... {message[-length:]}" if len(message) > 2 * length else message
+
+
+def _fail(error: Exception, _feed: Tensors) -> Engine:
+    raise error

@@ -45,7 +45,8 @@ impl Decoder {
     pub fn next(&mut self, tokens: &[u32]) -> Result<u32> {
         let ids: Vec<i64> = tokens.iter().map(|&token| token.into()).collect();
         self.mask.resize(self.mask.len() + ids.len(), 1);
-        let (new, all) = ([1, ids.len()], [1, self.mask.len()]);
+        let new = [1, ids.len()];
+        let all = [1, self.mask.len()];
         let inputs = [Input::new(&new, &ids), Input::new(&all, &self.mask)];
         let logits = &self.session.run(&inputs, Some(self.pool.executor()))?[0];
         let rows = logits.as_slice::<f32>().ok_or("the logits are not float32")?;

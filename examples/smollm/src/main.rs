@@ -32,7 +32,8 @@ fn main() -> Result<()> {
     let mut token = decoder.next(prompt.get_ids())?;
     let reading = start.elapsed();
 
-    let (mut text, mut steps) = (tokenizer.decode_stream(true), 0);
+    let mut text = tokenizer.decode_stream(true);
+    let mut steps = 0;
     while token != end && steps < LONGEST_ANSWER {
         // A token may end in the middle of a character, which is then held back.
         print!("{}", text.step(token)?.unwrap_or_default());

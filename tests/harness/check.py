@@ -1,0 +1,64 @@
+"""Checks that olc gives a case's outputs, and keeps the promises of the C interface as it does."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from .abi import OK
+from .case import Case
+from .compiler import Compiler
+from .decoder import is_decoder, total_length, with_cache_rows
+from .library import Library
+from .memory import GuardedMemory
+from .tensors import Array, Tensors
+
+SPARE_CACHE_ROWS = 19
+
+
+def check(case: Case, compiler: Compiler, threads: int) -> str | None:
+    """Compiles the case once, with its sizes open, and describes the first fault in any run."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.so")
+        compiler.compile(case.model, path)
+        serial = Library(path)
+        threaded = Library(path, threads)
+    for number, data_set in enumerate(case.data_sets()):
+        outputs = _run_twice(serial, data_set.inputs)
+        if list(outputs) != list(data_set.outputs):
+            return f"the outputs are not the graph's, in its order: {list(outputs)}"
+        if problem := case.mismatch(outputs, data_set.outputs):
+            return f"data set {number}: {problem}"
+        for name, output in _run_twice(threaded, data_set.inputs).items():
+            if not _same_bits(output, outputs[name]):
+                return f"data set {number}: output {name} depends on the number of threads"
+        if is_decoder(data_set.inputs):
+            outputs = _run_with_cache_in_place(threaded, data_set.inputs)
+            if problem := case.mismatch(outputs, data_set.outputs):
+                return f"data set {number}, with the cache in place: {problem}"
+    return None
+
+
+def _run_twice(library: Library, feed: Tensors) -> Tensors:
+    """The second call finds what the first left in its outputs and workspace."""
+    memory = GuardedMemory()
+    call = library.call(memory.inputs(feed), memory)
+    if call.repeat() != OK:
+        raise RuntimeError("a second call with the same buffers failed")
+    return call.outputs()
+
+
+def _run_with_cache_in_place(library: Library, feed: Tensors) -> Tensors:
+    if not library.state:
+        raise RuntimeError("a decoder's description lists no state")
+    length = total_length(feed)
+    memory = GuardedMemory()
+    inputs = memory.inputs(with_cache_rows(feed, length + SPARE_CACHE_ROWS))
+    outputs = library.call(inputs, memory, in_place=True).outputs()
+    return outputs | {name: outputs[name][:, :, :length] for name in library.state.values()}
+
+
+def _same_bits(first: Array, second: Array) -> bool:
+    if first.dtype == object:
+        return np.array_equal(first, second)
+    return first.shape == second.shape and first.tobytes() == second.tobytes()

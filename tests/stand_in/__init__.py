@@ -1,0 +1,1 @@
+"""Libraries that use ONNX Runtime, run unchanged on olc."""

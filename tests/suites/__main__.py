@@ -1,0 +1,67 @@
+"""Makes the cases of some suites, and checks olc on each through the C interface.
+
+Sizes stay open. Inputs are read-only, each buffer ends at an unreadable page, and the workspace
+starts as NaN. A pool of threads must give the same bits as one thread.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from harness import arguments
+from harness.check import check
+from harness.compiler import Compiler
+from harness.process import in_parallel
+
+from . import catalogue, refusals
+
+REFUSALS = "refusals"
+SECONDS_FOR_A_CASE = 300
+
+
+def _options() -> argparse.Namespace:
+    suites = {name: suite.holds for name, suite in catalogue.SUITES.items()}
+    suites[REFUSALS] = "bad models, flags and inputs, each of which must give a clear error"
+    parser = argparse.ArgumentParser(
+        "tests/suites/run",
+        description=__doc__,
+        epilog="suites:\n" + "\n".join(f"  {name:11}{holds}" for name, holds in suites.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("patterns", nargs="+", metavar="CASES", help="a suite, or a glob such as 'edges/conv*'")
+    add("--flags", type=arguments.words, default=(), help="for olc compile: --flags='--cpu avx2'")
+    add("--threads", type=arguments.positive, default=2, help="of the pool (default: 2)")
+    add("--only-make", action="store_true", help="write the cases, and check nothing")
+    arguments.add_olc(parser)
+    arguments.add_cases_folder(parser)
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = _options()
+    of_refusals = [p for p in options.patterns if arguments.suite_of(p) == REFUSALS]
+    refused = [name for p in of_refusals for name in arguments.matching(p, refusals.CHECKS)]
+    recipes = catalogue.select([p for p in options.patterns if p not in of_refusals])
+    cases = catalogue.make(recipes, options.cases, refresh=True)
+    if options.only_make:
+        return 0
+
+    olc = options.olc or arguments.build_olc(release=False)
+    jobs: dict[str, Callable[[], str | None]] = {}
+    for name, case in cases.items():
+        jobs[name] = partial(check, case, Compiler(olc, options.flags), options.threads)
+    for name in refused:
+        jobs[f"{REFUSALS}/{name}"] = partial(refusals.check, name, olc)
+    failed = 0
+    for name, problem in in_parallel(jobs, SECONDS_FOR_A_CASE):
+        if problem:
+            failed += 1
+            print(f"{name}: {problem}", flush=True)
+    print(f"{len(jobs) - failed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
