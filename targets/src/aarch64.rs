@@ -41,6 +41,7 @@ impl Level for Neon {
             l1: 64 << 10,
             l2: 512 << 10,
             fma: true,
+            multiplies_bytes: true,
             prefetch: true,
             ..Machine::BASELINE
         }

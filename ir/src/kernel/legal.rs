@@ -3,15 +3,16 @@
 use cranelift_entity::EntitySet;
 
 use super::print::quote;
-use super::{Access, Binary, Function, Op, Stmt, Type, Unary, Value};
+use super::{Access, Binary, Elem, Function, Op, Stmt, Type, Unary, Value};
 use crate::{DType, Machine};
 
 /// Accepts what legalisation leaves: each optional operation only where `machine` has its capability, and
 /// never
 ///
 /// - the `BF16` format or `RoundBF16`;
-/// - a `LoadSplat` or `Gather` of a scalar, or of a format under 4 bytes;
-/// - an integer division of vectors.
+/// - a `LoadSplat` or `Gather` of a scalar, or of a format that is narrower than its lanes;
+/// - an integer division of vectors;
+/// - a shift of narrow lanes by anything but one constant.
 ///
 /// The error quotes the first statement that is not legal.
 pub fn verify_legal(function: &Function, machine: &Machine) -> Result<(), String> {
@@ -45,7 +46,8 @@ impl Rules<'_> {
             Stmt::Store(access, _) => self.allow_access(access),
             Stmt::Prefetch { .. } => self.machine.prefetch,
             Stmt::Call { .. } | Stmt::Callback { .. } | Stmt::Parallel { .. } => self.machine.calls,
-            Stmt::StorePointer { .. }
+            Stmt::StoreBlocks(..)
+            | Stmt::StorePointer { .. }
             | Stmt::For { .. }
             | Stmt::Repeat { .. }
             | Stmt::If { .. }
@@ -61,7 +63,7 @@ impl Rules<'_> {
         let machine = self.machine;
         match *op {
             Op::Load(ref access) => self.allow_access(access),
-            Op::LoadSplat(ref access) => ty.is_vector() && access.format.bytes() >= 4,
+            Op::LoadSplat(ref access) => ty.is_vector() && access.format.bytes() == ty.elem.dtype().bytes(),
             Op::Gather(ref access, _) => {
                 machine.gather && ty.is_vector() && access.format.bytes() == 4 && self.allow_access(access)
             }
@@ -72,9 +74,16 @@ impl Rules<'_> {
             Op::Unary(Unary::RoundF16, _) => machine.converts(DType::F16),
             Op::Unary(Unary::RoundBF16, _) => machine.converts(DType::BF16),
             Op::Binary(Binary::Scale, ..) => machine.scale,
-            Op::Binary(Binary::Div | Binary::Rem, ..) => ty.elem.is_float() || !ty.is_vector(),
+            Op::Binary(Binary::Div | Binary::Rem | Binary::UDiv | Binary::URem, ..) => {
+                ty.elem.is_float() || !ty.is_vector()
+            }
+            Op::Binary(Binary::Mul | Binary::Shl | Binary::Shr | Binary::UShr, ..)
+                if ty.elem == Elem::I8 && !machine.multiplies_bytes =>
+            {
+                false
+            }
             Op::Binary(Binary::Shl | Binary::Shr | Binary::UShr, _, count) => {
-                machine.permute || !ty.is_vector() || self.constants.contains(count)
+                (machine.permute && !ty.elem.is_narrow()) || !ty.is_vector() || self.constants.contains(count)
             }
             Op::Libm(..) | Op::DataAddress(_) | Op::WeightsAddress | Op::MissingFeature(_) => machine.calls,
             _ => true,

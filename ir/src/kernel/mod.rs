@@ -24,7 +24,7 @@ pub use builder::{Builder, OpenLoop};
 pub use c_maths::Libm;
 pub use interpret::interpret;
 pub use legal::verify_legal;
-pub use ops::{Access, Binary, ByteOp, CacheLevel, Cond, Op, Unary};
+pub use ops::{Access, Binary, Blocks, ByteOp, CacheLevel, Cond, Op, Place, Saturate, Unary};
 pub use types::{Elem, Type};
 pub use verify::verify;
 pub use weights::{Weights, WeightsHeader};
@@ -77,6 +77,8 @@ pub enum Stmt {
     Let(Value, Op),
     /// Narrows each lane to the access's format: integers are truncated, floats rounded to even.
     Store(Access, Value),
+    /// Stores 4, 8, 12 or 16 bytes of each block of a vector that is no mask, in order.
+    StoreBlocks(Blocks, Value),
     StorePointer {
         address: Value,
         offset: i32,

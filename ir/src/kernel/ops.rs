@@ -8,7 +8,8 @@ use crate::{DType, Dot};
 /// Consecutive elements in memory, at `address + offset` bytes, with no alignment promised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
-    /// Widened on loading to [`Elem::holding`](super::Elem::holding), by its own signedness.
+    /// Widened on loading, by its own signedness: to [`Elem::holding`](super::Elem::holding), or if it is no float,
+    /// to a narrow lane that has room for it.
     pub format: DType,
     /// A pointer.
     pub address: Value,
@@ -24,6 +25,39 @@ impl Access {
 
     pub fn masked(self, mask: Option<Value>) -> Self {
         Self { mask, ..self }
+    }
+}
+
+/// The start of each [block](ByteOp::BLOCK) of a vector, at a place of its own in memory.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Blocks {
+    /// One for each block, in order.
+    pub places: Box<[Place]>,
+    /// How many of each block's bytes are in memory.
+    pub bytes: u8,
+}
+
+/// `offset` bytes past the pointer `address`, with no alignment promised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub address: Value,
+    pub offset: i32,
+}
+
+impl Blocks {
+    /// The formats and masks of the accesses are ignored.
+    pub fn new(places: &[Access], bytes: u8) -> Self {
+        let place = |access: &Access| Place { address: access.address, offset: access.offset };
+        Self { places: places.iter().map(place).collect(), bytes }
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = Value> {
+        self.places.iter().map(|place| place.address)
+    }
+
+    /// The bytes at each place.
+    pub fn accesses(&self) -> impl Iterator<Item = Access> {
+        self.places.iter().map(|place| Access::new(DType::U8, place.address, place.offset))
     }
 }
 
@@ -61,13 +95,27 @@ pub enum Binary {
     Div,
     /// Integers only, with the dividend's sign and the limits of `Div`.
     Rem,
-    /// Scalars only.
     UDiv,
     URem,
     /// `if a < b { a } else { b }`, so a NaN on either side gives `b`.
     Min,
     /// `if a > b { a } else { b }`.
     Max,
+    /// Integers only.
+    UMin,
+    UMax,
+    /// These four saturate. They and `UAverage` take narrow lanes.
+    AddSat,
+    SubSat,
+    UAddSat,
+    USubSat,
+    /// `(a + b + 1) >> 1`, with no overflow.
+    UAverage,
+    /// The high half of the full product, for `I16` and `I32`.
+    MulHigh,
+    UMulHigh,
+    /// `(a * b + 2^14) >> 15`, for `I16`. The result is arbitrary if both operands are the least value.
+    MulHighRound,
     /// Integers and `Bool`.
     And,
     Or,
@@ -92,13 +140,16 @@ pub enum Cond {
     ULe,
 }
 
-/// Works on the bytes that vectors of `I32` hold, the lowest of a lane first. No byte leaves its block of 16.
+/// The integers to which [`Op::Narrow`] limits its lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Saturate {
+    Signed,
+    Unsigned,
+}
+
+/// Works on the bytes that vectors of `I8` or `I32` hold, the lowest of a lane first. No byte leaves its block of 16.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ByteOp {
-    /// It wraps.
-    Sub,
-    /// Of unsigned bytes.
-    Max,
     /// All ones where the first is the greater as a signed byte, and else zero.
     Greater,
     /// The bytes of the first that the low four bits of those of the second pick, or zero for a negative one.
@@ -138,10 +189,19 @@ pub enum Op {
     /// The lanes of four vectors of `F32`, in order, as the unsigned bytes of one vector of `I32`. Each is truncated
     /// and saturated, and NaN gives 0.
     PackBytes([Value; 4]),
-    /// The same bits: between `I32` and `F32`, or between `I64` and `F64`.
+    /// The signed lanes of two vectors of `I32` or `I16`, in order, saturated to lanes of half the width.
+    Narrow(Saturate, Value, Value),
+    /// The low or the high half of a vector's narrow lanes, extended to twice the width.
+    Widen {
+        vector: Value,
+        high: bool,
+        signed: bool,
+    },
+    /// The same bits: between any two vectors that are not masks, or an integer and a float of one size.
     Bitcast(Value),
-    /// A scalar in every lane.
+    /// A [scalar](super::Type::lane_scalar) in every lane.
     Splat(Value),
+    /// A narrow lane is zero-extended.
     Extract(Value, u8),
     /// The vector, with the scalar in one lane. Not for masks.
     Insert(Value, Value, u8),
@@ -149,7 +209,7 @@ pub enum Op {
     Shuffle(Value, Value, Box<[u8]>),
     /// Lanes of the first, 32-bit, vector picked by the `I32` lanes of the second, modulo their count.
     Permute(Value, Value),
-    /// A mask as an `I32` scalar, with lane 0 in bit 0.
+    /// A mask as [an integer](super::Type::mask_bits), with lane 0 in bit 0.
     MaskBits(Value),
     /// A mask of the lanes whose number is below an `I64` scalar, which lies in `0..=lanes`.
     FirstLanes(Value),
@@ -167,8 +227,10 @@ pub enum Op {
     Load(Access),
     /// One element in every lane. The access has no mask.
     LoadSplat(Access),
+    /// Any vector but a mask, with 4, 8 or 16 bytes in each block. The rest of a block is zero.
+    LoadBlocks(Blocks),
     /// For each lane, the element that lies its signed `I32` index of elements past the access.
-    /// The format has at most 4 bytes.
+    /// The format has at most 4 bytes, and the lanes are not narrow.
     Gather(Access, Value),
     Libm(Libm, SmallVec<[Value; 2]>),
     StackAddress(StackSlot),
@@ -202,6 +264,7 @@ impl Op {
             | Self::MissingFeature(_) => {}
             Self::Unary(_, a)
             | Self::Convert(a)
+            | Self::Widen { vector: a, .. }
             | Self::Bitcast(a)
             | Self::Splat(a)
             | Self::Extract(a, _)
@@ -213,6 +276,7 @@ impl Op {
             Self::Binary(_, a, b)
             | Self::Bytes(_, a, b)
             | Self::Compare(_, a, b)
+            | Self::Narrow(_, a, b)
             | Self::Insert(a, b, _)
             | Self::Shuffle(a, b, _)
             | Self::Offset(a, b)
@@ -225,6 +289,7 @@ impl Op {
                 set(&mut access.address);
                 access.mask.iter_mut().for_each(set);
             }
+            Self::LoadBlocks(blocks) => blocks.places.iter_mut().for_each(|place| set(&mut place.address)),
             Self::Gather(access, index) => {
                 [&mut access.address, index].into_iter().chain(&mut access.mask).for_each(set);
             }
@@ -234,7 +299,14 @@ impl Op {
     }
 
     pub fn reads_memory(&self) -> bool {
-        matches!(self, Self::Load(_) | Self::LoadSplat(_) | Self::Gather(..) | Self::LoadPointer { .. })
+        matches!(
+            self,
+            Self::Load(_)
+                | Self::LoadSplat(_)
+                | Self::LoadBlocks(_)
+                | Self::Gather(..)
+                | Self::LoadPointer { .. }
+        )
     }
 
     /// The two terms, if it adds numbers or offsets a pointer.

@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::syntax::expected_operand;
 use super::{
-    Access, Block, Carried, DataId, Dot, FuncId, Function, Op, Program, StackSlot, Stmt, Type, Value,
+    Access, Block, Blocks, Carried, DataId, Dot, FuncId, Function, Op, Place, Program, StackSlot, Stmt, Type,
+    Value,
 };
 use crate::text::{Error, Lexer, Parser, Position, Result};
 
@@ -191,6 +192,12 @@ impl<'a> Reader<'a> {
         self.masked(access, parser)
     }
 
+    fn blocks(&mut self, parser: &mut Parser<'a>) -> Result<Blocks> {
+        let places = parser
+            .separated(|parser| self.place(parser).map(|(address, offset)| Place { address, offset }))?;
+        Ok(Blocks { places: places.into(), bytes: parser.read_after("bytes")? })
+    }
+
     fn operands(&mut self, name: &str, result: Type, parser: &mut Parser<'a>) -> Result<Vec<Value>> {
         let mut types = Vec::new();
         parser.separated(|parser| {
@@ -213,6 +220,7 @@ impl<'a> Reader<'a> {
             }
             "load" => Some(Op::Load(self.masked_access(parser)?)),
             "load_splat" => Some(Op::LoadSplat(self.masked_access(parser)?)),
+            "load_blocks" => Some(Op::LoadBlocks(self.blocks(parser)?)),
             "gather" => {
                 let access = self.access(parser)?;
                 let index = parser.enclosed("[]", |parser| self.operand(parser, None))?;
@@ -226,6 +234,10 @@ impl<'a> Reader<'a> {
             "bytes" => {
                 let kind = parser.read_after(".")?;
                 self.operands(name, ty, parser)?.as_array().map(|&[a, b]| Op::Bytes(kind, a, b))
+            }
+            "narrow" => {
+                let saturate = parser.read_after(".")?;
+                self.operands(name, ty, parser)?.as_array().map(|&[a, b]| Op::Narrow(saturate, a, b))
             }
             "dot" => {
                 let dot = Dot {
@@ -301,7 +313,9 @@ impl<'a> Reader<'a> {
 
     /// A statement that has no results.
     fn effect(&mut self, parser: &mut Parser<'a>) -> Result<Stmt> {
-        Ok(if parser.eat("store") {
+        Ok(if parser.eat("store_blocks") {
+            Stmt::StoreBlocks(self.blocks(parser)?, self.value_after("<-", parser)?)
+        } else if parser.eat("store") {
             if parser.eat(".ptr") {
                 let (address, offset) = self.place(parser)?;
                 Stmt::StorePointer { address, offset, value: self.value_after("<-", parser)? }

@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::syntax::expected_operand;
-use super::{Access, Block, Carried, Elem, FuncId, Function, Op, Program, Stmt, Type, Value};
+use super::{Access, Block, Blocks, Carried, Elem, FuncId, Function, Op, Program, Stmt, Type, Value};
 use crate::text::{Keyword, Spelling, join, quote_bytes, quote_unless_word, spell};
 
 /// From this magnitude on, an integer is more likely to be a pattern of bits.
@@ -160,6 +160,11 @@ impl<'a> Printer<'a> {
         format!("{verb}.{} {}{index}{mask}", access.format, self.place(access.address, access.offset))
     }
 
+    fn blocks(&self, verb: &str, blocks: &Blocks) -> String {
+        let places = join(blocks.places.iter().map(|place| self.place(place.address, place.offset)));
+        format!("{verb} {places} bytes {}", blocks.bytes)
+    }
+
     fn op(&self, op: &Op, ty: Type) -> String {
         let listed = |name: &str| {
             let operands = op.operands();
@@ -181,6 +186,12 @@ impl<'a> Printer<'a> {
             Op::Select(..) => listed("select"),
             Op::Convert(_) => listed("convert"),
             Op::PackBytes(_) => listed("pack_bytes"),
+            Op::Narrow(saturate, ..) => listed(&format!("narrow.{}", saturate.keyword())),
+            Op::Widen { high, signed, .. } => {
+                let sign = if *signed { "" } else { "u" };
+                let half = if *high { "high" } else { "low" };
+                listed(&format!("{sign}widen_{half}"))
+            }
             Op::Bitcast(_) => listed("bitcast"),
             Op::Splat(_) => listed("splat"),
             Op::Extract(_, lane) => format!("{} lane {lane}", listed("extract")),
@@ -195,6 +206,7 @@ impl<'a> Printer<'a> {
             Op::LoadPointer { address, offset } => format!("load.ptr {}", self.place(*address, *offset)),
             Op::Load(access) => self.access("load", access, None),
             Op::LoadSplat(access) => self.access("load_splat", access, None),
+            Op::LoadBlocks(blocks) => self.blocks("load_blocks", blocks),
             Op::Gather(access, index) => self.access("gather", access, Some(*index)),
             Op::StackAddress(slot) => format!("address {slot}"),
             Op::DataAddress(data) => format!("address {data}"),
@@ -240,6 +252,9 @@ impl<'a> Printer<'a> {
             }
             Stmt::Store(access, value) => {
                 format!("{} <- {}", self.access("store", access, None), self.name(*value))
+            }
+            Stmt::StoreBlocks(blocks, value) => {
+                format!("{} <- {}", self.blocks("store_blocks", blocks), self.name(*value))
             }
             Stmt::StorePointer { address, offset, value } => {
                 format!("store.ptr {} <- {}", self.place(*address, *offset), self.name(*value))

@@ -2,14 +2,17 @@
 
 use std::fmt;
 
-use super::{Binary, ByteOp, CacheLevel, Cond, DataId, Elem, Libm, Op, StackSlot, Type, Unary, Value};
+use super::{
+    Binary, ByteOp, CacheLevel, Cond, DataId, Elem, Libm, Op, Saturate, StackSlot, Type, Unary, Value,
+};
 use crate::text::{Keyword, Parser, Printer, Result, Spelling, Syntax, keywords, numbered};
 
 numbered!(StackSlot, "stack", "a stack slot");
 numbered!(DataId, "data", "a table");
 
-keywords!(Elem, "a type": Bool "bool", I32 "i32", I64 "i64", F32 "f32", F64 "f64", Ptr "ptr");
+keywords!(Elem, "a type": Bool "bool", I8 "i8", I16 "i16", I32 "i32", I64 "i64", F32 "f32", F64 "f64", Ptr "ptr");
 keywords!(CacheLevel, "`l1` or `l2`": L1 "l1", L2 "l2");
+keywords!(Saturate, "`signed` or `unsigned`": Signed "signed", Unsigned "unsigned");
 keywords!(Cond, "a comparison": Eq "eq", Ne "ne", Lt "lt", Le "le", ULt "ult", ULe "ule");
 keywords!(Unary, "an operation":
     Neg "neg", Abs "abs", Not "not", Sqrt "sqrt", Floor "floor", Ceil "ceil", Trunc "trunc",
@@ -17,10 +20,12 @@ keywords!(Unary, "an operation":
 );
 keywords!(Binary, "an operation":
     Add "add", Sub "sub", Mul "mul", Div "div", Rem "rem", UDiv "udiv", URem "urem", Min "min", Max "max",
+    UMin "umin", UMax "umax", AddSat "add_sat", SubSat "sub_sat", UAddSat "uadd_sat", USubSat "usub_sat",
+    UAverage "uaverage", MulHigh "mul_high", UMulHigh "umul_high", MulHighRound "mul_high_round",
     And "and", Or "or", Xor "xor", Shl "shl", Shr "shr", UShr "ushr", Scale "scale",
 );
 keywords!(ByteOp, "an operation on bytes":
-    Sub "sub", Max "max", Greater "gt", LookUp "look_up", ZipLow "zip_low", ZipHigh "zip_high", Narrow "narrow",
+    Greater "gt", LookUp "look_up", ZipLow "zip_low", ZipHigh "zip_high", Narrow "narrow",
 );
 keywords!(Libm, "a function of the maths library":
     Exp "exp", Log "log", Tanh "tanh", Erf "erf", Sin "sin", Cos "cos", Tan "tan", Asin "asin", Acos "acos",
@@ -74,6 +79,9 @@ impl Op {
             ("select", &[cond, a, b]) => Self::Select(cond, a, b),
             ("convert", &[a]) => Self::Convert(a),
             ("pack_bytes", &[a, b, c, d]) => Self::PackBytes([a, b, c, d]),
+            ("widen_low" | "widen_high" | "uwiden_low" | "uwiden_high", &[vector]) => {
+                Self::Widen { vector, high: name.ends_with("high"), signed: !name.starts_with('u') }
+            }
             ("bitcast", &[a]) => Self::Bitcast(a),
             ("splat", &[a]) => Self::Splat(a),
             ("permute", &[a, index]) => Self::Permute(a, index),

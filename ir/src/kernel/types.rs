@@ -2,10 +2,13 @@
 
 use crate::DType;
 
-/// What one lane of a register holds. Narrower types exist only in memory.
+/// What one lane of a register holds. Other types exist only in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Elem {
     Bool,
+    /// This and `I16` are the narrow lanes, which only vectors have.
+    I8,
+    I16,
     I32,
     I64,
     F32,
@@ -16,7 +19,7 @@ pub enum Elem {
 }
 
 impl Elem {
-    /// The lane that a load of `dtype` fills. A stored `Bool` is a byte like any other.
+    /// The lane that a load of `dtype` fills, unless it asks for a narrow one. A stored `Bool` is a byte like any other.
     pub const fn holding(dtype: DType) -> Self {
         match dtype {
             DType::I64 | DType::U64 => Self::I64,
@@ -30,6 +33,8 @@ impl Elem {
     pub const fn dtype(self) -> DType {
         match self {
             Self::Bool => DType::Bool,
+            Self::I8 => DType::I8,
+            Self::I16 => DType::I16,
             Self::I32 => DType::I32,
             Self::I64 => DType::I64,
             Self::F32 => DType::F32,
@@ -43,7 +48,43 @@ impl Elem {
     }
 
     pub const fn is_int(self) -> bool {
-        matches!(self, Self::I32 | Self::I64)
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    pub const fn is_narrow(self) -> bool {
+        matches!(self, Self::I8 | Self::I16)
+    }
+
+    /// The integer that has so many bytes.
+    pub const fn int_of(bytes: usize) -> Self {
+        match bytes {
+            1 => Self::I8,
+            2 => Self::I16,
+            4 => Self::I32,
+            8 => Self::I64,
+            _ => panic!("no integer has this size"),
+        }
+    }
+
+    /// What a lane keeps of `bits`, zero-extended.
+    pub const fn truncate(self, bits: u64) -> u64 {
+        match self {
+            Self::Bool => bits & 1,
+            Self::I8 => bits as u8 as u64,
+            Self::I16 => bits as u16 as u64,
+            Self::I32 | Self::F32 => bits as u32 as u64,
+            Self::I64 | Self::F64 | Self::Ptr => bits,
+        }
+    }
+
+    /// The bits of a lane, sign-extended if it is an integer.
+    pub const fn signed(self, bits: u64) -> i64 {
+        match self {
+            Self::I8 => bits as i8 as i64,
+            Self::I16 => bits as i16 as i64,
+            Self::I32 => bits as i32 as i64,
+            _ => bits as i64,
+        }
     }
 }
 
@@ -81,5 +122,25 @@ impl Type {
 
     pub const fn with_lanes(self, lanes: u8) -> Self {
         Self { lanes, ..self }
+    }
+
+    /// The scalar that goes into a lane, or comes out of one. A narrow lane is the low bits of an `I32`.
+    pub const fn lane_scalar(self) -> Self {
+        if self.elem.is_narrow() { Self::I32 } else { self.with_lanes(1) }
+    }
+
+    /// The size of a type that is no mask.
+    pub const fn bytes(self) -> usize {
+        self.elem.dtype().bytes() * self.lanes as usize
+    }
+
+    /// The vector of `elem` that is as wide as this one. Neither is a mask.
+    pub const fn reinterpreted(self, elem: Elem) -> Self {
+        Self { elem, lanes: (self.bytes() / elem.dtype().bytes()) as u8 }
+    }
+
+    /// The integer that has a bit for each lane of this mask.
+    pub const fn mask_bits(self) -> Self {
+        if self.lanes > 32 { Self::I64 } else { Self::I32 }
     }
 }

@@ -4,8 +4,8 @@ use cranelift_entity::SecondaryMap;
 
 use super::print::quote;
 use super::{
-    Access, Binary, Block, CALLBACK_PARAMS, Carried, Cond, Elem, FuncId, Function, Op, Program, Stmt,
-    TASK_PARAMS, Type, Unary, Value,
+    Access, Binary, Block, Blocks, ByteOp, CALLBACK_PARAMS, Carried, Cond, Elem, FuncId, Function, Op,
+    Program, Stmt, TASK_PARAMS, Type, Unary, Value,
 };
 use crate::Machine;
 
@@ -76,8 +76,12 @@ impl<'a> Verifier<'a> {
         let bits = u32::from(self.function.vector_bits);
         require!(self.states[value] == State::Undefined, "a value is defined twice");
         require!(ty.elem != Elem::Ptr || ty == Type::PTR, "there are no vectors of pointers");
+        require!(ty.is_vector() || !ty.elem.is_narrow(), "there are no scalars of {ty}");
         let fills = |lane_bits: u32| lane_bits * u32::from(ty.lanes) == bits;
-        let fits = if ty.elem == Elem::Bool { fills(32) || fills(64) } else { fills(ty.elem.dtype().bits()) };
+        let fits = match ty.elem {
+            Elem::Bool => u32::from(ty.lanes) <= u64::BITS && [8, 16, 32, 64].into_iter().any(fills),
+            elem => fills(elem.dtype().bits()),
+        };
         require!(ty.lanes == 1 || (ty.is_vector() && fits), "{ty} is not a vector of {bits} bits");
         self.states[value] = State::Visible;
         self.visible.push(value);
@@ -162,6 +166,7 @@ impl<'a> Verifier<'a> {
                 self.define(*value).map(drop)
             }
             Stmt::Store(access, value) => self.access(access, self.ty(*value)?),
+            Stmt::StoreBlocks(blocks, value) => self.blocks(blocks, self.ty(*value)?, &[4, 8, 12, 16]),
             Stmt::StorePointer { address, value, .. } => self.expect_each(&[*address, *value], Type::PTR),
             Stmt::Prefetch { address, .. } => self.expect(*address, Type::PTR),
             Stmt::For { index, start, end, step, carried, body } => {
@@ -205,9 +210,22 @@ impl<'a> Verifier<'a> {
 
     fn access(&self, access: &Access, ty: Type) -> Check {
         self.expect(access.address, Type::PTR)?;
-        same(ty, ty.of(Elem::holding(access.format)))?;
+        let format = access.format;
+        if ty.elem.is_narrow() {
+            let fits = !format.is_float() && format.bytes() <= ty.elem.dtype().bytes();
+            require!(fits, "the lanes of {ty} cannot hold {format}");
+        } else {
+            same(ty, ty.of(Elem::holding(format)))?;
+        }
         require!(ty.is_vector() || access.mask.is_none(), "only vectors are masked");
         self.expect_each(access.mask.as_slice(), ty.of(Elem::Bool))
+    }
+
+    fn blocks(&self, blocks: &Blocks, ty: Type, sizes: &[u8]) -> Check {
+        require!(is_data_vector(ty), "{ty} has no blocks");
+        require!(blocks.places.len() * ByteOp::BLOCK == ty.bytes(), "each block of {ty} needs one place");
+        require!(sizes.contains(&blocks.bytes), "the bytes of a block must be one of {sizes:?}");
+        blocks.addresses().try_for_each(|address| self.expect(address, Type::PTR))
     }
 
     fn binary(&self, op: Binary, [a, b]: [Value; 2], ty: Type) -> Check {
@@ -216,8 +234,10 @@ impl<'a> Verifier<'a> {
         let integer = is_number(ty) && ty.elem.is_int();
         let defined = match op {
             Add | Sub | Mul | Div | Min | Max => is_number(ty),
-            Rem | Shl | Shr | UShr => integer,
-            UDiv | URem => integer && !ty.is_vector(),
+            Rem | UDiv | URem | UMin | UMax | Shl | Shr | UShr => integer,
+            AddSat | SubSat | UAddSat | USubSat | UAverage => ty.elem.is_narrow(),
+            MulHigh | UMulHigh => matches!(ty.elem, Elem::I16 | Elem::I32),
+            MulHighRound => ty.elem == Elem::I16,
             And | Or | Xor => has_bits(ty),
             Scale => ty.elem == Elem::F32,
         };
@@ -234,12 +254,10 @@ impl<'a> Verifier<'a> {
     fn op(&self, op: &Op, ty: Type) -> Check {
         let vector = ty.is_vector();
         let mask = ty.of(Elem::Bool);
-        let scalar = ty.with_lanes(1);
+        let scalar = ty.lane_scalar();
         let fits = |&bits: &u64| match ty.elem {
-            Elem::Bool => bits <= 1,
-            Elem::I32 | Elem::F32 => bits <= u64::from(u32::MAX),
-            Elem::I64 | Elem::F64 => true,
             Elem::Ptr => bits == 0,
+            elem => elem.truncate(bits) == bits,
         };
         let valid = match *op {
             Op::Const(bits) => fits(&bits),
@@ -265,7 +283,7 @@ impl<'a> Verifier<'a> {
             }
             Op::Bytes(_, a, b) => {
                 self.expect_each(&[a, b], ty)?;
-                vector && ty.elem == Elem::I32
+                vector && matches!(ty.elem, Elem::I8 | Elem::I32)
             }
             Op::Compare(cond, a, b) => {
                 let compared = self.ty(a)?;
@@ -287,16 +305,23 @@ impl<'a> Verifier<'a> {
                 self.expect_each(vectors, ty.of(Elem::F32))?;
                 vector && ty.elem == Elem::I32
             }
+            Op::Narrow(_, a, b) => {
+                let from = self.ty(a)?;
+                self.expect(b, from)?;
+                widens(ty, from)
+            }
+            Op::Widen { vector, .. } => widens(self.ty(vector)?, ty),
+            Op::Bitcast(a) if vector => is_data_vector(self.ty(a)?) && is_data_vector(ty),
             Op::Bitcast(a) => {
                 use Elem::*;
                 let from = self.ty(a)?;
-                from.lanes == ty.lanes
+                !from.is_vector()
                     && matches!((from.elem, ty.elem), (I32, F32) | (F32, I32) | (I64, F64) | (F64, I64))
             }
             Op::Splat(a) => vector && self.ty(a)? == scalar,
             Op::Extract(a, lane) => {
                 let from = self.ty(a)?;
-                from.is_vector() && lane < from.lanes && ty == from.with_lanes(1)
+                from.is_vector() && lane < from.lanes && ty == from.lane_scalar()
             }
             Op::Insert(a, b, lane) => {
                 self.expect_list(&[a, b], &[ty, scalar])?;
@@ -310,7 +335,10 @@ impl<'a> Verifier<'a> {
                 self.expect_list(&[a, index], &[ty, ty.of(Elem::I32)])?;
                 vector && is_word(ty)
             }
-            Op::MaskBits(a) => ty == Type::I32 && self.ty(a)?.is_vector() && self.ty(a)?.elem == Elem::Bool,
+            Op::MaskBits(a) => {
+                let from = self.ty(a)?;
+                from.is_vector() && from.elem == Elem::Bool && ty == from.mask_bits()
+            }
             Op::FirstLanes(count) => vector && ty == mask && self.ty(count)? == Type::I64,
             Op::Offset(pointer, bytes) => {
                 self.expect_list(&[pointer, bytes], &[Type::PTR, Type::I64])?;
@@ -326,6 +354,7 @@ impl<'a> Verifier<'a> {
                 self.access(access, ty)?;
                 access.mask.is_none()
             }
+            Op::LoadBlocks(ref blocks) => return self.blocks(blocks, ty, &[4, 8, 16]),
             Op::Gather(ref access, index) => {
                 self.access(access, ty)?;
                 self.expect(index, ty.of(Elem::I32))?;
@@ -352,7 +381,7 @@ fn same(found: Type, expected: Type) -> Check {
 
 /// Whether arithmetic is defined on `ty`.
 fn is_number(ty: Type) -> bool {
-    ty.elem.is_float() || ty.elem == Elem::I32 || ty == Type::I64
+    ty.elem.is_float() || ty.elem.is_narrow() || ty.elem == Elem::I32 || ty == Type::I64
 }
 
 /// Whether bitwise operations are.
@@ -362,4 +391,14 @@ fn has_bits(ty: Type) -> bool {
 
 fn is_word(ty: Type) -> bool {
     matches!(ty.elem, Elem::I32 | Elem::F32)
+}
+
+/// Whether `ty` is a vector, and no mask.
+fn is_data_vector(ty: Type) -> bool {
+    ty.is_vector() && ty.elem != Elem::Bool
+}
+
+/// Whether `wide` is the vector that half the lanes of `narrow` fill.
+fn widens(narrow: Type, wide: Type) -> bool {
+    wide.is_vector() && matches!((narrow.elem, wide.elem), (Elem::I8, Elem::I16) | (Elem::I16, Elem::I32))
 }

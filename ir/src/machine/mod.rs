@@ -33,8 +33,10 @@ pub struct Machine {
     /// Arithmetic can take one of its vectors straight from memory, at any address.
     pub memory_operands: bool,
     pub gather: bool,
-    /// Lanes can be picked by a vector of indices, and shifted by a vector of counts.
+    /// Lanes of 32 bits can be picked by a vector of indices, and shifted by a vector of counts.
     pub permute: bool,
+    /// Lanes of 8 bits can be multiplied, and shifted by a constant.
+    pub multiplies_bytes: bool,
     /// Four vectors of floats become one of bytes, for less than it takes to store each as bytes. Only a machine
     /// that has this may be given the operation.
     pub packs_bytes: bool,
@@ -77,6 +79,7 @@ impl Machine {
         memory_operands: false,
         gather: false,
         permute: false,
+        multiplies_bytes: false,
         packs_bytes: false,
         prefetch: false,
         f16: false,

@@ -10,7 +10,7 @@ impl Legaliser<'_> {
     pub(super) fn extract(&mut self, a: Value, lane: u8) -> Value {
         let ty = self.b.ty(a);
         match self.constant_lane(a, lane) {
-            Some(bits) => self.b.op(Op::Const(bits), ty.with_lanes(1)),
+            Some(bits) => self.b.op(Op::Const(bits), ty.lane_scalar()),
             None if ty.is_vector() => self.b.extract(a, lane),
             None => a,
         }
@@ -30,27 +30,29 @@ impl Legaliser<'_> {
         let constant = self.b.as_int(b);
         match op {
             Scale if !self.machine.scale => self.scale(a, b),
-            Div | Rem if ty.elem.is_int() && ty.is_vector() => self.lane_by_lane(op, a, b),
+            Div | Rem | UDiv | URem if ty.elem.is_int() && ty.is_vector() => self.divide(op, a, b),
             // Folding can move operands outwards, and the division must not follow them past its guard.
             Div | Rem | UDiv | URem if ty.elem.is_int() && constant.is_none_or(|divisor| divisor <= 0) => {
                 self.pinned(Op::Binary(op, a, b), ty)
             }
+            Shl | Shr | UShr if ty.elem.is_narrow() => self.shift_narrow(op, a, b),
+            Mul if ty.elem == Elem::I8 && !self.machine.multiplies_bytes => self.multiply_bytes(a, b),
             Shl | Shr | UShr if ty.is_vector() && constant.is_none() && !self.machine.permute => {
                 self.lane_by_lane(op, a, b)
             }
             // Masks that stay constant make the branches of a masked access fold away.
             And | Or if ty.elem == Elem::Bool && ty.is_vector() => {
-                let (Some(x), Some(y)) = (self.constant_lanes(a), self.constant_lanes(b)) else {
+                let (Some(x), Some(y)) = (self.b.as_lanes(a), self.b.as_lanes(b)) else {
                     return self.b.binary(op, a, b);
                 };
                 let lanes = x.iter().zip(y).map(|(x, y)| if op == And { x & y } else { x | y });
-                self.op(Op::Lanes(lanes.collect()), ty)
+                self.b.lanes(ty, lanes)
             }
             _ => self.b.binary(op, a, b),
         }
     }
 
-    fn lane_by_lane(&mut self, op: Binary, a: Value, b: Value) -> Value {
+    pub(super) fn lane_by_lane(&mut self, op: Binary, a: Value, b: Value) -> Value {
         let ty = self.b.ty(a);
         (0..ty.lanes).fold(a, |vector, lane| {
             let a = self.extract(a, lane);

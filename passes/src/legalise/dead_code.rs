@@ -53,6 +53,7 @@ impl Uses {
             Stmt::Store(access, value) => {
                 self.roots.extend([access.address, *value].iter().chain(&access.mask))
             }
+            Stmt::StoreBlocks(blocks, value) => self.roots.extend(blocks.addresses().chain([*value])),
             Stmt::StorePointer { address, value, .. } => self.roots.extend([address, value]),
             Stmt::Prefetch { address, .. } => self.roots.push(*address),
             Stmt::Call { args, .. } => self.roots.extend(args),

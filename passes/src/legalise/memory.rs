@@ -3,6 +3,7 @@
 use olc_ir::DType;
 use olc_ir::kernel::{Access, Binary, Cond, Elem, Op, Type, Value};
 
+use super::pieces::Form;
 use super::{Legaliser, halves};
 
 /// The one element that `lane` of a vector access touches.
@@ -22,24 +23,23 @@ impl Legaliser<'_> {
         access.mask.filter(|&mask| !legal || self.b.as_bits(mask).is_some())
     }
 
-    fn zero(&mut self, format: DType, lanes: u8) -> Value {
-        self.b.op(Op::Const(0), Type { elem: Elem::holding(format), lanes })
-    }
-
-    pub(super) fn load(&mut self, access: Access, lanes: u8) -> Value {
+    pub(super) fn load(&mut self, access: Access, ty: Type) -> Value {
         if let Some(raw) = self.as_bits(access) {
-            let half = self.load(raw, lanes);
+            let half = self.load(raw, ty.of(Elem::I32));
             return halves::widen(&mut self.b, half, access.format);
         }
-        let Some(mask) = self.mask_to_expand(access) else { return self.b.load(access, lanes) };
-        let zero = self.zero(access.format, lanes);
-        let whole = |this: &mut Self| vec![this.b.load(access.masked(None), lanes)];
-        let part = |this: &mut Self| {
-            this.each_lane(mask, vec![zero], |this, lane, vector| {
+        let Some(mask) = self.mask_to_expand(access) else { return self.b.op(Op::Load(access), ty) };
+        let access = access.masked(None);
+        let form = self.form_for_pieces(access, mask, ty);
+        let zero = self.b.op(Op::Const(0), ty);
+        let whole = |this: &mut Self| vec![this.b.op(Op::Load(access), ty)];
+        let part = |this: &mut Self| match &form {
+            Some(form) => vec![this.load_pieces(access, mask, form, ty)],
+            None => this.each_lane(mask, vec![zero], |this, lane, vector| {
                 vec![this.load_lane(vector[0], lane, element(access, lane))]
-            })
+            }),
         };
-        self.whole_or_part(mask, whole, part)[0]
+        self.whole_or_part(mask, form.as_ref(), whole, part)[0]
     }
 
     pub(super) fn store(&mut self, access: Access, value: Value) {
@@ -48,26 +48,32 @@ impl Legaliser<'_> {
             return self.store(raw, half);
         }
         let Some(mask) = self.mask_to_expand(access) else { return self.b.store(access, value) };
+        let access = access.masked(None);
+        let form = self.form_for_pieces(access, mask, self.b.ty(value));
         let whole = |this: &mut Self| {
-            this.b.store(access.masked(None), value);
+            this.b.store(access, value);
             Vec::new()
         };
-        let part = |this: &mut Self| {
-            this.each_lane(mask, Vec::new(), |this, lane, _| {
-                let scalar = this.pinned(Op::Extract(value, lane), this.b.ty(value).with_lanes(1));
+        let part = |this: &mut Self| match &form {
+            Some(form) => {
+                this.store_pieces(access, mask, form, value);
+                Vec::new()
+            }
+            None => this.each_lane(mask, Vec::new(), |this, lane, _| {
+                let scalar = this.pinned(Op::Extract(value, lane), this.b.ty(value).lane_scalar());
                 this.b.store(element(access, lane), scalar);
                 Vec::new()
-            })
+            }),
         };
-        self.whole_or_part(mask, whole, part);
+        self.whole_or_part(mask, form.as_ref(), whole, part);
     }
 
     pub(super) fn load_splat(&mut self, access: Access, ty: Type) -> Value {
-        if ty.is_vector() && access.format.bytes() >= 4 {
+        if ty.is_vector() && access.format.bytes() == ty.elem.dtype().bytes() {
             return self.b.op(Op::LoadSplat(access), ty);
         }
-        let scalar = self.load(access, 1);
-        self.b.splat(scalar, ty.lanes)
+        let scalar = self.load(access, ty.lane_scalar());
+        if ty.is_vector() { self.b.op(Op::Splat(scalar), ty) } else { scalar }
     }
 
     pub(super) fn gather(&mut self, access: Access, index: Value) -> Value {
@@ -77,7 +83,7 @@ impl Legaliser<'_> {
         }
         let lanes = self.b.ty(index).lanes;
         let access = access.masked(access.mask.filter(|&mask| self.b.as_bits(mask) != Some(1)));
-        let zero = self.zero(access.format, lanes);
+        let zero = self.b.op(Op::Const(0), Type { elem: Elem::holding(access.format), lanes });
         let bytes = access.format.bytes();
         if self.machine.gather && lanes > 1 && bytes == 4 && self.mask_to_expand(access).is_none() {
             return self.b.op(Op::Gather(access, index), self.b.ty(zero));
@@ -95,11 +101,10 @@ impl Legaliser<'_> {
     /// A shuffle if the indices are constant, or else a gather from a copy of `table` on the stack.
     pub(super) fn permute(&mut self, table: Value, index: Value) -> Value {
         let ty = self.b.ty(table);
-        if let Some(picks) = self.constant_lanes(index) {
+        if let Some(picks) = self.b.as_lanes(index) {
             return self.b.shuffle(table, table, picks.into_iter().map(|pick| pick as u8 % ty.lanes));
         }
-        let address = *self.scratch.get_or_insert_with(|| self.b.stack(u32::from(self.old.vector_bits) / 8));
-        let copy = Access::new(ty.elem.dtype(), address, 0);
+        let copy = self.scratch(ty.elem.dtype());
         self.b.store(copy, table);
         let index = self.b.binary_imm(Binary::And, index, i64::from(ty.lanes) - 1);
         self.gather(copy, index)
@@ -115,15 +120,20 @@ impl Legaliser<'_> {
     fn whole_or_part(
         &mut self,
         mask: Value,
+        form: Option<&Form>,
         whole: impl FnOnce(&mut Self) -> Vec<Value>,
         part: impl FnOnce(&mut Self) -> Vec<Value>,
     ) -> Vec<Value> {
-        if let Some(lanes) = self.constant_lanes(mask) {
+        if let Some(lanes) = self.b.as_lanes(mask) {
             return if lanes.contains(&0) { part(self) } else { whole(self) };
         }
-        let bits = self.b.op(Op::MaskBits(mask), Type::I32);
-        let all = self.b.int(Type::I32, (1 << self.b.ty(mask).lanes) - 1);
-        let is_whole = self.pinned(Op::Compare(Cond::Eq, bits, all), Type::BOOL);
+        let lanes = self.b.ty(mask).lanes;
+        let (found, all) = match form {
+            Some(&Form::First(count)) => (count, lanes.into()),
+            _ => (self.b.mask_bits(mask), (u64::MAX >> (64 - lanes)) as i64),
+        };
+        let all = self.b.int(self.b.ty(found), all);
+        let is_whole = self.pinned(Op::Compare(Cond::Eq, found, all), Type::BOOL);
         self.branch(is_whole, whole, part)
     }
 
@@ -148,7 +158,7 @@ impl Legaliser<'_> {
         })
     }
 
-    fn branch(
+    pub(super) fn branch(
         &mut self,
         cond: Value,
         then: impl FnOnce(&mut Self) -> Vec<Value>,

@@ -5,8 +5,11 @@
 
 mod arithmetic;
 mod dead_code;
+mod division;
 mod halves;
 mod memory;
+mod narrow;
+mod pieces;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +17,8 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
-use olc_ir::Machine;
 use olc_ir::kernel::{Access, Block, Builder, Carried, Function, Op, Program, StackSlot, Stmt, Type, Value};
+use olc_ir::{DType, Machine};
 use rustc_hash::FxHashMap;
 
 pub fn legalise(program: &mut Program, machine: &Machine) {
@@ -38,8 +41,8 @@ struct Legaliser<'a> {
     b: Builder,
     new: SecondaryMap<Value, PackedOption<Value>>,
     slots: FxHashMap<StackSlot, Value>,
-    /// The bits of each [`Op::Lanes`].
-    lane_constants: FxHashMap<Value, Box<[u64]>>,
+    /// The count of each [`Op::FirstLanes`].
+    counts: FxHashMap<Value, Value>,
     /// The address of stack memory for one vector.
     scratch: Option<Value>,
 }
@@ -54,7 +57,7 @@ impl<'a> Legaliser<'a> {
             b,
             new: SecondaryMap::new(),
             slots: FxHashMap::default(),
-            lane_constants: FxHashMap::default(),
+            counts: FxHashMap::default(),
             scratch: None,
         };
         this.bind(&old.params, &params);
@@ -92,11 +95,13 @@ impl<'a> Legaliser<'a> {
 
     /// The bits in one lane of `value`, if it is a constant.
     fn constant_lane(&self, value: Value, lane: u8) -> Option<u64> {
-        self.b.as_bits(value).or_else(|| Some(self.lane_constants.get(&value)?[usize::from(lane)]))
+        self.b.as_bits(value).or_else(|| Some(self.b.as_lanes(value)?[usize::from(lane)]))
     }
 
-    fn constant_lanes(&self, value: Value) -> Option<Vec<u64>> {
-        (0..self.b.ty(value).lanes).map(|lane| self.constant_lane(value, lane)).collect()
+    /// A vector's worth of the stack, for elements of `format`. What it holds lasts for one expansion.
+    fn scratch(&mut self, format: DType) -> Access {
+        let address = *self.scratch.get_or_insert_with(|| self.b.stack(u32::from(self.old.vector_bits) / 8));
+        Access::new(format, address, 0)
     }
 
     /// Copies the statements of `block` into the open block, and returns what it yields.
@@ -121,6 +126,11 @@ impl<'a> Legaliser<'a> {
                 let address = self.value(access.address);
                 let mask = access.mask.map(|mask| self.value(mask));
                 self.store(Access { address, mask, ..access }, self.value(value));
+            }
+            Stmt::StoreBlocks(ref blocks, value) => {
+                let mut blocks = blocks.clone();
+                blocks.places.iter_mut().for_each(|place| place.address = self.value(place.address));
+                self.b.push(Stmt::StoreBlocks(blocks, self.value(value)));
             }
             Stmt::StorePointer { address, offset, value } => {
                 self.b.store_pointer(self.value(address), offset, self.value(value));
@@ -194,10 +204,11 @@ impl<'a> Legaliser<'a> {
     /// Adds `op`, or legal operations that do the same.
     fn op(&mut self, op: Op, ty: Type) -> Value {
         match op {
-            Op::Lanes(bits) => {
-                let value = self.b.lanes(ty, bits.iter().copied());
-                self.lane_constants.insert(value, bits);
-                value
+            Op::Lanes(bits) => self.b.lanes(ty, bits),
+            Op::FirstLanes(count) => {
+                let mask = self.b.op(op, ty);
+                self.counts.insert(mask, count);
+                mask
             }
             Op::Extract(a, lane) => self.extract(a, lane),
             Op::Unary(op, a) => self.unary(op, a),
@@ -205,7 +216,7 @@ impl<'a> Legaliser<'a> {
             Op::Fma(a, b, c) => self.fma(a, b, c),
             Op::Dot(kind, sum, a, b) => self.dot(kind, sum, a, b),
             Op::Permute(a, index) if !self.machine.permute => self.permute(a, index),
-            Op::Load(access) => self.load(access, ty.lanes),
+            Op::Load(access) => self.load(access, ty),
             Op::LoadSplat(access) => self.load_splat(access, ty),
             Op::Gather(access, index) => self.gather(access, index),
             Op::StackAddress(slot) => {

@@ -57,6 +57,7 @@ impl Usage {
                 self.read(op.operands());
             }
             Stmt::Store(access, value) => self.read([access.address, value].into_iter().chain(access.mask)),
+            Stmt::StoreBlocks(ref blocks, value) => self.read(blocks.addresses().chain([value])),
             Stmt::StorePointer { address, value, .. } => self.read([address, value]),
             Stmt::Prefetch { address, .. } => self.read([address]),
             Stmt::For { start, end, ref carried, ref body, .. } => {

@@ -3,6 +3,7 @@
 //! The translation to CLIF is the same for all platforms, but for how it reaches memory and constants.
 
 mod endbr;
+mod integer;
 mod memory;
 mod ops;
 mod prefetch;

@@ -5,10 +5,9 @@ use std::iter::successors;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, Opcode, types};
-use olc_ir::kernel::{Access, Binary, ByteOp, Cond, Dot, Elem, Op, Type, Unary, Value};
+use olc_ir::kernel::{Access, Binary, Cond, Dot, Elem, Op, Saturate, Type, Unary, Value};
 
 use super::translate::{Binding, POINTER, Translator, clif_type};
-use crate::Architecture;
 use crate::error::{Error, Result};
 use crate::relocation::Symbol;
 
@@ -65,8 +64,8 @@ impl Translator<'_> {
                 let pairs = self.ins().iadd_pairwise(low, high);
                 self.ins().iadd(sum, pairs)
             }
-            (&Op::Bytes(op, ..), &[a, b]) => {
-                let bytes = self.bytes(op, a, b);
+            (&Op::Bytes(op, _, second), &[a, b]) => {
+                let bytes = self.bytes(op, [a, b], second);
                 self.cast(bytes, output)
             }
             (&Op::Compare(cond, ..), &[a, b]) if ty.is_vector() => {
@@ -80,17 +79,30 @@ impl Translator<'_> {
             (&Op::Compare(cond, ..), &[a, b]) => self.compare(cond, a, b),
             (Op::Select(..), &[cond, a, b]) => self.select(cond, a, b),
             (Op::Convert(_), &[a]) => self.convert(a, output),
+            (Op::Narrow(Saturate::Signed, ..), &[a, b]) => self.ins().snarrow(a, b),
+            (Op::Narrow(Saturate::Unsigned, ..), &[a, b]) => self.ins().unarrow(a, b),
+            (&Op::Widen { high, signed, .. }, &[a]) => self.widen(a, high, signed),
             (Op::Bitcast(_), &[a]) => self.cast(a, output),
             (Op::Splat(_), &[a]) if ty.elem == Elem::Bool => {
                 let lane = self.ins().bmask(output.lane_type(), a);
                 self.ins().splat(output, lane)
             }
-            (Op::Splat(_), &[a]) => self.ins().splat(output, a),
+            (Op::Splat(_), &[a]) => {
+                let lane = self.convert(a, output.lane_type());
+                self.ins().splat(output, lane)
+            }
             (&Op::Extract(_, lane), &[a]) => {
                 let lane = self.ins().extractlane(a, lane);
-                if ty.elem == Elem::Bool { self.ins().icmp_imm_s(IntCC::NotEqual, lane, 0) } else { lane }
+                match ty.elem {
+                    Elem::Bool => self.ins().icmp_imm_s(IntCC::NotEqual, lane, 0),
+                    _ if self.type_of(lane) != output => self.ins().uextend(output, lane),
+                    _ => lane,
+                }
             }
-            (&Op::Insert(.., lane), &[vector, scalar]) => self.ins().insertlane(vector, scalar, lane),
+            (&Op::Insert(.., lane), &[vector, scalar]) => {
+                let scalar = self.convert(scalar, output.lane_type());
+                self.ins().insertlane(vector, scalar, lane)
+            }
             (Op::Shuffle(.., lanes), &[a, b]) => {
                 let size = 16 / ty.lanes;
                 let bytes = lanes.iter().flat_map(|&lane| lane * size..(lane + 1) * size).collect();
@@ -98,10 +110,12 @@ impl Translator<'_> {
             }
             (Op::MaskBits(_), &[mask]) => self.ins().vhigh_bits(types::I32, mask),
             (Op::FirstLanes(_), &[count]) => {
-                let numbers =
-                    self.vector(Type::I32.with_lanes(4), |word| word as u64 * u64::from(ty.lanes) / 4);
-                let count = self.ins().ireduce(types::I32, count);
-                let count = self.ins().splat(types::I32X4, count);
+                // A lane of 64 bits is compared as two of 32.
+                let parts = ty.lanes.max(4);
+                let compared = Type { elem: Elem::int_of(usize::from(16 / parts)), lanes: parts };
+                let numbers = self.vector(compared, |part| part as u64 / u64::from(parts / ty.lanes));
+                let count = self.ins().ireduce(clif_type(compared).lane_type(), count);
+                let count = self.ins().splat(clif_type(compared), count);
                 let mask = self.ins().icmp(IntCC::SignedLessThan, numbers, count);
                 self.cast(mask, output)
             }
@@ -121,6 +135,7 @@ impl Translator<'_> {
                 let scalar = self.load(access, ty.with_lanes(1))?;
                 self.ins().splat(output, scalar)
             }
+            (Op::LoadBlocks(blocks), _) => self.load_block(blocks, output)?,
             (&Op::Libm(function, _), _) => self.call_libm(function, &args, ty),
             (&Op::StackAddress(slot), _) => self.stack_address(slot),
             (&Op::DataAddress(id), _) => self.address_of(Symbol::Data(id)),
@@ -133,7 +148,7 @@ impl Translator<'_> {
         })
     }
 
-    fn type_of(&self, value: clif::Value) -> clif::Type {
+    pub fn type_of(&self, value: clif::Value) -> clif::Type {
         self.builder.func.dfg.value_type(value)
     }
 
@@ -209,51 +224,6 @@ impl Translator<'_> {
             }
             _ => return Err(Error::not_legal(op)),
         })
-    }
-
-    fn integer_binary(&mut self, op: Binary, a: clif::Value, b: clif::Value) -> Result<clif::Value> {
-        let ins = self.ins();
-        Ok(match op {
-            Binary::Add => ins.iadd(a, b),
-            Binary::Sub => ins.isub(a, b),
-            Binary::Mul => ins.imul(a, b),
-            Binary::Div => ins.sdiv(a, b),
-            Binary::Rem => ins.srem(a, b),
-            Binary::UDiv => ins.udiv(a, b),
-            Binary::URem => ins.urem(a, b),
-            Binary::Min => ins.smin(a, b),
-            Binary::Max => ins.smax(a, b),
-            Binary::And => ins.band(a, b),
-            Binary::Or => ins.bor(a, b),
-            Binary::Xor => ins.bxor(a, b),
-            Binary::Shl => ins.ishl(a, b),
-            Binary::Shr => ins.sshr(a, b),
-            Binary::UShr => ins.ushr(a, b),
-            Binary::Scale => return Err(Error::not_legal(op)),
-        })
-    }
-
-    fn bytes(&mut self, op: ByteOp, a: clif::Value, b: clif::Value) -> clif::Value {
-        /// The sign of a byte that picks, and its position in a block.
-        const PICK: u64 = 0x8f8f_8f8f;
-        let operand_type = if op == ByteOp::Narrow { types::I16X8 } else { types::I8X16 };
-        let [a, b] = [a, b].map(|operand| self.cast(operand, operand_type));
-        let zipped = |half: std::ops::Range<u8>| half.flat_map(|byte| [byte, byte + 16]).collect();
-        match op {
-            ByteOp::Sub => self.ins().isub(a, b),
-            ByteOp::Max => self.ins().umax(a, b),
-            ByteOp::Greater => self.ins().icmp(IntCC::SignedGreaterThan, a, b),
-            ByteOp::LookUp if self.architecture == Architecture::X86_64 => self.ins().x86_pshufb(a, b),
-            ByteOp::LookUp => {
-                let kept = self.vector(Type::I32.with_lanes(4), |_| PICK);
-                let kept = self.cast(kept, types::I8X16);
-                let picks = self.ins().band(b, kept);
-                self.ins().swizzle(a, picks)
-            }
-            ByteOp::ZipLow => self.shuffle_bytes([a, b], zipped(0..8), types::I8X16),
-            ByteOp::ZipHigh => self.shuffle_bytes([a, b], zipped(8..16), types::I8X16),
-            ByteOp::Narrow => self.ins().snarrow(a, b),
-        }
     }
 
     fn compare(&mut self, cond: Cond, a: clif::Value, b: clif::Value) -> clif::Value {

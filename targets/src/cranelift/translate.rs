@@ -65,7 +65,8 @@ pub fn translate(
 /// A scalar `Bool` is a byte that holds 0 or 1. A mask has all bits of a lane equal.
 pub fn clif_type(ty: Type) -> clif::Type {
     let lane = match (ty.elem, ty.lanes) {
-        (Elem::Bool, 1) => types::I8,
+        (Elem::Bool, 1 | 16) | (Elem::I8, _) => types::I8,
+        (Elem::Bool, 8) | (Elem::I16, _) => types::I16,
         (Elem::Bool, 2) | (Elem::I64 | Elem::Ptr, _) => types::I64,
         (Elem::Bool | Elem::I32, _) => types::I32,
         (Elem::F32, _) => types::F32,
@@ -301,6 +302,7 @@ impl<'a> Translator<'a> {
                 self.values[value] = Binding::Computed(self.op(op, self.function.types[value])?);
             }
             Stmt::Store(access, value) => self.store(access, value)?,
+            Stmt::StoreBlocks(ref blocks, value) => self.store_block(blocks, value)?,
             Stmt::StorePointer { address, offset, value } => {
                 self.store(Access::new(POINTER, address, offset), value)?
             }

@@ -6,16 +6,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use iced_x86::Mnemonic::{Kmovw, Vbroadcastsd, Vbroadcastss, Vmovups};
+use iced_x86::Mnemonic::{Kmovd, Kmovq, Kmovw, Vbroadcastsd, Vbroadcastss, Vmovups};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::inst::{Arg, Base, Block, Body, Exit, Index, Inst, Mem, Reg, Shape};
-use crate::regalloc::{Liveness, Purpose, RegisterFile, VReg};
+use crate::regalloc::{Class, Liveness, Purpose, RegisterFile, VReg};
 
 /// Loads before each loop the constants that it uses most, from the inside out, while registers are spare.
 pub fn hoist(body: &mut Body, registers: &RegisterFile) {
-    for shape in [Shape::vector(body.vector_bytes), Shape::K] {
+    for shape in [Shape::vector(body.vector_bytes), Shape::mask(16), Shape::mask(32), Shape::mask(64)] {
         hoist_shape(body, shape, registers.of(shape.class).count());
     }
 }
@@ -85,7 +85,7 @@ fn rename_uses(block: &mut Block, renamed: &FxHashMap<VReg, VReg>) {
 /// Fills a register with a mask, a whole vector, or with copies of one lane.
 fn load(reg: Reg, source: Mem) -> Inst {
     let mnemonic = match source.bytes {
-        2 => Kmovw,
+        _ if reg.vreg.class() == Class::Mask => reg.shape().mask_move(),
         4 => Vbroadcastss,
         8 => Vbroadcastsd,
         _ => Vmovups,
@@ -122,12 +122,12 @@ impl Pool<'_> {
             _ => None,
         })?;
         match (inst.mnemonic, inst.args[0], inst.mask) {
-            (Vbroadcastss | Vbroadcastsd | Vmovups | Kmovw, Arg::Def(reg), None)
+            (Vbroadcastss | Vbroadcastsd | Vmovups | Kmovw | Kmovd | Kmovq, Arg::Def(reg), None)
                 if reg.shape() == self.shape =>
             {
                 Some((source, Read::Into(reg.vreg)))
             }
-            _ if self.shape == Shape::K => None,
+            _ if self.shape.class == Class::Mask => None,
             _ => (source.broadcast || source.bytes == self.shape.bytes)
                 .then_some((source, Read::MachineArg(position))),
         }

@@ -10,7 +10,7 @@ use super::features::Feature;
 use super::forms::MachineArg::{self, Imm, Reg};
 use super::forms::{Memory, WriteMask};
 use super::frame::Frame;
-use super::inst::{Arg, Base, Body, Exit, Index, Inst, Mem};
+use super::inst::{Arg, Base, Body, Exit, Index, Inst, Mem, Shape};
 use super::registers;
 use crate::Platform;
 use crate::code::Code;
@@ -26,9 +26,18 @@ pub fn emit(
     let frame = Frame::new(body, allocated, Convention::of(platform.system));
     let mut asm = Assembler::new(features, platform)?;
     let unwind = frame.enter(&mut asm)?;
-    let mut emitter = Emitter { body, allocated, asm, frame };
+    let mut emitter = Emitter { body, allocated, asm, frame, mask: widest_mask(body) };
     emitter.blocks()?;
     Ok(Code { frame_bytes: emitter.frame.local_bytes as usize, ..emitter.asm.finish(&body.pool, unwind) })
+}
+
+fn widest_mask(body: &Body) -> Shape {
+    let args = body.blocks.iter().flat_map(|block| &block.insts).flat_map(|inst| &inst.args);
+    let masks = args.filter_map(|arg| match arg {
+        Arg::Def(reg) if reg.vreg.class() == Class::Mask => Some(reg.shape()),
+        _ => None,
+    });
+    masks.max_by_key(|shape| shape.bytes).unwrap_or(Shape::K)
 }
 
 struct Emitter<'a> {
@@ -36,6 +45,8 @@ struct Emitter<'a> {
     allocated: &'a Allocated<'a, Inst>,
     asm: Assembler,
     frame: Frame,
+    /// How much of a mask register is moved or spilled.
+    mask: Shape,
 }
 
 impl Emitter<'_> {
@@ -95,7 +106,7 @@ impl Emitter<'_> {
         let (mnemonic, bytes) = match register.class() {
             Class::General => (Mov, 8),
             Class::Vector => (Vmovaps, self.body.vector_bytes),
-            Class::Mask => (Kmovw, 2),
+            Class::Mask => (self.mask.mask_move(), self.mask.bytes),
         };
         self.asm.emit(mnemonic, &[self.place(to, bytes), self.place(from, bytes)])
     }

@@ -44,10 +44,25 @@ impl Shape {
     pub const R32: Self = Self { class: Class::General, bytes: 4 };
     pub const R64: Self = Self { class: Class::General, bytes: 8 };
     pub const XMM: Self = Self::vector(16);
-    pub const K: Self = Self { class: Class::Mask, bytes: 2 };
+    /// A mask of up to 16 lanes.
+    pub const K: Self = Self::mask(16);
 
     pub const fn vector(bytes: u8) -> Self {
         Self { class: Class::Vector, bytes }
+    }
+
+    pub const fn mask(lanes: u8) -> Self {
+        Self { class: Class::Mask, bytes: if lanes > 16 { lanes / 8 } else { 2 } }
+    }
+
+    /// The instruction that moves a mask of this shape.
+    pub const fn mask_move(self) -> Mnemonic {
+        self.mask_form([Mnemonic::Kmovw, Mnemonic::Kmovd, Mnemonic::Kmovq])
+    }
+
+    /// Picks among the forms of an instruction for masks of 16, 32 and 64 bits.
+    pub const fn mask_form(self, forms: [Mnemonic; 3]) -> Mnemonic {
+        forms[self.bytes.ilog2() as usize - 1]
     }
 }
 

@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use fastrand::Rng;
 use olc_ir::DType;
-use olc_ir::kernel::{Access, Binary, Builder, Cond, FuncId, Function, Type, interpret};
+use olc_ir::kernel::{Access, Binary, Builder, Cond, FuncId, Function, Program, Type, interpret};
 use olc_targets::{Jit, Target};
 
 use crate::random::{self, CELL, Generator};
@@ -19,8 +19,10 @@ pub fn configurations() -> impl Iterator<Item = (Target, u16)> {
     })
 }
 
-/// Runs `f(input, output)` both ways.
+/// Runs `f(input, output)` both ways. The interpreter has it from before legalisation, unless that splits an `Fma`.
 fn assert_agreement(function: Function, target: &Target, input: &[u8], output_size: usize, case: &str) {
+    let fuses = target.machine().for_vectors(function.vector_bits).fma;
+    let original = Program { functions: [function.clone()].into_iter().collect(), ..Program::default() };
     let program = program_of(function, target.machine());
     let case = format!("{case} on {}", target.name());
     let jit = Jit::new(&program, target, &Vec::new()).unwrap_or_else(|error| panic!("{case}: {error}"));
@@ -29,7 +31,7 @@ fn assert_agreement(function: Function, target: &Target, input: &[u8], output_si
     // SAFETY: the function has this signature, stays inside both buffers, and its target runs here.
     unsafe {
         interpret(
-            &program,
+            if fuses { &original } else { &program },
             std::ptr::null(),
             FuncId::new(0),
             &[input.as_ptr() as i64, expected.as_mut_ptr() as i64],

@@ -3,11 +3,14 @@
 use fastrand::Rng;
 use olc_ir::DType;
 use olc_ir::kernel::{
-    Access, Binary, Builder, ByteOp, CacheLevel, Cond, Dot, Elem, Function, Op, Stmt, Type, Unary, Value,
+    Access, Binary, Blocks, Builder, ByteOp, CacheLevel, Cond, Dot, Elem, Function, Op, Saturate, Stmt, Type,
+    Unary, Value,
 };
 
 /// The input holds a region of edge-prone numbers for each of these, in order.
-const NUMBERS: [Elem; 4] = [Elem::I32, Elem::I64, Elem::F32, Elem::F64];
+const LANES: [Elem; 6] = [Elem::I32, Elem::I64, Elem::F32, Elem::F64, Elem::I8, Elem::I16];
+/// Those that scalars have too.
+const NUMBERS: &[Elem] = LANES.split_at(4).0;
 const REGION: usize = 2048;
 /// Each stored result has this much of the output to itself.
 pub const CELL: usize = 64;
@@ -25,8 +28,7 @@ fn number(rng: &mut Rng, elem: Elem) -> u64 {
     };
     match elem {
         Elem::Bool => rng.u64(..2),
-        Elem::I32 => integer & u64::from(u32::MAX),
-        Elem::I64 => integer,
+        Elem::I8 | Elem::I16 | Elem::I32 | Elem::I64 => elem.truncate(integer),
         Elem::Ptr => 0,
         Elem::F32 => (float as f32).to_bits().into(),
         Elem::F64 => float.to_bits(),
@@ -35,7 +37,7 @@ fn number(rng: &mut Rng, elem: Elem) -> u64 {
 
 pub fn input(rng: &mut Rng) -> Vec<u8> {
     let mut input = Vec::new();
-    for elem in NUMBERS {
+    for elem in LANES {
         let bytes = elem.dtype().bytes();
         (0..REGION / bytes).for_each(|_| input.extend(&number(rng, elem).to_le_bytes()[..bytes]));
     }
@@ -46,6 +48,8 @@ pub struct Generator {
     rng: Rng,
     b: Builder,
     bits: u16,
+    /// What its vectors may hold. A function without narrow lanes has narrower masks.
+    lanes: &'static [Elem],
     /// The values in scope.
     values: Vec<Value>,
     /// How often, in a hundred, an operand is one of them and not a new load or constant.
@@ -56,7 +60,9 @@ pub struct Generator {
 impl Generator {
     pub fn new(seed: u64, bits: u16, reuse: u8) -> Self {
         let b = Builder::new("f", &[Type::PTR; 2], None);
-        let mut generator = Self { rng: Rng::with_seed(seed), b, bits, values: Vec::new(), reuse, cells: 0 };
+        let mut rng = Rng::with_seed(seed);
+        let lanes = if rng.u8(..3) == 0 { NUMBERS } else { &LANES };
+        let mut generator = Self { rng, b, bits, lanes, values: Vec::new(), reuse, cells: 0 };
         // A vector that is stored, so that the function has its width whatever follows.
         let vector = generator.load(generator.vector(Elem::F32));
         generator.observe(vector);
@@ -82,15 +88,17 @@ impl Generator {
     }
 
     fn any_type(&mut self) -> Type {
-        let elem = self.pick(&NUMBERS);
-        let ty = if self.rng.bool() { self.vector(elem) } else { Type::scalar(elem) };
+        let elem = self.pick(self.lanes);
+        let ty = if elem.is_narrow() || self.rng.bool() { self.vector(elem) } else { Type::scalar(elem) };
         if self.rng.u8(..5) == 0 { ty.of(Elem::Bool) } else { ty }
     }
 
     /// A type that can be compared to give `ty`.
     fn comparable(&mut self, ty: Type) -> Type {
         ty.of(match (ty.is_vector(), self.lane_bits(ty)) {
-            (false, _) => self.pick(&NUMBERS),
+            (false, _) => self.pick(NUMBERS),
+            (true, 8) => Elem::I8,
+            (true, 16) => Elem::I16,
             (true, 32) => self.pick(&[Elem::I32, Elem::F32]),
             (true, _) => Elem::F64,
         })
@@ -116,7 +124,8 @@ impl Generator {
 
     /// A place in the input, with room for a vector or a gather after it.
     fn source(&mut self, format: DType) -> Access {
-        let region = NUMBERS.iter().position(|&elem| elem == Elem::holding(format)).unwrap();
+        let elem = if format.is_float() { Elem::holding(format) } else { Elem::int_of(format.bytes()) };
+        let region = LANES.iter().position(|&own| own == elem).unwrap();
         let mut address = self.b.param(0);
         if self.rng.u8(..4) == 0 {
             let index = self.operand(Type::I64);
@@ -131,12 +140,14 @@ impl Generator {
 
     fn load(&mut self, ty: Type) -> Value {
         let access = self.source(ty.elem.dtype());
-        self.b.load(access, ty.lanes)
+        self.b.op(Op::Load(access), ty)
     }
 
     fn format(&mut self, ty: Type) -> DType {
         use DType::*;
         match ty.elem {
+            Elem::I8 => self.pick(&[I8, U8]),
+            Elem::I16 => self.pick(&[I8, U8, I16, U16]),
             Elem::I32 => self.pick(&[I8, U8, I16, U16, I32, U32]),
             Elem::F32 => self.pick(&[F16, BF16, F32]),
             elem => elem.dtype(),
@@ -144,7 +155,71 @@ impl Generator {
     }
 
     fn maybe_mask(&mut self, ty: Type) -> Option<Value> {
-        (ty.is_vector() && self.rng.bool()).then(|| self.operand(ty.of(Elem::Bool)))
+        let mask = ty.of(Elem::Bool);
+        (ty.is_vector() && self.rng.bool()).then(|| match self.rng.u8(..4) {
+            0 => self.first_lanes(mask),
+            1 => {
+                let start = self.rng.u8(..3);
+                let run = start..self.rng.u8(..=ty.lanes);
+                self.b.lanes(mask, (0..ty.lanes).map(|lane| run.contains(&lane).into()))
+            }
+            _ => self.operand(mask),
+        })
+    }
+
+    fn first_lanes(&mut self, ty: Type) -> Value {
+        let any = self.operand(Type::I64);
+        let count = self.b.binary_imm(Binary::URem, any, i64::from(ty.lanes) + 1);
+        self.b.op(Op::FirstLanes(count), ty)
+    }
+
+    /// A place for each block of a vector. They may coincide, overlap, follow each other or be unrelated.
+    fn block_places(&mut self, first: Access, mut any: impl FnMut(&mut Self) -> Access) -> Vec<Access> {
+        let blocks = i32::from(self.bits / 128);
+        let step = self.pick(&[None, Some(0), Some(12), Some(16)]);
+        let place = |block| {
+            step.map_or_else(|| any(self), |step| Access { offset: first.offset + block * step, ..first })
+        };
+        (0..blocks).map(place).collect()
+    }
+
+    fn load_blocks(&mut self, ty: Type) -> Op {
+        let format = ty.elem.dtype();
+        let first = self.source(format);
+        let places = self.block_places(first, |this| this.source(format));
+        Op::LoadBlocks(Blocks::new(&places, self.pick(&[4, 8, 16, 16])))
+    }
+
+    fn store_blocks(&mut self, ty: Type) {
+        let value = self.operand(ty);
+        let value = self.canonical(value);
+        let cell = self.cell(DType::U8);
+        let places =
+            self.block_places(cell, |this| Access { offset: cell.offset + this.rng.i32(0..=48), ..cell });
+        let bytes = self.pick(&[4, 8, 12, 16, 16]);
+        self.b.store_blocks(&places, bytes, value);
+    }
+
+    /// Makes a vector from one whose lanes have another width.
+    fn resize(&mut self, ty: Type) -> Value {
+        let bytes = ty.elem.dtype().bytes();
+        match self.rng.u8(..3) {
+            0 if ty.elem.is_narrow() => {
+                let [a, b] = [(); 2].map(|()| self.operand(self.vector(Elem::int_of(2 * bytes))));
+                let saturate = self.pick(&[Saturate::Signed, Saturate::Unsigned]);
+                self.b.narrow(saturate, a, b)
+            }
+            1 if matches!(ty.elem, Elem::I16 | Elem::I32) => {
+                let narrow = self.operand(self.vector(Elem::int_of(bytes / 2)));
+                self.b.widen(narrow, self.rng.bool(), self.rng.bool())
+            }
+            _ => {
+                let elem = self.pick(self.lanes);
+                let other = self.operand(self.vector(elem));
+                let other = self.canonical(other);
+                self.b.reinterpret(other, ty.elem)
+            }
+        }
     }
 
     /// Replaces a NaN, whose bits are open, with a number.
@@ -166,7 +241,7 @@ impl Generator {
     fn observe(&mut self, value: Value) {
         let ty = self.b.ty(value);
         let value = match (ty.elem, ty.is_vector()) {
-            (Elem::Bool, true) => self.b.op(Op::MaskBits(value), Type::I32),
+            (Elem::Bool, true) => self.b.mask_bits(value),
             (Elem::Bool, false) => {
                 let [yes, no] = [1, 2].map(|number| self.b.int(Type::I32, number));
                 self.b.select(value, yes, no)
@@ -199,7 +274,7 @@ impl Generator {
             Elem::Ptr => return None,
             Elem::Bool => &[Not],
             Elem::I64 if ty.is_vector() => return None,
-            Elem::I32 | Elem::I64 => &[Neg, Abs, Not],
+            Elem::I8 | Elem::I16 | Elem::I32 | Elem::I64 => &[Neg, Abs, Not],
             Elem::F32 => &[Neg, Abs, Sqrt, Floor, Ceil, Trunc, RoundEven, RoundF16, RoundBF16],
             Elem::F64 => &[Neg, Abs, Sqrt, Floor, Ceil, Trunc, RoundEven],
         });
@@ -209,14 +284,19 @@ impl Generator {
 
     fn binary(&mut self, ty: Type) -> Value {
         use Binary::*;
-        const INTEGER: [Binary; 15] =
-            [UDiv, URem, Add, Sub, Mul, Div, Rem, Min, Max, Shl, Shr, UShr, And, Or, Xor];
+        const INTEGER: [Binary; 17] =
+            [UDiv, URem, Add, Sub, Mul, Div, Rem, Min, Max, UMin, UMax, Shl, Shr, UShr, And, Or, Xor];
+        const NARROW: [Binary; 5] = [AddSat, SubSat, UAddSat, USubSat, UAverage];
+        let takes_high_half = self.rng.u8(..5) == 0;
+        let saturates = self.rng.u8(..4) == 0;
         let op = self.pick(match ty.elem {
             Elem::Ptr => unreachable!("no pointer is drawn"),
             Elem::Bool => &[And, Or, Xor],
             Elem::I64 if ty.is_vector() => &[And, Or, Xor],
-            Elem::I32 if ty.is_vector() => &INTEGER[2..],
-            Elem::I32 | Elem::I64 => &INTEGER,
+            Elem::I16 if takes_high_half => &[MulHigh, UMulHigh, MulHighRound],
+            Elem::I32 if takes_high_half => &[MulHigh, UMulHigh],
+            Elem::I8 | Elem::I16 if saturates => &NARROW,
+            Elem::I8 | Elem::I16 | Elem::I32 | Elem::I64 => &INTEGER,
             Elem::F32 => &[Add, Sub, Mul, Div, Min, Max, Scale],
             Elem::F64 => &[Add, Sub, Mul, Div, Min, Max],
         });
@@ -230,6 +310,7 @@ impl Generator {
                 let seven = self.b.int(ty, 7);
                 b = self.b.select(is_unsafe, seven, b);
             }
+            MulHighRound => b = self.b.binary_imm(Max, b, (-i16::MAX).into()),
             Scale => {
                 let bounded = self.clamp(b, 252.0);
                 b = self.b.unary(Unary::Floor, bounded);
@@ -265,8 +346,8 @@ impl Generator {
     fn convert(&mut self, ty: Type) -> Option<Value> {
         let bitcast = self.rng.bool();
         let from = match ty.elem {
-            Elem::Bool | Elem::Ptr => return None,
-            _ if !bitcast && !ty.is_vector() => self.pick(&NUMBERS),
+            Elem::Bool | Elem::Ptr | Elem::I8 | Elem::I16 => return None,
+            _ if !bitcast && !ty.is_vector() => self.pick(NUMBERS),
             Elem::I32 => Elem::F32,
             Elem::F32 => Elem::I32,
             _ if !bitcast => return None,
@@ -287,7 +368,7 @@ impl Generator {
         let lanes = ty.lanes;
         let block = (128 / self.lane_bits(ty)) as u8;
         let random: Vec<_> = (0..lanes).map(|_| self.rng.u8(..2 * lanes)).collect();
-        let pattern = self.rng.u8(..8);
+        let pattern = self.rng.u8(..12);
         let high = self.rng.u8(..2);
         let picks: Vec<_> = (0..lanes)
             .map(|lane| {
@@ -302,6 +383,12 @@ impl Generator {
                     4 => any(start) % lanes / block * block + within + lane / (lanes / 2) * lanes,
                     5 => any(lane) % lanes,
                     6 => high * lanes,
+                    7 => {
+                        start + (within + any(0) % block) % block + (within + any(0) % block) / block * lanes
+                    }
+                    8 => lane + any(within) / lanes * lanes,
+                    9 => start + any(lane) % block,
+                    10 => any(lane / 2 * 2) / 2 * 2 + lane % 2,
                     _ => any(lane),
                 }
             })
@@ -316,7 +403,7 @@ impl Generator {
         let is_bool = ty.elem == Elem::Bool;
         let is_vector = ty.is_vector();
         let has_words = is_vector && matches!(ty.elem, Elem::I32 | Elem::F32);
-        let op = match self.rng.u8(..22) {
+        let op = match self.rng.u8(..25) {
             0 | 1 => return self.unary(ty),
             2..=6 => return Some(self.binary(ty)),
             7 | 8 if is_bool => return Some(self.compare(ty)),
@@ -324,26 +411,29 @@ impl Generator {
             9 => return self.dot(ty),
             10 => Op::Select(self.operand(ty.of(Elem::Bool)), self.operand(ty), self.operand(ty)),
             11 => return self.convert(ty),
-            12 if is_vector => Op::Splat(self.operand(ty.with_lanes(1))),
+            12 if is_vector => Op::Splat(self.operand(ty.lane_scalar())),
             12 => {
-                let elem = if is_bool { self.pick(&NUMBERS) } else { ty.elem };
-                let from = self.vector(elem).of(ty.elem);
+                let any = self.pick(self.lanes);
+                let from = match ty.elem {
+                    Elem::Bool => self.vector(any).of(Elem::Bool),
+                    Elem::I32 if any.is_narrow() => self.vector(any),
+                    elem => self.vector(elem),
+                };
                 Op::Extract(self.operand(from), self.rng.u8(..from.lanes))
             }
-            13 if is_vector && is_bool => {
-                let count = self.operand(Type::I64);
-                Op::FirstLanes(self.b.binary_imm(Binary::URem, count, i64::from(ty.lanes) + 1))
-            }
+            13 if is_vector && is_bool => return Some(self.first_lanes(ty)),
             13 if is_vector => {
-                Op::Insert(self.operand(ty), self.operand(ty.with_lanes(1)), self.rng.u8(..ty.lanes))
+                Op::Insert(self.operand(ty), self.operand(ty.lane_scalar()), self.rng.u8(..ty.lanes))
             }
             14 | 15 if is_vector => return Some(self.shuffle(ty)),
             16 if has_words => Op::Permute(self.operand(ty), self.operand(ty.of(Elem::I32))),
-            20 | 21 if is_vector && ty.elem == Elem::I32 => {
+            20 | 21 if is_vector && matches!(ty.elem, Elem::I8 | Elem::I32) => {
                 use ByteOp::*;
-                let op = self.pick(&[Sub, Max, Greater, LookUp, ZipLow, ZipHigh, Narrow]);
+                let op = self.pick(&[Greater, LookUp, ZipLow, ZipHigh, Narrow]);
                 Op::Bytes(op, self.operand(ty), self.operand(ty))
             }
+            22 | 23 if is_vector && !is_bool => return Some(self.resize(ty)),
+            24 if is_vector && !is_bool => self.load_blocks(ty),
             17..=19 if !is_bool => {
                 let format = self.format(ty);
                 let access = self.source(format);
@@ -373,9 +463,9 @@ impl Generator {
         let value = self.canonical(value);
         let cell = self.cell(format);
         let mask = self.maybe_mask(ty);
-        let before = self.b.load(cell, ty.lanes);
+        let before = self.b.op(Op::Load(cell), ty);
         self.b.store(cell.masked(mask), value);
-        let after = self.b.load(cell, ty.lanes);
+        let after = self.b.op(Op::Load(cell), ty);
         let op = if ty.elem.is_int() { Binary::Xor } else { Binary::Sub };
         self.values.push(self.b.binary(op, after, before));
     }
@@ -389,7 +479,7 @@ impl Generator {
         self.b.push(Stmt::Prefetch { address, offset: 1 << 20, level: CacheLevel::L2 });
         let start = self.b.pointer_to_int(slot);
         let misalignment = self.b.binary_imm(Binary::And, start, 63);
-        let copy = self.b.load(Access::new(ty.elem.dtype(), slot, bytes as i32 - 64), ty.lanes);
+        let copy = self.b.op(Op::Load(Access::new(ty.elem.dtype(), slot, bytes as i32 - 64)), ty);
         self.values.extend([copy, misalignment]);
     }
 
@@ -409,7 +499,7 @@ impl Generator {
         };
         let is_other = self.b.compare(Cond::Eq, address, other);
         let is_null = self.b.is_null(address);
-        let value = self.b.load(Access { address, ..access }, ty.lanes);
+        let value = self.b.op(Op::Load(Access { address, ..access }), ty);
         self.values.extend([is_other, is_null, value]);
     }
 
@@ -424,6 +514,7 @@ impl Generator {
                 4 | 5 if ty.elem != Elem::Bool => self.round_trip(ty),
                 6 if ty.elem != Elem::Bool => self.through_stack(ty),
                 7 if ty.elem != Elem::Bool => self.through_pointer(ty),
+                8 if ty.elem != Elem::Bool && ty.is_vector() => self.store_blocks(ty),
                 _ => {
                     let value = self.op(ty);
                     if self.rng.u8(..100) < self.reuse {

@@ -36,6 +36,8 @@ pub struct Builder {
     scopes: Vec<Scope>,
     depths: SecondaryMap<Value, u32>,
     constants: SecondaryMap<Value, Option<u64>>,
+    /// The bits of each [`Op::Lanes`].
+    lane_constants: FxHashMap<Value, Box<[u64]>>,
     shared_slots: FxHashMap<&'static str, StackSlot>,
 }
 
@@ -59,6 +61,7 @@ impl Builder {
             scopes: vec![Scope::default()],
             depths: SecondaryMap::new(),
             constants: SecondaryMap::new(),
+            lane_constants: FxHashMap::default(),
             shared_slots: FxHashMap::default(),
         }
     }
@@ -66,13 +69,15 @@ impl Builder {
     pub fn finish(mut self) -> Function {
         self.function.body = self.end_block(Vec::new());
         assert!(self.scopes.is_empty(), "a block is still open");
-        // A mask fits lanes of 32 or 64 bits, so it sets the width only in a function that has no other vector.
-        let least_bits = |ty: &Type| match ty.elem {
-            Elem::Bool => (32 * u16::from(ty.lanes)).max(Machine::MIN_VECTOR_BITS),
-            elem => elem.dtype().bits() as u16 * u16::from(ty.lanes),
+        let vectors = || self.function.types.values().filter(|ty| ty.is_vector());
+        let data = vectors().filter(|ty| ty.elem != Elem::Bool);
+        // A mask fits lanes of any size, so it sets the width only in a function that has no other vector.
+        let usual_bits = |mask: &Type| match u16::from(mask.lanes) {
+            lanes @ ..=16 => (32 * lanes).max(Machine::MIN_VECTOR_BITS),
+            lanes => 8 * lanes,
         };
-        let vectors = self.function.types.values().filter(|ty| ty.is_vector());
-        self.function.vector_bits = vectors.map(least_bits).max().unwrap_or(0);
+        let bits = data.map(|ty| 8 * ty.bytes() as u16).max().or_else(|| vectors().map(usual_bits).max());
+        self.function.vector_bits = bits.unwrap_or(0);
         self.function
     }
 
@@ -104,22 +109,14 @@ impl Builder {
     /// The bits in each lane of a constant vector.
     pub fn as_lanes(&self, value: Value) -> Option<Vec<u64>> {
         let uniform = self.as_bits(value).map(|bits| vec![bits; self.ty(value).lanes.into()]);
-        uniform.or_else(|| {
-            self.scopes[0].stmts.iter().find_map(|stmt| match stmt {
-                Stmt::Let(own, Op::Lanes(bits)) if *own == value => Some(bits.to_vec()),
-                _ => None,
-            })
-        })
+        uniform.or_else(|| self.lane_constants.get(&value).map(|bits| bits.to_vec()))
     }
 
     /// The signed number in every lane of a constant integer or `Bool`, or 0 for a null pointer.
     pub fn as_int(&self, value: Value) -> Option<i64> {
         let bits = self.as_bits(value)?;
-        match self.ty(value).elem {
-            Elem::I32 => Some(i64::from(bits as i32)),
-            Elem::I64 | Elem::Bool | Elem::Ptr => Some(bits as i64),
-            Elem::F32 | Elem::F64 => None,
-        }
+        let elem = self.ty(value).elem;
+        (!elem.is_float()).then(|| elem.signed(bits))
     }
 
     /// Adds any operation. A load is made anew each time.
@@ -163,8 +160,10 @@ impl Builder {
     fn define(&mut self, op: Op, ty: Type, depth: usize) -> Value {
         let value = self.function.types.push(ty);
         self.depths[value] = depth as u32;
-        if let Op::Const(bits) = op {
-            self.constants[value] = Some(bits);
+        match op {
+            Op::Const(bits) => self.constants[value] = Some(bits),
+            Op::Lanes(ref bits) => _ = self.lane_constants.insert(value, bits.clone()),
+            _ => {}
         }
         self.scopes[depth].stmts.push(Stmt::Let(value, op));
         value
@@ -183,12 +182,7 @@ impl Builder {
 
     /// An integer or `Bool` constant, wrapped to fit.
     pub fn int(&mut self, ty: Type, value: i64) -> Value {
-        let bits = match ty.elem {
-            Elem::Bool => value as u64 & 1,
-            Elem::I32 => u64::from(value as u32),
-            _ => value as u64,
-        };
-        self.shared(Op::Const(bits), ty)
+        self.shared(Op::Const(ty.elem.truncate(value as u64)), ty)
     }
 
     /// An `I64` scalar constant.
@@ -201,9 +195,9 @@ impl Builder {
         self.shared(Op::Const(bits), ty)
     }
 
-    /// A vector constant from the bits of each lane.
+    /// A vector constant from the bits of each lane, truncated to fit.
     pub fn lanes(&mut self, ty: Type, bits: impl IntoIterator<Item = u64>) -> Value {
-        let bits: Box<[u64]> = bits.into_iter().collect();
+        let bits: Box<[u64]> = bits.into_iter().map(|bits| ty.elem.truncate(bits)).collect();
         let uniform = bits.iter().all(|&lane| lane == bits[0]);
         self.shared(if uniform { Op::Const(bits[0]) } else { Op::Lanes(bits) }, ty)
     }

@@ -1,7 +1,7 @@
 //! A method for each common operation, which works out the type of its result.
 
 use super::Builder;
-use crate::kernel::{Access, Binary, ByteOp, Cond, Elem, Op, Stmt, Type, Unary, Value};
+use crate::kernel::{Access, Binary, Blocks, ByteOp, Cond, Elem, Op, Saturate, Stmt, Type, Unary, Value};
 
 impl Builder {
     pub fn unary(&mut self, op: Unary, a: Value) -> Value {
@@ -60,6 +60,22 @@ impl Builder {
         self.op(Op::Bitcast(a), self.ty(a).of(to))
     }
 
+    /// The bits of a vector as lanes of `elem`, however many that makes.
+    pub fn reinterpret(&mut self, vector: Value, elem: Elem) -> Value {
+        self.op(Op::Bitcast(vector), self.ty(vector).reinterpreted(elem))
+    }
+
+    pub fn narrow(&mut self, saturate: Saturate, a: Value, b: Value) -> Value {
+        let wide = self.ty(a);
+        self.op(Op::Narrow(saturate, a, b), wide.reinterpreted(Elem::int_of(wide.elem.dtype().bytes() / 2)))
+    }
+
+    pub fn widen(&mut self, vector: Value, high: bool, signed: bool) -> Value {
+        let narrow = self.ty(vector);
+        let wide = narrow.reinterpreted(Elem::int_of(2 * narrow.elem.dtype().bytes()));
+        self.op(Op::Widen { vector, high, signed }, wide)
+    }
+
     /// `a` with `lanes` lanes: itself if it has them already, or else a scalar repeated.
     pub fn splat(&mut self, a: Value, lanes: u8) -> Value {
         let ty = self.ty(a);
@@ -67,11 +83,15 @@ impl Builder {
     }
 
     pub fn extract(&mut self, a: Value, lane: u8) -> Value {
-        self.op(Op::Extract(a, lane), self.ty(a).with_lanes(1))
+        self.op(Op::Extract(a, lane), self.ty(a).lane_scalar())
     }
 
     pub fn shuffle(&mut self, a: Value, b: Value, lanes: impl IntoIterator<Item = u8>) -> Value {
         self.op(Op::Shuffle(a, b, lanes.into_iter().collect()), self.ty(a))
+    }
+
+    pub fn mask_bits(&mut self, mask: Value) -> Value {
+        self.op(Op::MaskBits(mask), self.ty(mask).mask_bits())
     }
 
     pub fn null(&mut self) -> Value {
@@ -119,5 +139,15 @@ impl Builder {
 
     pub fn store(&mut self, access: Access, value: Value) {
         self.push(Stmt::Store(access, value));
+    }
+
+    /// A [shared](Self::shared) load of `bytes` into each block of a vector. Only the accesses' places count.
+    pub fn load_blocks(&mut self, places: &[Access], bytes: u8, ty: Type) -> Value {
+        self.shared(Op::LoadBlocks(Blocks::new(places, bytes)), ty)
+    }
+
+    /// Stores the first `bytes` of each block of a vector. Only the accesses' places count.
+    pub fn store_blocks(&mut self, places: &[Access], bytes: u8, value: Value) {
+        self.push(Stmt::StoreBlocks(Blocks::new(places, bytes), value));
     }
 }

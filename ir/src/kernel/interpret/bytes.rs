@@ -9,8 +9,6 @@ pub(super) fn apply(op: ByteOp, a: [u8; BLOCK], b: [u8; BLOCK], position: usize)
     let x = a[position];
     let y = b[position];
     match op {
-        ByteOp::Sub => x.wrapping_sub(y),
-        ByteOp::Max => x.max(y),
         ByteOp::Greater => u8::from(x as i8 > y as i8).wrapping_neg(),
         ByteOp::LookUp if (y as i8) < 0 => 0,
         ByteOp::LookUp => a[usize::from(y) % BLOCK],

@@ -3,22 +3,24 @@
 use half::{bf16, f16};
 
 use crate::DType;
-use crate::kernel::{Binary, Cond, Dot, Elem, Unary};
+use crate::kernel::{Binary, Cond, Dot, Elem, Saturate, Unary};
 
 fn single(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
-pub(super) fn signed(bits: u64, elem: Elem) -> i64 {
-    if elem == Elem::I32 { i64::from(bits as i32) } else { bits as i64 }
+pub(super) fn from_signed(number: i64, elem: Elem) -> u64 {
+    elem.truncate(number as u64)
 }
 
-pub(super) fn from_signed(number: i64, elem: Elem) -> u64 {
-    match elem {
-        Elem::Bool => number as u64 & 1,
-        Elem::I32 => u64::from(number as u32),
-        _ => number as u64,
-    }
+/// The lane of the integer `elem` that is nearest to `number`.
+pub(super) fn saturate(to: Saturate, number: i64, elem: Elem) -> u64 {
+    let ones = elem.truncate(u64::MAX) as i64;
+    let limited = match to {
+        Saturate::Signed => number.clamp(!(ones >> 1), ones >> 1),
+        Saturate::Unsigned => number.clamp(0, ones),
+    };
+    from_signed(limited, elem)
 }
 
 fn real(bits: u64, elem: Elem) -> f64 {
@@ -30,7 +32,7 @@ fn from_real(number: f64, elem: Elem) -> u64 {
     if elem == Elem::F32 { u64::from((number as f32).to_bits()) } else { number.to_bits() }
 }
 
-/// The lane that holds the element `stored`.
+/// The lane of at least 32 bits that holds the element `stored`.
 pub(super) fn widen(stored: u64, format: DType) -> u64 {
     match format {
         DType::I8 => u64::from(stored as i8 as u32),
@@ -56,8 +58,8 @@ pub(super) fn unary(op: Unary, a: u64, elem: Elem) -> u64 {
     match op {
         Unary::Neg if elem.is_float() => a ^ sign,
         Unary::Abs if elem.is_float() => a & !sign,
-        Unary::Neg => from_signed(signed(a, elem).wrapping_neg(), elem),
-        Unary::Abs => from_signed(signed(a, elem).wrapping_abs(), elem),
+        Unary::Neg => from_signed(elem.signed(a).wrapping_neg(), elem),
+        Unary::Abs => from_signed(elem.signed(a).wrapping_abs(), elem),
         Unary::Not => from_signed(!a as i64, elem),
         Unary::Sqrt => float(f64::sqrt),
         Unary::Floor => float(f64::floor),
@@ -90,8 +92,8 @@ pub(super) fn binary(op: Binary, a: u64, b: u64, elem: Elem) -> u64 {
         };
         return from_real(result, elem);
     }
-    let x = signed(a, elem);
-    let y = signed(b, elem);
+    let x = elem.signed(a);
+    let y = elem.signed(b);
     let count = b as u32 % elem.dtype().bits();
     let overflows = y == -1 && a == 1 << (elem.dtype().bits() - 1);
     let result = match op {
@@ -103,6 +105,16 @@ pub(super) fn binary(op: Binary, a: u64, b: u64, elem: Elem) -> u64 {
         Rem => x % y,
         UDiv => (a / b) as i64,
         URem => (a % b) as i64,
+        UMin => a.min(b) as i64,
+        UMax => a.max(b) as i64,
+        AddSat => return saturate(Saturate::Signed, x + y, elem),
+        SubSat => return saturate(Saturate::Signed, x - y, elem),
+        UAddSat => return saturate(Saturate::Unsigned, (a + b) as i64, elem),
+        USubSat => a.saturating_sub(b) as i64,
+        UAverage => (a + b).div_ceil(2) as i64,
+        MulHigh => (x * y) >> elem.dtype().bits(),
+        UMulHigh => ((a * b) >> elem.dtype().bits()) as i64,
+        MulHighRound => (x * y + (1 << 14)) >> 15,
         And => x & y,
         Or => x | y,
         Xor => x ^ y,
@@ -146,7 +158,7 @@ pub(super) fn compare(cond: Cond, a: u64, b: u64, elem: Elem) -> bool {
     let order = match cond {
         Cond::ULt | Cond::ULe => Some(a.cmp(&b)),
         _ if elem.is_float() => real(a, elem).partial_cmp(&real(b, elem)),
-        _ => Some(signed(a, elem).cmp(&signed(b, elem))),
+        _ => Some(elem.signed(a).cmp(&elem.signed(b))),
     };
     order.map_or(cond == Cond::Ne, |order| match cond {
         Cond::Eq => order.is_eq(),
@@ -159,9 +171,9 @@ pub(super) fn compare(cond: Cond, a: u64, b: u64, elem: Elem) -> bool {
 /// A float that does not fit gives the least integer, so that code which expects saturation fails here too.
 pub(super) fn convert(a: u64, from: Elem, to: Elem) -> u64 {
     match (from.is_float(), to) {
-        (false, Elem::F32) => u64::from((signed(a, from) as f32).to_bits()),
-        (false, Elem::F64) => (signed(a, from) as f64).to_bits(),
-        (false, _) => from_signed(signed(a, from), to),
+        (false, Elem::F32) => u64::from((from.signed(a) as f32).to_bits()),
+        (false, Elem::F64) => (from.signed(a) as f64).to_bits(),
+        (false, _) => from_signed(from.signed(a), to),
         (true, Elem::F32 | Elem::F64) => from_real(real(a, from), to),
         (true, _) => {
             let number = real(a, from);

@@ -102,7 +102,7 @@ impl Frame<'_> {
     }
 
     fn int(&self, value: Value) -> i64 {
-        lane::signed(self.lane(value, 0), self.ty(value).elem)
+        self.ty(value).elem.signed(self.lane(value, 0))
     }
 
     fn pointer(&self, value: Value, offset: i64) -> *mut u8 {
@@ -135,6 +135,15 @@ impl Frame<'_> {
             Stmt::Store(access, value) => {
                 for lane in 0..usize::from(self.ty(*value).lanes) {
                     self.store(access, lane, self.lane(*value, lane));
+                }
+            }
+            Stmt::StoreBlocks(blocks, value) => {
+                for (block, access) in blocks.accesses().enumerate() {
+                    for (position, byte) in
+                        self.block_of(*value, block).into_iter().enumerate().take(blocks.bytes.into())
+                    {
+                        self.store(&access, position, byte.into());
+                    }
                 }
             }
             Stmt::StorePointer { address, offset, value } => {
@@ -222,10 +231,24 @@ impl Frame<'_> {
         }
     }
 
-    /// The block of bytes that holds one lane of a vector of `I32`.
-    fn block_around(&self, vector: Value, lane: usize) -> [u8; ByteOp::BLOCK] {
-        let first = lane - lane % (ByteOp::BLOCK / 4);
-        std::array::from_fn(|byte| self.lane(vector, first + byte / 4).to_le_bytes()[byte % 4])
+    fn byte(&self, value: Value, position: usize) -> u8 {
+        let size = self.ty(value).elem.dtype().bytes();
+        self.lane(value, position / size).to_le_bytes()[position % size]
+    }
+
+    fn block_of(&self, vector: Value, block: usize) -> [u8; ByteOp::BLOCK] {
+        std::array::from_fn(|byte| self.byte(vector, block * ByteOp::BLOCK + byte))
+    }
+
+    /// Gives a vector each of its blocks.
+    fn fill_blocks(&mut self, value: Value, block: impl Fn(&Self, usize) -> [u8; ByteOp::BLOCK]) {
+        let ty = self.ty(value);
+        let size = ty.elem.dtype().bytes();
+        let bytes: SmallVec<[u8; 64]> =
+            (0..ty.bytes() / ByteOp::BLOCK).flat_map(|i| block(self, i)).collect();
+        self.fill(value, |_, i| {
+            bytes[i * size..][..size].iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+        });
     }
 
     fn fill(&mut self, value: Value, bits: impl Fn(&Self, usize) -> u64) {
@@ -250,10 +273,9 @@ impl Frame<'_> {
             Op::Dot(kind, sum, a, b) => {
                 self.fill(value, |f, i| lane::dot(kind, [f.lane(sum, i), f.lane(a, i), f.lane(b, i)]));
             }
-            Op::Bytes(op, a, b) => self.fill(value, |f, i| {
-                let [a, b] = [a, b].map(|operand| f.block_around(operand, i));
-                let byte = |own: usize| bytes::apply(op, a, b, (4 * i + own) % ByteOp::BLOCK);
-                u32::from_le_bytes(std::array::from_fn(byte)).into()
+            Op::Bytes(op, a, b) => self.fill_blocks(value, |f, block| {
+                let [a, b] = [a, b].map(|operand| f.block_of(operand, block));
+                std::array::from_fn(|position| bytes::apply(op, a, b, position))
             }),
             Op::Compare(cond, a, b) => {
                 self.fill(value, |f, i| lane::compare(cond, f.lane(a, i), f.lane(b, i), f.ty(a).elem).into());
@@ -266,11 +288,24 @@ impl Frame<'_> {
                 let byte = |n: usize| f32::from_bits(f.lane(vectors[n / lanes], n % lanes) as u32) as u8;
                 u32::from_le_bytes(std::array::from_fn(|n| byte(4 * i + n))).into()
             }),
-            Op::Bitcast(a) => self.fill(value, |f, i| f.lane(a, i)),
-            Op::Splat(a) => self.fill(value, |f, _| f.lane(a, 0)),
+            Op::Narrow(saturate, a, b) => self.fill(value, |f, i| {
+                let half = lanes / 2;
+                lane::saturate(saturate, f.ty(a).elem.signed(f.lane([a, b][i / half], i % half)), elem)
+            }),
+            Op::Widen { vector, high, signed } => self.fill(value, |f, i| {
+                let bits = f.lane(vector, usize::from(high) * lanes + i);
+                if signed { lane::from_signed(f.ty(vector).elem.signed(bits), elem) } else { bits }
+            }),
+            Op::Bitcast(a) if self.ty(a).lanes == self.ty(value).lanes => {
+                self.fill(value, |f, i| f.lane(a, i))
+            }
+            Op::Bitcast(a) => self.fill_blocks(value, |f, block| f.block_of(a, block)),
+            Op::Splat(a) => self.fill(value, |f, _| elem.truncate(f.lane(a, 0))),
             Op::Extract(a, lane) => self.fill(value, |f, _| f.lane(a, lane.into())),
             Op::Insert(a, b, lane) => {
-                self.fill(value, |f, i| if i == usize::from(lane) { f.lane(b, 0) } else { f.lane(a, i) });
+                self.fill(value, |f, i| {
+                    if i == usize::from(lane) { elem.truncate(f.lane(b, 0)) } else { f.lane(a, i) }
+                });
             }
             Op::Shuffle(a, b, ref picks) => self.fill(value, |f, i| match usize::from(picks[i]) {
                 pick if pick < lanes => f.lane(a, pick),
@@ -292,10 +327,15 @@ impl Frame<'_> {
                 // SAFETY: the caller of `interpret` vouches that the program reads only valid memory.
                 unsafe { place.read_unaligned() }.expose_provenance() as u64
             }),
-            Op::Load(ref access) => self.fill(value, |f, i| f.load(access, i, i as i64)),
-            Op::LoadSplat(ref access) => self.fill(value, |f, i| f.load(access, i, 0)),
+            Op::Load(ref access) => self.fill(value, |f, i| elem.truncate(f.load(access, i, i as i64))),
+            Op::LoadSplat(ref access) => self.fill(value, |f, i| elem.truncate(f.load(access, i, 0))),
+            Op::LoadBlocks(ref blocks) => self.fill_blocks(value, |f, block| {
+                let access = blocks.accesses().nth(block).expect("each block has a place");
+                let is_loaded = |position| position < usize::from(blocks.bytes);
+                std::array::from_fn(|i| if is_loaded(i) { f.load(&access, i, i as i64) as u8 } else { 0 })
+            }),
             Op::Gather(ref access, index) => {
-                self.fill(value, |f, i| f.load(access, i, lane::signed(f.lane(index, i), Elem::I32)));
+                self.fill(value, |f, i| f.load(access, i, Elem::I32.signed(f.lane(index, i))));
             }
             Op::Libm(function, ref args) => self.fill(value, |f, _| {
                 let [x, y] = [args[0], args[args.len() - 1]].map(|arg| f64::from_bits(f.lane(arg, 0)));

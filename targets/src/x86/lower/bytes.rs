@@ -9,10 +9,8 @@ use crate::x86::inst::{Reg, Shape};
 impl Lowering<'_> {
     pub(super) fn bytes(&mut self, op: ByteOp, a: Value, b: Value) -> Reg {
         match op {
-            ByteOp::Sub => self.binary(Vpsubb, a, b),
-            ByteOp::Max => self.commutative(Vpmaxub, a, b),
             ByteOp::Greater if self.avx512 => {
-                // The mask has 64 bits, which is more than a spill keeps, so the next instruction consumes it.
+                // The next instruction consumes the mask, so its 64 bits need not widen the function's spills.
                 let inputs = [self.reg(a).into(), self.source(Vpcmpgtb, b)];
                 let mask = self.compute(Vpcmpgtb, Shape::K, &inputs);
                 self.compute(Vpmovm2b, self.vector, &[mask.into()])

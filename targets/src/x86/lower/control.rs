@@ -117,6 +117,7 @@ impl<'a> Lowering<'a> {
         match *stmt {
             Stmt::Let(value, ref op) => self.define(value, op)?,
             Stmt::Store(access, value) => self.store(access, value)?,
+            Stmt::StoreBlocks(ref blocks, value) => self.store_blocks(blocks, value),
             Stmt::StorePointer { address, offset, value } => {
                 self.store(Access::new(POINTER, address, offset), value)?
             }

@@ -1,7 +1,7 @@
 //! Lowers scalar integer division. A constant divisor becomes shifts or a multiplication by its
 //! reciprocal, after Granlund and Montgomery, "Division by invariant integers using multiplication".
 
-use iced_x86::Mnemonic::{self, Add, Div, Idiv, Imul, Mov, Movsxd, Mul, Neg, Sar, Shr, Sub};
+use iced_x86::Mnemonic::{self, Add, Div, Idiv, Imul, Mul, Neg, Sar, Shr, Sub};
 use iced_x86::Register::{RAX, RDX};
 use olc_ir::kernel::{Binary, Value};
 
@@ -37,11 +37,11 @@ impl Lowering<'_> {
             (true, 8) => self.signed_quotient(n, divisor),
             (false, 8) => self.unsigned_quotient(n, divisor as u64),
             (true, _) => {
-                let wide = self.compute(Movsxd, Shape::R64, &[n.into()]);
+                let wide = self.extended(n, true);
                 self.signed_quotient(wide, divisor)
             }
             (false, _) => {
-                let wide = self.compute(Mov, Shape::R32, &[n.into()]).sized(8);
+                let wide = self.extended(n, false);
                 self.unsigned_quotient(wide, u64::from(divisor as u32))
             }
         };

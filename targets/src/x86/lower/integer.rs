@@ -8,6 +8,9 @@ use super::float::Widths;
 use crate::error::{Error, Result};
 use crate::x86::inst::{Arg, Reg};
 
+const SUBTRACT: [Mnemonic; 3] = [Vpsubb, Vpsubw, Vpsubd];
+pub(super) const UNSIGNED_MIN: [Mnemonic; 3] = [Vpminub, Vpminuw, Vpminud];
+
 impl Lowering<'_> {
     pub(super) fn integer_unary(&mut self, op: Unary, a: Value) -> Result<Reg> {
         let ty = self.ty(a);
@@ -15,9 +18,11 @@ impl Lowering<'_> {
         Ok(match op {
             Unary::Neg => {
                 let zero = self.constant(ty, 0);
-                self.combine(Vpsubd, zero, a)
+                self.combine(self.lane_form(ty, SUBTRACT), zero, a)
             }
-            Unary::Abs => self.compute(Vpabsd, self.vector, &[a.into()]),
+            Unary::Abs => {
+                self.compute(self.lane_form(ty, [Vpabsb, Vpabsw, Vpabsd]), self.vector, &[a.into()])
+            }
             Unary::Not => self.complement(a),
             _ => return Err(Error::not_legal(op)),
         })
@@ -41,24 +46,59 @@ impl Lowering<'_> {
         {
             return Ok(shifted);
         }
-        let bitwise = |avx2, avx512: Widths| if self.avx512 { avx512.of(self.ty(a)) } else { avx2 };
-        let mnemonic = match op {
-            Binary::Add => Vpaddd,
-            Binary::Mul => Vpmulld,
-            Binary::Min => Vpminsd,
-            Binary::Max => Vpmaxsd,
-            Binary::And => bitwise(Vpand, Widths(Vpandd, Vpandq)),
-            Binary::Or => bitwise(Vpor, Widths(Vpord, Vporq)),
-            Binary::Xor => bitwise(Vpxor, Widths(Vpxord, Vpxorq)),
-            Binary::Sub => return Ok(self.binary(Vpsubd, a, b)),
-            Binary::Shl => return Ok(self.shift_lanes(Vpslld, Vpsllvd, a, b)),
-            Binary::Shr => return Ok(self.shift_lanes(Vpsrad, Vpsravd, a, b)),
-            Binary::UShr => return Ok(self.shift_lanes(Vpsrld, Vpsrlvd, a, b)),
-            Binary::Div | Binary::Rem | Binary::UDiv | Binary::URem | Binary::Scale => {
+        let ty = self.ty(a);
+        let bitwise = |avx2, avx512: Widths| if self.avx512 { avx512.of(ty) } else { avx2 };
+        let mnemonic = match (op, ty.elem) {
+            (Binary::Mul | Binary::Shl | Binary::Shr | Binary::UShr, Elem::I8)
+            | (Binary::Div | Binary::Rem | Binary::UDiv | Binary::URem | Binary::Scale, _) => {
                 return Err(Error::not_legal(op));
             }
+            (Binary::Add, _) => self.lane_form(ty, [Vpaddb, Vpaddw, Vpaddd]),
+            (Binary::Sub, _) => self.lane_form(ty, SUBTRACT),
+            (Binary::Mul, Elem::I16) => Vpmullw,
+            (Binary::Mul, _) => Vpmulld,
+            (Binary::Min, _) => self.lane_form(ty, [Vpminsb, Vpminsw, Vpminsd]),
+            (Binary::Max, _) => self.lane_form(ty, [Vpmaxsb, Vpmaxsw, Vpmaxsd]),
+            (Binary::UMin, _) => self.lane_form(ty, UNSIGNED_MIN),
+            (Binary::UMax, _) => self.lane_form(ty, [Vpmaxub, Vpmaxuw, Vpmaxud]),
+            (Binary::AddSat, _) => self.lane_form(ty, [Vpaddsb, Vpaddsw]),
+            (Binary::SubSat, _) => self.lane_form(ty, [Vpsubsb, Vpsubsw]),
+            (Binary::UAddSat, _) => self.lane_form(ty, [Vpaddusb, Vpaddusw]),
+            (Binary::USubSat, _) => self.lane_form(ty, [Vpsubusb, Vpsubusw]),
+            (Binary::UAverage, _) => self.lane_form(ty, [Vpavgb, Vpavgw]),
+            (Binary::MulHigh, Elem::I16) => Vpmulhw,
+            (Binary::UMulHigh, Elem::I16) => Vpmulhuw,
+            (Binary::MulHigh, _) => return Ok(self.high_products(Vpmuldq, a, b)),
+            (Binary::UMulHigh, _) => return Ok(self.high_products(Vpmuludq, a, b)),
+            (Binary::MulHighRound, _) => Vpmulhrsw,
+            (Binary::And, _) => bitwise(Vpand, Widths(Vpandd, Vpandq)),
+            (Binary::Or, _) => bitwise(Vpor, Widths(Vpord, Vporq)),
+            (Binary::Xor, _) => bitwise(Vpxor, Widths(Vpxord, Vpxorq)),
+            (Binary::Shl, Elem::I16) => return Ok(self.shift_lanes(Vpsllw, Vpsllvw, a, b)),
+            (Binary::Shr, Elem::I16) => return Ok(self.shift_lanes(Vpsraw, Vpsravw, a, b)),
+            (Binary::UShr, Elem::I16) => return Ok(self.shift_lanes(Vpsrlw, Vpsrlvw, a, b)),
+            (Binary::Shl, _) => return Ok(self.shift_lanes(Vpslld, Vpsllvd, a, b)),
+            (Binary::Shr, _) => return Ok(self.shift_lanes(Vpsrad, Vpsravd, a, b)),
+            (Binary::UShr, _) => return Ok(self.shift_lanes(Vpsrld, Vpsrlvd, a, b)),
         };
-        Ok(self.commutative(mnemonic, a, b))
+        Ok(match op {
+            Binary::Sub | Binary::SubSat | Binary::USubSat => self.binary(mnemonic, a, b),
+            _ => self.commutative(mnemonic, a, b),
+        })
+    }
+
+    /// The high halves of the products of words. `multiply` gives the full products of the even ones.
+    fn high_products(&mut self, multiply: Mnemonic, a: Value, b: Value) -> Reg {
+        const WORD_BITS: Arg = Arg::Imm(32);
+        let [[even_a, odd_a], [even_b, odd_b]] = [a, b].map(|factor| {
+            let words = self.reg(factor);
+            [words, if self.known(factor).is_some() { words } else { self.combine(Vpsrlq, words, WORD_BITS) }]
+        });
+        let even = self.combine(multiply, even_a, even_b);
+        let odd = self.combine(multiply, odd_a, odd_b);
+        let lowered = self.combine(Vpsrlq, even, WORD_BITS);
+        let is_odd: Vec<_> = (0..self.words().lanes).map(|word| word % 2 == 1).collect();
+        self.blend_words(lowered, odd, &is_odd)
     }
 
     /// A shift by a byte and a `mask` of what stays within its half of the lane, as one shift of 16-bit numbers.

@@ -2,9 +2,10 @@
 
 use iced_x86::Mnemonic::{self, *};
 use olc_ir::DType;
-use olc_ir::kernel::{Access, CacheLevel, Op, Type, Value};
+use olc_ir::kernel::{Access, CacheLevel, Elem, Op, Type, Value};
 
 use super::Lowering;
+use super::blocks::BLOCK;
 use super::float::{TO_NEAREST, Widths};
 use crate::error::{Error, Result};
 use crate::regalloc::Purpose;
@@ -24,6 +25,11 @@ impl Lowering<'_> {
         let (memory, mask) = self.place(access, ty.lanes)?;
         let shape = self.shape(ty);
         let Moves { scalar, vector } = match access.format {
+            format if ty.elem.is_narrow() && format.bytes() == ty.elem.dtype().bytes() => {
+                whole_moves(ty, mask)
+            }
+            DType::I8 if ty.elem == Elem::I16 => Moves { scalar: Movsx, vector: Vpmovsxbw },
+            DType::U8 | DType::Bool if ty.elem == Elem::I16 => Moves { scalar: Movzx, vector: Vpmovzxbw },
             DType::I8 => Moves { scalar: Movsx, vector: Vpmovsxbd },
             DType::U8 | DType::Bool => Moves { scalar: Movzx, vector: Vpmovzxbd },
             DType::I16 => Moves { scalar: Movsx, vector: Vpmovsxwd },
@@ -34,7 +40,7 @@ impl Lowering<'_> {
                 return Ok(self.compute(Vcvtph2ps, shape, &[half.into()]));
             }
             DType::F16 => Moves { scalar: Movzx, vector: Vcvtph2ps },
-            _ => whole_moves(ty),
+            _ => whole_moves(ty, mask),
         };
         Ok(match mask {
             None => self.compute(if ty.is_vector() { vector } else { scalar }, shape, &[memory.into()]),
@@ -48,11 +54,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn load_splat(&mut self, access: Access, ty: Type) -> Result<Reg> {
-        if !ty.is_vector() || access.format.bytes() < 4 {
+        if !ty.is_vector() || access.format.bytes() != ty.elem.dtype().bytes() {
             return Err(Error::not_legal(access));
         }
         let (memory, _) = self.place(access, 1)?;
-        Ok(self.compute(Widths(Vbroadcastss, Vbroadcastsd).of(ty), self.vector, &[memory.into()]))
+        let mnemonic = self.lane_form(ty, [Vpbroadcastb, Vpbroadcastw, Vbroadcastss, Vbroadcastsd]);
+        Ok(self.compute(mnemonic, self.vector, &[memory.into()]))
     }
 
     pub(super) fn gather(&mut self, access: Access, indices: Value) -> Result<Reg> {
@@ -90,13 +97,18 @@ impl Lowering<'_> {
                 (Vpextrw, vec![half.into(), Arg::Imm(0)])
             }
             (_, 1 | 2, _) if !ty.is_vector() => (Mov, vec![x.sized(memory.bytes).into()]),
-            _ if !ty.is_vector() => (whole_moves(ty).scalar, vec![x.into()]),
-            (_, 1, _) if self.avx512 => (Vpmovdb, vec![x.into()]),
-            (_, 2, _) if self.avx512 => (Vpmovdw, vec![x.into()]),
-            (_, 1, _) => (Vmovq, vec![self.pack(x, 1).into()]),
-            (_, 2, _) => (Vmovups, vec![self.pack(x, 2).into()]),
+            _ if !ty.is_vector() => (whole_moves(ty, mask).scalar, vec![x.into()]),
+            (_, bytes, _) if bytes < ty.elem.dtype().bytes() => match (self.avx512, ty.elem, bytes) {
+                (true, Elem::I16, _) => (Vpmovwb, vec![x.into()]),
+                (true, _, 1) => (Vpmovdb, vec![x.into()]),
+                (true, ..) => (Vpmovdw, vec![x.into()]),
+                (false, ..) => {
+                    let packed = self.pack(x, ty, bytes as u8);
+                    (if memory.bytes == 8 { Vmovq } else { Vmovups }, vec![packed.into()])
+                }
+            },
             (.., Some(mask)) if !self.avx512 => (Vmaskmovps, vec![mask.into(), x.into()]),
-            _ => (whole_moves(ty).vector, vec![x.into()]),
+            _ => (whole_moves(ty, mask).vector, vec![x.into()]),
         };
         self.push(Purpose::Effect, mnemonic, [memory.into()].into_iter().chain(sources));
         if let Some(mask) = mask.filter(|_| self.avx512) {
@@ -113,33 +125,23 @@ impl Lowering<'_> {
         lanes[count..].iter().all(|&lane| lane == 0).then_some(count as u8)
     }
 
-    /// Stores the first `bytes` of `x` in pieces of 16, 8 and 4. A masked store takes AMD's processors a dozen cycles.
+    /// Stores the first `bytes` of `x` block by block. A masked store takes AMD's processors a dozen cycles.
     fn store_start(&mut self, access: Access, x: Reg, bytes: u8) {
-        let mut done = 0;
-        while done < bytes {
-            let block = self.block_of(x, done / 16);
-            let end = bytes.min(done + 16);
-            while done < end {
-                let (mnemonic, size) = match end - done {
-                    16 => (Vmovups, 16),
-                    8.. => (Vmovlps, 8),
-                    _ => (Vextractps, 4),
-                };
-                let memory = self.memory(Access { offset: access.offset + i32::from(done), ..access }, size);
-                let lane = (size == 4).then_some(Arg::Imm((done % 16 / 4).into()));
-                self.push(Purpose::Effect, mnemonic, [memory.into(), block.into()].into_iter().chain(lane));
-                done += size;
-            }
+        for done in (0..bytes).step_by(BLOCK.into()) {
+            let block = self.block_of(x, done / BLOCK);
+            let rest = Access { offset: access.offset + i32::from(done), ..access };
+            self.store_start_of_block(rest, block, BLOCK.min(bytes - done));
         }
         self.epoch += 1;
     }
 
-    /// The low `bytes` of each word of a 256-bit vector, side by side.
-    fn pack(&mut self, x: Reg, bytes: u8) -> Reg {
-        let low_bytes = self.pool((0..32).map(|byte| (byte / bytes * 4 + byte % bytes) % 16).collect());
+    /// The low `bytes` of each lane of a 256-bit vector, side by side.
+    fn pack(&mut self, x: Reg, ty: Type, bytes: u8) -> Reg {
+        let lane = self.lane_bytes(ty);
+        let low_bytes = self.pool((0..32).map(|byte| (byte / bytes * lane + byte % bytes) % BLOCK).collect());
         let packed = self.combine(Vpshufb, x, low_bytes);
         let upper = self.block_of(packed, 1);
-        self.combine(if bytes == 1 { Vpunpckldq } else { Vpunpcklqdq }, packed.xmm(), upper)
+        self.combine(if bytes * ty.lanes == 8 { Vpunpckldq } else { Vpunpcklqdq }, packed.xmm(), upper)
     }
 
     pub(super) fn prefetch(&mut self, address: Value, offset: i32, level: CacheLevel) {
@@ -159,7 +161,12 @@ struct Moves {
 }
 
 /// Those that need no conversion.
-fn whole_moves(ty: Type) -> Moves {
+fn whole_moves(ty: Type, mask: Option<Reg>) -> Moves {
     let scalar = if ty.elem.is_float() { Widths(Vmovss, Vmovsd).of(ty) } else { Mov };
-    Moves { scalar, vector: Widths(Vmovups, Vmovupd).of(ty) }
+    let vector = match (ty.elem, mask) {
+        (Elem::I8, Some(_)) => Vmovdqu8,
+        (Elem::I16, Some(_)) => Vmovdqu16,
+        _ => Widths(Vmovups, Vmovupd).of(ty),
+    };
+    Moves { scalar, vector }
 }

@@ -3,6 +3,7 @@
 //! An operation is lowered where it stands even if its users then fold it into an operand of their
 //! own. [`Body::remove_unused`] drops what that leaves behind.
 
+mod blocks;
 mod bytes;
 mod control;
 mod divide;
@@ -13,6 +14,8 @@ mod mask;
 mod memory;
 mod operands;
 mod scalar;
+mod shuffle;
+mod shuffle_bytes;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use iced_x86::Mnemonic;
@@ -122,9 +125,11 @@ impl<'a> Lowering<'a> {
             Op::Select(cond, a, b) => self.scalar_select(cond, a, b),
             Op::Convert(a) => self.convert(a, ty),
             Op::PackBytes(vectors) => self.pack_bytes(vectors),
+            Op::Narrow(saturate, a, b) => self.narrow(saturate, a, b),
+            Op::Widen { vector, high, signed } => self.widen(vector, high, signed),
             Op::Bitcast(a) => self.bitcast(a, ty),
-            Op::Splat(a) if is_mask => self.splat_bool(a),
-            Op::Splat(a) => self.splat(a),
+            Op::Splat(a) if is_mask => self.splat_bool(a, ty),
+            Op::Splat(a) => self.splat(a, ty),
             Op::Extract(a, lane) if ty == Type::BOOL => self.extract_bool(a, lane),
             Op::Extract(a, lane) => self.extract(a, lane),
             Op::Insert(vector, scalar, lane) => self.insert(vector, scalar, lane),
@@ -137,6 +142,7 @@ impl<'a> Lowering<'a> {
             Op::LoadPointer { address, offset } => self.load(Access::new(POINTER, address, offset), ty)?,
             Op::Load(access) => self.load(access, ty)?,
             Op::LoadSplat(access) => self.load_splat(access, ty)?,
+            Op::LoadBlocks(ref blocks) => self.load_blocks(blocks),
             Op::Gather(access, indices) => self.gather(access, indices)?,
             _ => return Err(Error::not_legal(op)),
         })
@@ -149,9 +155,9 @@ impl<'a> Lowering<'a> {
     /// A scalar `Bool` is 0 or 1 in 32 bits. Mask bits past the last lane are arbitrary.
     fn shape(&self, ty: Type) -> Shape {
         match (ty.elem, ty.is_vector()) {
-            (Elem::Bool, true) if self.avx512 => Shape::K,
+            (Elem::Bool, true) if self.avx512 => Shape::mask(ty.lanes),
             (_, true) => self.vector,
-            (Elem::Bool | Elem::I32, false) => Shape::R32,
+            (Elem::Bool | Elem::I8 | Elem::I16 | Elem::I32, false) => Shape::R32,
             (Elem::I64 | Elem::Ptr, false) => Shape::R64,
             (Elem::F32 | Elem::F64, false) => Shape::XMM,
         }
@@ -159,6 +165,11 @@ impl<'a> Lowering<'a> {
 
     fn lane_bytes(&self, ty: Type) -> u8 {
         if ty.is_vector() { self.vector.bytes / ty.lanes } else { ty.elem.dtype().bytes() as u8 }
+    }
+
+    /// Picks among the forms of an instruction for lanes of 1, 2, 4 and 8 bytes, as far as it has them.
+    fn lane_form<const N: usize>(&self, ty: Type, forms: [Mnemonic; N]) -> Mnemonic {
+        forms[self.lane_bytes(ty).ilog2() as usize]
     }
 
     fn fresh(&mut self, Shape { class, bytes }: Shape) -> Reg {

@@ -1,8 +1,6 @@
 //! Turns values into operands: registers, immediates, pooled constants and folded addresses.
 
-use iced_x86::Mnemonic::{
-    self, Kmovw, Lea, Mov, Vbroadcastsd, Vbroadcastss, Vmovsd, Vmovss, Vmovups, Vxorps,
-};
+use iced_x86::Mnemonic::{self, Lea, Mov, Vbroadcastsd, Vbroadcastss, Vmovsd, Vmovss, Vmovups, Vxorps};
 use olc_ir::kernel::{Access, Binary, Elem, Op, Type, Value};
 
 use super::Lowering;
@@ -55,22 +53,25 @@ impl<'a> Lowering<'a> {
 
     /// Whether the value is best read from memory by the instruction that is being lowered.
     pub(super) fn is_in_memory(&self, value: Value) -> bool {
-        let definition = self.values[value];
         let ty = self.ty(value);
-        let folds = |access: &Access| {
-            access.mask.is_none()
-                && access.format.bytes() >= 4
-                && definition.epoch == self.epoch
-                && self.usage.is_used_once(value)
-        };
-        match definition.op {
+        let folds = |access: &Access| self.can_reload(value, access) && self.usage.is_used_once(value);
+        match self.values[value].op {
             Some(Op::Const(_) | Op::Lanes(_)) => {
                 ty.elem != Elem::Bool && self.shape(ty).class != Class::General
             }
             Some(Op::Load(access)) => folds(access),
-            Some(Op::LoadSplat(access)) => self.avx512 && ty.is_vector() && folds(access),
+            Some(Op::LoadSplat(access)) => {
+                self.avx512 && ty.is_vector() && !ty.elem.is_narrow() && folds(access)
+            }
             _ => false,
         }
+    }
+
+    /// Whether the memory that a value was loaded from still holds its lanes, bit for bit.
+    pub(super) fn can_reload(&self, value: Value, access: &Access) -> bool {
+        access.mask.is_none()
+            && access.format.bytes() == self.ty(value).elem.dtype().bytes()
+            && self.values[value].epoch == self.epoch
     }
 
     /// Orders the operands of a commutative operation so that the second needs no register.
@@ -84,10 +85,10 @@ impl<'a> Lowering<'a> {
         self.values[value].op.filter(|_| self.values[value].loop_depth == self.loop_depth)
     }
 
-    /// The bits in each lane of a constant, sign-extended if they are an `I32`.
+    /// The bits in each lane of a constant, sign-extended if they are an integer.
     pub(super) fn known(&self, value: Value) -> Option<i64> {
         let &Op::Const(bits) = self.values[value].op? else { return None };
-        Some(if self.ty(value).elem == Elem::I32 { (bits as i32).into() } else { bits as i64 })
+        Some(self.ty(value).elem.signed(bits))
     }
 
     pub(super) fn immediate(&self, value: Value) -> Option<i32> {
@@ -101,6 +102,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn constant(&mut self, ty: Type, bits: u64) -> Reg {
+        let (ty, bits) = at_least_words(ty, bits);
         let shape = self.shape(ty);
         let bytes = self.lane_bytes(ty);
         if shape.class == Class::General {
@@ -122,16 +124,17 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn constant_lanes(&mut self, ty: Type, lanes: &[u64]) -> Reg {
-        if self.shape(ty) == Shape::K {
-            let bits = lanes.iter().rev().fold(0, |bits, &lane| bits << 1 | lane as u16);
-            let bits = self.pool(bits.to_le_bytes().to_vec());
-            return self.compute(Kmovw, Shape::K, &[bits.into()]);
+        let shape = self.shape(ty);
+        if shape.class == Class::Mask {
+            let bits = lanes.iter().rev().fold(0u64, |bits, &lane| bits << 1 | lane);
+            let bits = self.pool(bits.to_le_bytes()[..shape.bytes.into()].to_vec());
+            return self.compute(shape.mask_move(), shape, &[bits.into()]);
         }
         let lanes = self.pooled_lanes(ty, lanes);
         self.compute(Vmovups, self.vector, &[lanes.into()])
     }
 
-    fn pooled_lanes(&mut self, ty: Type, lanes: &[u64]) -> Mem {
+    pub(super) fn pooled_lanes(&mut self, ty: Type, lanes: &[u64]) -> Mem {
         let bytes = self.lane_bytes(ty).into();
         let filled = lanes.iter().map(|&lane| if ty.elem == Elem::Bool { lane.wrapping_neg() } else { lane });
         self.pool(filled.flat_map(|lane| lane.to_le_bytes().into_iter().take(bytes)).collect())
@@ -139,6 +142,7 @@ impl<'a> Lowering<'a> {
 
     /// A constant with equal lanes, as the memory operand of `mnemonic`.
     pub(super) fn pooled_splat(&mut self, mnemonic: Mnemonic, ty: Type, bits: u64) -> Mem {
+        let (ty, bits) = at_least_words(ty, bits);
         let broadcast = ty.is_vector() && self.avx512 && can_broadcast(mnemonic);
         let lanes = if broadcast { 1 } else { ty.lanes.into() };
         Mem { broadcast, ..self.pooled_lanes(ty, &vec![bits; lanes]) }
@@ -215,5 +219,14 @@ impl<'a> Lowering<'a> {
             (Binary::Mul, Some(scale @ (2 | 4 | 8)), _) => (b, scale as u8),
             _ => (value, 1),
         }
+    }
+}
+
+/// A constant with equal lanes, in lanes of no less than 32 bits. Only those are broadcast by a load alone.
+fn at_least_words(ty: Type, bits: u64) -> (Type, u64) {
+    match ty.elem {
+        Elem::I8 => (ty.reinterpreted(Elem::I32), bits * 0x0101_0101),
+        Elem::I16 => (ty.reinterpreted(Elem::I32), bits * 0x0001_0001),
+        _ => (ty, bits),
     }
 }

@@ -52,15 +52,37 @@ impl Lowering<'_> {
             Binary::Shl => self.shift(Shl, Shlx, a, b),
             Binary::Shr => self.shift(Sar, Sarx, a, b),
             Binary::UShr => self.shift(Shr, Shrx, a, b),
-            Binary::Min | Binary::Max => {
-                let x = self.reg(first);
-                let y = self.reg(second);
-                self.push(Purpose::Flags, Cmp, [x.into(), y.into()]);
-                self.update(if op == Binary::Min { Cmovl } else { Cmovg }, y, &[x.into()])
+            Binary::Min => self.extreme(Cmovl, first, second),
+            Binary::Max => self.extreme(Cmovg, first, second),
+            Binary::UMin => self.extreme(Cmovb, first, second),
+            Binary::UMax => self.extreme(Cmova, first, second),
+            Binary::MulHigh | Binary::UMulHigh => {
+                let [x, y] = [a, b].map(|factor| {
+                    let word = self.reg(factor);
+                    self.extended(word, op == Binary::MulHigh)
+                });
+                let product = self.update(Imul, x, &[y.into()]);
+                self.update(Shr, product, &[Arg::Imm(32)]).sized(4)
             }
             Binary::Div | Binary::Rem | Binary::UDiv | Binary::URem => self.divide(op, a, b),
-            Binary::Scale => return Err(Error::not_legal(op)),
+            _ => return Err(Error::not_legal(op)),
         })
+    }
+
+    /// `a` if its comparison with `b` makes `conditional_move` act, and else `b`.
+    fn extreme(&mut self, conditional_move: Mnemonic, a: Value, b: Value) -> Reg {
+        let x = self.reg(a);
+        let y = self.reg(b);
+        self.push(Purpose::Flags, Cmp, [x.into(), y.into()]);
+        self.update(conditional_move, y, &[x.into()])
+    }
+
+    /// 32 bits as 64.
+    pub(super) fn extended(&mut self, word: Reg, signed: bool) -> Reg {
+        match signed {
+            true => self.compute(Movsxd, Shape::R64, &[word.into()]),
+            false => self.compute(Mov, Shape::R32, &[word.into()]).sized(8),
+        }
     }
 
     fn two_address(&mut self, mnemonic: Mnemonic, a: Value, b: Value) -> Reg {

@@ -3,7 +3,7 @@
 use olc_ir::kernel::{Binary, Builder, ByteOp, Cond, Value};
 use olc_ir::plan::{ForestBlock, TestField, TestRecord, TreeField};
 
-use super::vectors::append_bit;
+use super::vectors::{append_bit, bytewise};
 use super::{Block, WORD, item, number};
 
 /// Some tests that follow each other.
@@ -88,7 +88,7 @@ pub fn by_gates(b: &mut Builder, block: &Block, tests: Tests, target: Value) {
             let place = b.offset_imm(own_gate, (vector * vectors.bytes()) as i64);
             vectors.store(b, place, &[passes]);
             let moved = b.binary(Binary::And, passes, high_leaf);
-            next.push(b.bytes(ByteOp::Max, leaf, moved));
+            next.push(bytewise(b, Binary::UMax, leaf, moved));
         }
         next
     });

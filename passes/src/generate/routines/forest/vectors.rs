@@ -3,7 +3,7 @@
 //! A vector of bytes stands for four of words, whose rows are in order. Its own are in the order that zipping and
 //! narrowing give, which nothing else needs to know.
 
-use olc_ir::kernel::{Access, Binary, Builder, ByteOp, Op, Type, Value};
+use olc_ir::kernel::{Access, Binary, Builder, ByteOp, Elem, Op, Type, Value};
 use olc_ir::plan::ForestBlock;
 use olc_ir::{DType, Machine};
 
@@ -84,7 +84,8 @@ impl Vectors {
             let step = self.filled(b, ForestBlock::CHUNK as u8);
             let (earlier, planes) = state.split_at(picks.len());
             // A pick becomes negative, and finds nothing more, once it is past its own chunk.
-            let picks: Vec<Value> = earlier.iter().map(|&pick| b.bytes(ByteOp::Sub, pick, step)).collect();
+            let picks: Vec<Value> =
+                earlier.iter().map(|&pick| bytewise(b, Binary::Sub, pick, step)).collect();
             let mut next = picks.clone();
             for (plane, found) in planes.chunks(picks.len()).enumerate() {
                 let entries = self.plane(b, address, plane);
@@ -111,6 +112,13 @@ impl Vectors {
     }
 }
 
+/// Applies `op` to each byte of two vectors of words.
+pub fn bytewise(b: &mut Builder, op: Binary, first: Value, second: Value) -> Value {
+    let [first, second] = [first, second].map(|words| b.reinterpret(words, Elem::I8));
+    let bytes = b.binary(op, first, second);
+    b.reinterpret(bytes, Elem::I32)
+}
+
 /// The words that have these bytes, the lowest first.
 pub fn zip(b: &mut Builder, [first, second, third, fourth]: [Value; WORD]) -> [Value; WORD] {
     let halves = [ByteOp::ZipLow, ByteOp::ZipHigh];
@@ -132,5 +140,5 @@ pub fn narrow(b: &mut Builder, [first, second, third, fourth]: [Value; WORD]) ->
 /// Numbers below 128, each with one more bit at its low end: 1 where `mask` is all ones.
 pub fn append_bit(b: &mut Builder, numbers: Value, mask: Value) -> Value {
     let doubled = b.add(numbers, numbers);
-    b.bytes(ByteOp::Sub, doubled, mask)
+    bytewise(b, Binary::Sub, doubled, mask)
 }
