@@ -1,4 +1,4 @@
-//! Tests of the verifier's messages, the printer and the interpreter's control flow.
+//! Tests of the verifier's messages, the builder, the printer and the interpreter.
 
 use super::*;
 use crate::{DType, Machine};
@@ -86,6 +86,109 @@ fn the_verifier_keeps_pointers_and_integers_apart() {
         let found = complaint(|b, x| body(b, x, b.param(1)));
         assert!(found.ends_with(expected), "{found}");
     }
+}
+
+#[test]
+fn the_verifier_limits_narrow_lanes_and_blocks() {
+    const BYTES: Type = Type { elem: Elem::I8, lanes: 64 };
+    type Body = fn(&mut Builder, Value, Access);
+    let cases: [(&str, Body); 10] = [
+        ("there are no scalars of i8", |b, _, _| _ = b.int(BYTES.with_lanes(1), 0)),
+        ("the lanes of i8x64 cannot hold u16", |b, x, at| b.store(Access { format: DType::U16, ..at }, x)),
+        ("not defined on i8x64", |b, x, _| _ = b.binary(Binary::MulHigh, x, x)),
+        ("not defined on i32x16", |b, x, _| {
+            let words = b.reinterpret(x, Elem::I32);
+            b.binary(Binary::AddSat, words, words);
+        }),
+        ("cannot give i8x64 from these operands", |b, x, _| {
+            _ = b.op(Op::Narrow(Saturate::Signed, x, x), BYTES)
+        }),
+        ("cannot give i8x64 from these operands", |b, _, _| _ = b.op(Op::Const(256), BYTES)),
+        ("cannot give i32 from these operands", |b, x, _| {
+            let mask = b.compare(Cond::Eq, x, x);
+            b.op(Op::MaskBits(mask), Type::I32);
+        }),
+        ("each block of i8x64 needs one place", |b, x, at| b.store_blocks(&[at; 2], 16, x)),
+        ("must be one of [4, 8, 16]", |b, _, at| _ = b.load_blocks(&[at; 4], 12, BYTES)),
+        ("boolx64 has no blocks", |b, _, at| _ = b.load_blocks(&[at; 4], 16, BYTES.of(Elem::Bool))),
+    ];
+    for (expected, body) in cases {
+        let found = complaint(|b, _| {
+            let at = Access::new(DType::U8, b.param(1), 0);
+            let bytes = b.op(Op::Load(at), BYTES);
+            body(b, bytes, at);
+        });
+        assert!(found.ends_with(expected), "{found}");
+    }
+}
+
+#[test]
+fn the_builder_folds_narrow_constants() {
+    let mut b = Builder::new("f", &[], None);
+    let ty = Type { elem: Elem::I8, lanes: 16 };
+    let wide = b.int(Type::I32, 0x1fe);
+    let bytes = b.op(Op::Splat(wide), ty);
+    let folded = [
+        (bytes, -2),
+        (b.extract(bytes, 3), 0xfe),
+        (b.binary_imm(Binary::Add, bytes, -127), 127),
+        (b.binary_imm(Binary::UMax, bytes, 5), -2),
+        (b.compare_imm(Cond::ULt, bytes, 5), 0),
+        (b.widen(bytes, true, true), -2),
+        (b.widen(bytes, true, false), 0xfe),
+        (b.reinterpret(bytes, Elem::I16), -0x102),
+    ];
+    assert_eq!(folded.map(|(value, _)| b.as_int(value)), folded.map(|(_, expected)| Some(expected)));
+    let ramp = b.lanes(ty, (-8..8).map(|lane: i64| lane as u64));
+    let words = b.reinterpret(ramp, Elem::I32);
+    assert_eq!(b.as_lanes(words), Some(vec![0xfbfa_f9f8, 0xfffe_fdfc, 0x0302_0100, 0x0706_0504]));
+}
+
+#[test]
+fn equal_loads_of_blocks_are_shared_until_loads_are_forgotten() {
+    let mut b = Builder::new("f", &[Type::PTR], None);
+    let load = |b: &mut Builder, format| {
+        b.load_blocks(&[Access::new(format, b.param(0), 4)], 8, Type::F32.with_lanes(4))
+    };
+    let first = load(&mut b, DType::U8);
+    assert_eq!(load(&mut b, DType::F32), first);
+    b.forget_loads();
+    assert_ne!(load(&mut b, DType::U8), first);
+}
+
+#[test]
+fn narrow_arithmetic_gives_these_numbers() {
+    const X: [i16; 8] = [i16::MAX, i16::MIN, -1, 300, -300, 0x4000, 3, 0];
+    const Y: [i16; 8] = [1, -1, -1, -400, 200, 0x4001, 0x4000, 1];
+    let cases = [
+        ("add_sat", [i16::MAX, i16::MIN, -2, -100, -100, i16::MAX, 0x4003, 1]),
+        ("sub_sat", [32766, -32767, 0, 700, -500, -1, -16381, -1]),
+        ("uadd_sat", [i16::MIN, -1, -1, -100, -100, -32767, 0x4003, 1]),
+        ("usub_sat", [32766, 0, 0, 0, -500, 0, 0, 0]),
+        ("uaverage", [0x4000, -0x4000, -1, 32718, 32718, 0x4001, 0x2002, 1]),
+        ("umin", [1, i16::MIN, -1, 300, 200, 0x4000, 3, 0]),
+        ("mul_high", [0, 0, 0, -2, -1, 0x1000, 0, 0]),
+        ("umul_high", [0, i16::MAX, -2, 298, 199, 0x1000, 0, 0]),
+        ("mul_high_round", [1, 1, 0, -4, -2, 0x2001, 2, 0]),
+    ];
+    let run = |ty: &str, name: &str| {
+        let text = format!(
+            "fn f(v0: ptr) vectors 128 {{\n v1: i16x8 = {X:?}\n v2: i16x8 = {Y:?}\n v3: {ty} = {name} v1, v2\n \
+             store_blocks [v0] bytes 16 <- v3\n}}\n"
+        );
+        let program = Program::parse(&text).unwrap();
+        assert_eq!(verify(&program), Ok(()));
+        let mut output = [0u8; 16];
+        // SAFETY: the function writes 16 bytes at its argument.
+        unsafe { interpret(&program, std::ptr::null(), FuncId(0), &[output.as_mut_ptr() as i64]) };
+        output
+    };
+    for (name, expected) in cases {
+        assert_eq!(run("i16x8", name), expected.map(i16::to_le_bytes).as_flattened(), "{name}");
+    }
+    assert_eq!(run("i8x16", "narrow.unsigned"), [255, 0, 0, 255, 0, 255, 3, 0, 1, 0, 0, 0, 200, 255, 255, 1]);
+    let signed = [127, -128, -1, 127, -128, 127, 3, 0, 1, -1, -1, -128, 127, 127, 127, 1];
+    assert_eq!(run("i8x16", "narrow.signed").map(u8::cast_signed), signed);
 }
 
 #[test]

@@ -51,6 +51,15 @@ impl Case<'_> {
         self.b.load(Access::new(format, self.inputs[position], 0), lanes)
     }
 
+    fn vector(&self, elem: Elem) -> Type {
+        Type { elem, lanes: (u32::from(self.bits) / elem.dtype().bits()) as u8 }
+    }
+
+    /// A whole vector of an input, which may have narrow lanes.
+    fn whole(&mut self, position: usize, elem: Elem) -> Value {
+        self.b.op(Op::Load(Access::new(elem.dtype(), self.inputs[position], 0)), self.vector(elem))
+    }
+
     /// Stores `value` whole, with every NaN made the same.
     fn output(&mut self, mut value: Value) {
         let ty = self.b.ty(value);
@@ -71,12 +80,20 @@ impl Case<'_> {
         let tail = self.b.op(Op::FirstLanes(count), ty);
         let odd = self.b.lanes(ty, (0..lanes).map(|lane| u64::from(lane % 2)));
         let late = self.b.lanes(ty, (0..lanes).map(|lane| u64::from(lane > 1)));
-        let masks = [self.b.int(ty, 0), self.b.int(ty, 1), self.b.binary(Binary::Or, odd, late), tail];
-        masks.get(kind).copied().or((kind == 4).then(|| self.b.binary(Binary::Xor, tail, odd)))
+        let masks = [
+            self.b.int(ty, 0),
+            self.b.int(ty, 1),
+            odd,
+            self.b.binary(Binary::Or, odd, late),
+            self.b.lanes(ty, (0..lanes).map(|lane| u64::from(lane < lanes - 1))),
+            tail,
+            self.b.binary(Binary::Xor, tail, odd),
+        ];
+        masks.get(kind).copied()
     }
 }
 
-const MASK_KINDS: usize = 6;
+const MASK_KINDS: usize = 8;
 
 /// Checks on each machine that legalising keeps the output, given `first` and random words as inputs.
 fn check_on(first: &[u32], body: impl Fn(&mut Case)) {
@@ -139,6 +156,34 @@ fn masked_accesses() {
             let mask = case.mask(kind, case.lanes(format));
             case.b.store(Access::new(format, case.output, 0).masked(mask), value);
         });
+    }
+}
+
+#[test]
+fn accesses_of_narrow_lanes() {
+    for elem in [Elem::I8, Elem::I16] {
+        for format in
+            FORMATS.into_iter().filter(|format| !format.is_float() && format.bits() <= elem.dtype().bits())
+        {
+            for kind in 0..MASK_KINDS {
+                check(|case| {
+                    let ty = case.vector(elem);
+                    let mask = case.mask(kind, ty.lanes);
+                    let value = case.b.op(Op::Load(Access::new(format, case.inputs[0], 0).masked(mask)), ty);
+                    case.output(value);
+                });
+                check(|case| {
+                    let value = case.whole(0, elem);
+                    let mask = case.mask(kind, case.vector(elem).lanes);
+                    case.b.store(Access::new(format, case.output, 0).masked(mask), value);
+                });
+            }
+            check(|case| {
+                let value =
+                    case.b.op(Op::LoadSplat(Access::new(format, case.inputs[0], 3)), case.vector(elem));
+                case.output(value);
+            });
+        }
     }
 }
 
@@ -226,17 +271,76 @@ fn scaling_rounds_once() {
     });
 }
 
+const INTEGERS: [Elem; 3] = [Elem::I8, Elem::I16, Elem::I32];
+const DIVISIONS: [Binary; 4] = [Binary::Div, Binary::Rem, Binary::UDiv, Binary::URem];
+
+/// Words that are extreme in lanes of each width, and random ones.
+fn edgy_words() -> Vec<u32> {
+    let edges = [0, 1, !0, !1, 1 << 31, !0 >> 1, 0x8000_0001, 0x8000_7fff, 0x7fff_8000, 0x807f_7f80];
+    [edges.repeat(8), random_words(256)].concat()
+}
+
 #[test]
-fn integer_vectors_divide_and_shift() {
-    for op in [Binary::Div, Binary::Rem, Binary::Shl, Binary::Shr, Binary::UShr] {
-        check(|case| {
-            let x = case.input(0, DType::I32);
-            let word = case.input(1, DType::I32);
-            let small = case.b.binary_imm(Binary::UShr, word, 27);
-            let positive = case.b.binary_imm(Binary::Max, small, 1);
-            let value = case.b.binary(op, x, positive);
-            case.output(value);
-        });
+fn integer_vectors_divide() {
+    for (elem, op) in INTEGERS.into_iter().flat_map(|elem| DIVISIONS.map(|op| (elem, op))) {
+        for dropped in [0, elem.dtype().bits() - 4] {
+            check_on(&edgy_words(), |case| {
+                let [x, y] = [0, 1].map(|position| case.whole(position, elem));
+                let divisor = case.b.binary_imm(Binary::Shr, y, dropped.into());
+                let next = case.b.binary_imm(Binary::Add, divisor, 1);
+                let is_unsafe = case.b.compare_imm(Cond::ULe, next, 1);
+                let one = case.b.int(case.vector(elem), 1);
+                let divisor = case.b.select(is_unsafe, one, divisor);
+                let value = case.b.binary(op, x, divisor);
+                case.output(value);
+            });
+        }
+    }
+}
+
+#[test]
+fn integer_vectors_divide_by_constants() {
+    for (elem, op) in INTEGERS.into_iter().flat_map(|elem| DIVISIONS.map(|op| (elem, op))) {
+        let bits = elem.dtype().bits();
+        let near_powers =
+            [7, bits - 2, bits - 1].into_iter().flat_map(|log| [-1, 0, 1].map(|step| (1i64 << log) + step));
+        for divisor in [1, 2, 3, 7, 10, 14, 49, 255, 1000, -2, -3, -7].into_iter().chain(near_powers) {
+            if elem.signed(divisor as u64) == -1 && matches!(op, Binary::Div | Binary::Rem) {
+                continue;
+            }
+            // A reciprocal that is too coarse fails first next to the greatest multiples.
+            let [unsigned, signed] = [bits, bits - 1].map(|bits| (1 << bits) / divisor.abs() * divisor.abs());
+            let near =
+                [unsigned, signed, -signed].into_iter().flat_map(|multiple| multiple - 2..multiple + 2);
+            let words: Vec<_> =
+                near.map(|dividend| dividend as u32).chain(edgy_words().drain(..128)).collect();
+            check_on(&words, |case| {
+                let x = case.whole(0, elem);
+                let value = case.b.binary_imm(op, x, divisor);
+                case.output(value);
+            });
+        }
+    }
+}
+
+#[test]
+fn integer_vectors_shift_and_multiply() {
+    for elem in INTEGERS {
+        let last = i64::from(elem.dtype().bits()) - 1;
+        for op in [Binary::Shl, Binary::Shr, Binary::UShr, Binary::Mul] {
+            for constant in [None, Some(1), Some(3), Some(last)] {
+                check_on(&edgy_words(), |case| {
+                    let [x, y] = [0, 1].map(|position| case.whole(position, elem));
+                    let operand = match constant {
+                        Some(constant) => case.b.int(case.vector(elem), constant),
+                        None if op == Binary::Mul => y,
+                        None => case.b.binary_imm(Binary::And, y, last),
+                    };
+                    let value = case.b.binary(op, x, operand);
+                    case.output(value);
+                });
+            }
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 use fastrand::Rng;
 use olc_ir::DType;
 use olc_ir::kernel::{Access, Binary, Builder, Cond, FuncId, Function, Program, Type, interpret};
-use olc_targets::{Jit, Target};
+use olc_targets::{Jit, Target, machine_code};
 
 use crate::random::{self, CELL, Generator};
 use crate::{program_of, runnable_targets};
@@ -64,6 +64,29 @@ fn every_operation_with_every_kind_of_operand() {
 #[test]
 fn control_flow_under_register_pressure() {
     check_random(12, 85, 60, 2);
+}
+
+#[test]
+fn masks_of_every_width_survive_spills() {
+    for (target, bits) in configurations() {
+        let mut generator = Generator::new(0, bits, 0);
+        generator.crowd_of_masks();
+        let (function, output_size) = generator.finish();
+        assert_agreement(function, &target, &random::input(&mut Rng::with_seed(3)), output_size, "masks");
+    }
+}
+
+/// Registers past the sixteenth have fewer instructions, and any host can tell if one is missing.
+#[test]
+fn every_avx512_instruction_has_an_encoding() {
+    let target = Target::named("avx512").unwrap();
+    for (seed, bits) in (0..200).zip([256, 512].into_iter().cycle()) {
+        let mut generator = Generator::new(seed, bits, 85);
+        generator.statements(100, 0);
+        let program = program_of(generator.finish().0, target.machine());
+        let code = machine_code(&program.functions[FuncId::new(0)], &target);
+        assert!(code.is_ok(), "seed {seed}: {code:?}");
+    }
 }
 
 #[test]

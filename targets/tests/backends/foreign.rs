@@ -24,11 +24,14 @@ fn cases(target: &Target, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
         outputs.push(vec![0x55; output_size]);
     }
     verify(&program).unwrap();
+    let original = program.clone();
     olc_passes::legalise(&mut program, target.machine());
+    // Legalisation changes no result, unless it splits an `Fma`.
+    let reference = if target.machine().fma { &original } else { &program };
     for (number, output) in outputs.iter_mut().enumerate() {
         let args = [input.as_ptr() as i64, output.as_mut_ptr() as i64];
         // SAFETY: the function has this signature, and stays inside both buffers.
-        unsafe { interpret(&program, std::ptr::null(), FuncId::new(number), &args) };
+        unsafe { interpret(reference, std::ptr::null(), FuncId::new(number), &args) };
     }
     (program, outputs)
 }

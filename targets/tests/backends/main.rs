@@ -6,6 +6,7 @@ mod foreign;
 mod linking;
 mod random;
 mod selection;
+mod text;
 
 use olc_ir::Machine;
 use olc_ir::kernel::{Function, Program, verify};

@@ -75,6 +75,27 @@ impl Generator {
         (self.b.finish(), self.cells * CELL)
     }
 
+    /// Keeps more masks of each width alive through a loop than any machine has registers for.
+    pub fn crowd_of_masks(&mut self) {
+        const EACH: usize = 12;
+        let types = [Elem::I8, Elem::I16, Elem::I32].map(|elem| self.vector(elem));
+        let masks = types.repeat(EACH).into_iter().map(|ty| {
+            let [a, b] = [(); 2].map(|()| self.load(ty));
+            self.b.compare(Cond::Lt, a, b)
+        });
+        let masks: Vec<_> = masks.collect();
+        let [start, end] = [0, 3].map(|bound| self.b.index(bound));
+        let (_, open) = self.b.begin_for(start, end, 1, &masks);
+        let mut next = open.params.clone();
+        next.rotate_left(types.len());
+        for mask in &mut next[..2 * types.len()] {
+            let ty = self.b.ty(*mask);
+            let constant = self.b.lanes(ty, (0..ty.lanes).map(|_| self.rng.u64(..2)));
+            *mask = self.b.binary(Binary::Xor, *mask, constant);
+        }
+        self.values.extend(self.b.end_for(open, next));
+    }
+
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }

@@ -1,4 +1,4 @@
-//! Lowers the shuffles that split 32-bit words. No instruction here moves a single byte out of its block.
+//! Lowers the shuffles that split 32-bit words. A byte leaves its block only as part of a larger move.
 
 use iced_x86::Mnemonic::{self, *};
 use olc_ir::kernel::{ByteOp, Elem};
