@@ -5,7 +5,7 @@ use olc_ir::graph::{Compute, Constant, Value};
 use olc_ir::plan::{Body, Plan, View};
 
 use super::claims::{Judge, Verdict, ensure, reject};
-use crate::verify::Property::Shapes;
+use crate::verify::Property::{Bounds, Shapes};
 use crate::verify::prover::exact;
 
 /// One dimension of a box in memory.
@@ -59,7 +59,39 @@ pub fn are_same(a: &Constant, b: &Constant) -> bool {
     }
 }
 
+/// An index that `view` takes to `address`, whether or not it is in range. Each term goes to the longest stride in it.
+fn index_at(view: &View, shape: &[Expr], address: &Expr) -> Option<Vec<Expr>> {
+    let mut index = vec![Expr::ZERO; shape.len()];
+    let within = address - &view.offset;
+    let terms = within.terms().iter().cloned().map(Expr::from).chain([within.offset().into()]);
+    for term in terms.filter(|term| *term != 0) {
+        let long = (0..shape.len()).filter(|&dimension| shape[dimension] != 1);
+        let steps = long.filter_map(|dimension| Some((dimension, term.div_exact(&view.strides[dimension])?)));
+        let length = |stride: &Expr| (stride.size(), stride.offset());
+        let (dimension, steps) = steps.max_by_key(|(dimension, _)| length(&view.strides[*dimension]))?;
+        index[dimension] = &index[dimension] + steps;
+    }
+    (self::address(view, &index) == *address).then_some(index)
+}
+
 impl Judge<'_> {
+    /// Claims that `address` lies in the room of `tensor`. With open strides that is far easier to prove of each
+    /// dimension than of their sum.
+    pub fn within_tensor(&mut self, what: &'static str, address: &Expr, tensor: Value) -> Verdict {
+        let view = of(self.plan, tensor)?;
+        let shape = &self.plan.graph.values[tensor].shape;
+        let is_element = index_at(view, shape, address).is_some_and(|index| {
+            self.attempt(|judge| {
+                index.iter().zip(shape).try_for_each(|(at, size)| judge.within(what, at, size))
+            })
+        });
+        if is_element {
+            self.proved(Bounds);
+            return Ok(());
+        }
+        self.within(what, address, &view.room)
+    }
+
     /// Claims that the elements of a box have addresses of their own in `0..room`.
     ///
     /// They do if, in some order, each dimension's stride steps over all that the ones before it span.

@@ -4,6 +4,7 @@
 //! establishes. It reasons over unbounded integers. Each claim meets a bounded number of facts and gets a bounded
 //! effort, so the cost of verifying grows linearly with the model.
 
+mod abstraction;
 pub mod exact;
 mod facts;
 mod form;
@@ -38,7 +39,9 @@ const ATTEMPTS: [Attempt; 4] = [
     Attempt { facts: 12, steps: 25_000 },
     Attempt { facts: 40, steps: 60_000 },
 ];
-/// How many of those a quick proof makes.
+/// The steps for each abstraction of a claim.
+const ABSTRACT_STEPS: usize = 25_000;
+/// How many of the attempts a quick proof makes.
 const QUICK_ATTEMPTS: usize = 2;
 /// The steps that one walk may spend on attempts that fail, and how many each claim adds to them. While they are
 /// used up, proofs are quick.
@@ -212,6 +215,12 @@ impl Prover {
             || search::holds_at_every_point(domain, claim)
     }
 
+    /// Whether `claim` holds whatever the parts that it repeats are. It is the last way to a proof of a long one.
+    fn proves_abstractly(&mut self, domain: &Domain, claim: &Expr) -> bool {
+        let [joined, _] = sort_by_relevance(&(-claim - 1), domain.hypotheses(claim));
+        abstraction::weakenings(&joined, domain).any(|exprs| self.refutes(&exprs, ABSTRACT_STEPS))
+    }
+
     /// Sizes and a point at which `claim` is negative, if it finds some that a run can certainly reach.
     pub fn counterexample(&mut self, domain: &Domain, claim: &Expr) -> Option<Counterexample> {
         Search { facts: &self.facts, allowance: &mut self.allowance }.run(domain, claim)
@@ -224,7 +233,7 @@ impl Prover {
 
     /// Decides whether `claim` is at least zero throughout `domain`.
     pub fn nonnegative(&mut self, domain: &Domain, claim: &Expr) -> Outcome {
-        if self.proves(domain, claim) {
+        if self.proves(domain, claim) || self.proves_abstractly(domain, claim) {
             return Outcome::Proved;
         }
         self.counterexample(domain, claim).map_or(Outcome::Unknown, Outcome::Disproved)

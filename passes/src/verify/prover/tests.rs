@@ -200,3 +200,20 @@ fn random_obligations_agree_with_enumeration() {
     }
     assert!(proved > CASES / 4 && disproved > CASES / 2, "{proved} were proved, and {disproved} disproved");
 }
+
+#[test]
+fn a_long_claim_holds_whatever_its_repeated_parts_are() {
+    let (mut prover, [width]) = with_sizes();
+    let whole = div(&width + 7, 8);
+    let (domain, [tile]) = over([div(&whole + 511, 512)]);
+    let before = tile * 512;
+    let extent = max(min(&before + 512, whole) - &before, 0);
+    let edge = div(&width + 3, 8) - &before;
+    let head = max(min(-&before + 1, min(&edge, &extent) - 9), 0);
+    let first = max(-&before + 1, head * 10);
+    let foot = max(min(&edge - &first - 8, min(&extent - &edge, 1)), 0);
+    let inner = max(min(edge - &foot * 9, &extent) - &first, 0);
+    let left = &extent - min(&extent, first) - inner - foot * 10;
+    assert!(prover.proves_abstractly(&domain, &left));
+    assert!(!prover.proves_abstractly(&domain, &(left - 1)));
+}

@@ -143,11 +143,8 @@ impl<'a> Walk<'a> {
                     .filter_map(|&axis| point[axis].as_axis())
                     .for_each(|axis| judge.points.enter(axis));
                 packing.guards.iter().for_each(|guard| judge.points.assume(judge.place(guard, &point)));
-                judge.within(
-                    "the address that is packed",
-                    &judge.place(packing.address, &point),
-                    &plan.views[source].room,
-                )
+                let address = judge.place(packing.address, &point);
+                judge.within_tensor("the address that is packed", &address, *source)
             })?;
             let reads = sources.into_iter().map(Held::Tensor).collect();
             self.run(kernel, &Traffic { reads, writes: vec![Held::Buffer(target)], ..Traffic::default() })?;
