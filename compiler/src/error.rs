@@ -21,7 +21,7 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
-    /// The file is not a valid ONNX model.
+    /// The file is not a valid ONNX model or image pipeline.
     #[error("{0}")]
     InvalidModel(String),
     /// The model is valid, but olc cannot compile it, or not for this target.
@@ -69,11 +69,19 @@ impl Error {
     }
 
     pub(crate) fn from_import(error: olc_onnx::ImportError) -> Self {
-        match error.kind {
-            olc_onnx::ErrorKind::Invalid => Self::InvalidModel(error.to_string()),
-            olc_onnx::ErrorKind::Unsupported => Self::Unsupported(error.to_string()),
-            olc_onnx::ErrorKind::Memory => Self::OutOfMemory(error.to_string()),
-            olc_onnx::ErrorKind::Usage => Self::InvalidOption(error.to_string()),
+        Self::of_front_end(error.kind, error.to_string())
+    }
+
+    pub(crate) fn from_pipeline(error: olc_image::Error) -> Self {
+        Self::of_front_end(error.kind, error.message)
+    }
+
+    fn of_front_end(kind: olc_onnx::ErrorKind, message: String) -> Self {
+        match kind {
+            olc_onnx::ErrorKind::Invalid => Self::InvalidModel(message),
+            olc_onnx::ErrorKind::Unsupported => Self::Unsupported(message),
+            olc_onnx::ErrorKind::Memory => Self::OutOfMemory(message),
+            olc_onnx::ErrorKind::Usage => Self::InvalidOption(message),
         }
     }
 

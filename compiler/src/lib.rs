@@ -40,6 +40,7 @@ mod measure;
 mod model;
 mod output;
 mod package;
+mod pipeline;
 mod port;
 mod progress;
 mod session;

@@ -1,4 +1,4 @@
-//! Loads an ONNX model, and runs it in the reference interpreter.
+//! Loads an ONNX model or an image pipeline, and runs it in the reference interpreter.
 
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use olc_onnx::{self as onnx, DimRange, ImportOptions, Imported, ModelSource, Sta
 use crate::guard::guarded;
 use crate::port::Interface;
 use crate::progress::{Observer, Progress};
-use crate::{ElementType, Error, Port, Result, Tensor};
+use crate::{ElementType, Error, Port, Result, Tensor, pipeline};
 
 const _: () = assert!(onnx::MAX_PORT_RANK == olc_runtime::abi::MAX_RANK);
 
@@ -124,7 +124,7 @@ impl Model {
     /// What stands for the path of a model that has none.
     pub(crate) const UNNAMED: &str = "model";
 
-    /// Reads a `.onnx` file, and the external data that it names.
+    /// Reads a `.onnx` file, and the external data that it names. A `.toml` file is an image pipeline.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::load_with(path, &LoadOptions::new())
     }
@@ -148,8 +148,12 @@ impl Model {
     pub(crate) fn import(path: &Path, source: &ModelSource, options: &LoadOptions) -> Result<Self> {
         let start = Instant::now();
         guarded(|| {
-            let Imported { graph, files, declared, capacities } =
-                onnx::import_with_files(source, &options.0).map_err(Error::from_import)?;
+            let Imported { graph, files, declared, capacities } = match source {
+                ModelSource::Path(path) if olc_image::is_pipeline(path) => {
+                    pipeline::import(path, &options.0)?
+                }
+                _ => onnx::import_with_files(source, &options.0).map_err(Error::from_import)?,
+            };
             if cfg!(debug_assertions) {
                 olc_ir::graph::verify(&graph)
                     .map_err(|why| Error::Internal(format!("after import: {why}")))?;

@@ -53,7 +53,11 @@ impl Key {
             ModelSource::Path(path) => parts.add_file(path)?,
             ModelSource::Bytes { bytes, .. } => parts.add(bytes),
         }
-        olc_onnx::external_files(source).ok()?.iter().try_for_each(|path| parts.add_file(path))?;
+        let named = match source {
+            ModelSource::Path(path) if olc_image::is_pipeline(path) => olc_image::named_files(path).ok()?,
+            _ => olc_onnx::external_files(source).ok()?,
+        };
+        named.iter().try_for_each(|path| parts.add_file(path))?;
         Some(Self(parts.0.finalize()))
     }
 

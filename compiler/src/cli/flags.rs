@@ -222,7 +222,7 @@ impl CompileFlags {
 /// A model, and how to compile it.
 #[derive(Args)]
 pub struct ModelFlags {
-    /// The ONNX file
+    /// The ONNX file, or the .toml file of an image pipeline
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
     #[command(flatten)]

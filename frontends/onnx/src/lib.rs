@@ -12,6 +12,7 @@
 //! | `ops` | Composes each operator from the IR's primitives |
 //! | `frame` | Imports the nodes of a graph, a subgraph or a function, and keeps their names |
 //! | `ports` | Makes the model's inputs and outputs |
+//! | `splice` | Builds a model into a graph that another front end has begun |
 //!
 //! Where an operator has several decompositions, as a transposed convolution or a Fourier transform has, it picks
 //! one by the shapes alone. What depends on a machine stays a primitive, such as a forest, for a pass to expand.
@@ -28,6 +29,7 @@ mod node;
 mod ops;
 mod options;
 mod ports;
+mod splice;
 mod values;
 
 use std::collections::BTreeMap;
@@ -46,6 +48,8 @@ pub(crate) use node::{Node, Output, Outputs, normalize_axes, normalize_axis};
 use olc_ir::graph::{Builder, Graph};
 pub use ops::{OperatorName, operator_names};
 pub use options::{CacheFormat, DimRange, Feed, ImportOptions, ModelSource, StatePair};
+pub use ports::pair_state;
+pub use splice::{Splice, Spliced};
 pub(crate) use values::{Item, Sequence, Typed};
 
 /// The most axes of an input or an output, for which the C interface has room.

@@ -58,7 +58,7 @@ pub struct Feed {
 
 impl ImportOptions {
     /// The range of the dimension `name`, which is any size if it is given none.
-    pub(crate) fn range(&self, name: &str) -> Result<SizeRange> {
+    pub fn range(&self, name: &str) -> Result<SizeRange> {
         self.ranges.get(name).map_or(Ok(SizeRange::ANY), |range| range.checked(name))
     }
 }

@@ -6,6 +6,7 @@
 
 mod divide;
 mod ranges;
+mod reflect;
 mod sizes;
 mod symbol;
 #[cfg(test)]

@@ -4,7 +4,8 @@ mod inputs;
 mod outputs;
 
 pub(crate) use inputs::define_inputs;
-pub(crate) use outputs::{define_outputs, pair_state};
+pub(crate) use outputs::define_outputs;
+pub use outputs::pair_state;
 use rustc_hash::FxHashSet;
 
 use crate::Error;

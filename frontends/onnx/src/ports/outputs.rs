@@ -87,11 +87,7 @@ fn define_output(b: &mut Builder, model: &Model, name: &str, mut item: Item) -> 
 }
 
 /// Records the state pairs that the options name, and then those that operators have `found`.
-pub(crate) fn pair_state(
-    graph: &mut Graph,
-    named: &[StatePair<String>],
-    found: &[StatePair<Value>],
-) -> Result<()> {
+pub fn pair_state(graph: &mut Graph, named: &[StatePair<String>], found: &[StatePair<Value>]) -> Result<()> {
     let position = |what: &str, ports: &[Port], name: &str| {
         let position = ports.iter().position(|port| port.name == name);
         position.ok_or_else(|| unknown(what, name, ports.iter().map(|port| &*port.name)))

@@ -9,6 +9,7 @@ mod quantised;
 mod reductions;
 mod routines;
 mod shapes;
+mod stack;
 mod strings;
 mod symbolic;
 mod term;

@@ -132,9 +132,6 @@ enum Border {
     Wrap,
 }
 
-/// The widest border whose repeated reflections are written with minima and maxima.
-const MOST_REFLECTIONS: i64 = 4;
-
 impl Border {
     /// Where a position, which lies at most `reach` outside `0..size`, takes its element from. The border
     /// `fits` if it is known to be narrower than the axis.
@@ -144,38 +141,9 @@ impl Border {
             Self::Constant => position,
             Self::Edge => position.at_least(0).at_most(size - 1),
             Self::Wrap => position.modulo(size),
-            Self::Reflect => reflected(&position, size, reach, fits),
+            Self::Reflect => position.reflected(size, reach, fits),
         }
     }
-}
-
-/// A reflected position is the distance to the nearest multiple of the period. Minima and maxima give that where
-/// they can, since the bounds of a tile can be followed through them and not through a remainder.
-fn reflected(position: &Expr, size: &Expr, reach: &Expr, fits: bool) -> Expr {
-    let last = size - 1;
-    let period = &last * 2;
-    let mirrored = |folded: Expr| folded.at_most(&period - &folded);
-    if fits {
-        return mirrored(position.at_least(-position));
-    }
-    let Some(reach) =
-        reach.as_const().filter(|&reach| reach <= MOST_REFLECTIONS && size.as_const().is_none())
-    else {
-        return mirrored(position.modulo(&period));
-    };
-    // An axis of two elements passes the most multiples, with positions from `-reach` to `reach + 1`.
-    let distance = |multiple: i64| {
-        let past = position - &period * multiple;
-        match 2 * multiple {
-            lowest if lowest == -reach => past,
-            highest if highest == reach + 1 => -past,
-            _ => past.at_least(-&past),
-        }
-    };
-    let others = (-reach / 2..=(reach + 1) / 2).filter(|&multiple| multiple != 0);
-    let nearest = others.fold(distance(0), |nearest, multiple| nearest.at_most(distance(multiple)));
-    // An axis of one element has no period.
-    nearest.at_least(0).at_most(last)
 }
 
 fn pad(node: &Node, b: &mut Builder) -> Result<Value> {
