@@ -5,21 +5,26 @@
 
 use cranelift_entity::SecondaryMap;
 use olc_ir::scalar::{Binary, Dag, Dependence, Fold, FoldKind, Op, Place, Scalar};
-use olc_ir::{Atom, Axis, DType};
+use olc_ir::{Atom, Axis, DType, Expr};
 
 use crate::estimate;
 
+/// The bytes of the wider of the two *narrow* lanes, which hold only integers of no more bits than they have.
+pub const HALF: usize = 2;
 /// The bytes of a lane that holds any type of up to 32 bits, and an `i64` that is known to fit.
-pub const NARROW: usize = 4;
+pub const WORD: usize = 4;
 /// The bytes of a lane that holds an `f64`, or passes a 64-bit integer on.
 pub const WIDE: usize = 8;
+
+/// The most channels that lie side by side in a pixel.
+const MOST_CHANNELS: i64 = 4;
 
 /// How vectors hold a DAG's scalars.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Lanes {
     pub bytes: usize,
-    /// Whether they are narrow only because the range of an `i64` that varies between them allows it.
-    pub narrow_integers: bool,
+    /// Whether they are words only because the range of an `i64` that varies between them allows it.
+    pub short_indices: bool,
 }
 
 /// The least and the greatest value of an integer.
@@ -29,8 +34,8 @@ pub struct Range {
     high: i64,
 }
 
-/// The range of each integer scalar that surely fits in an `i32`, and so in a narrow lane.
-pub fn narrow_ranges<P: Place>(dag: &Dag<P>) -> SecondaryMap<Scalar, Option<Range>> {
+/// The range of each integer scalar that surely fits in an `i32`, and so in a word.
+pub fn word_ranges<P: Place>(dag: &Dag<P>) -> SecondaryMap<Scalar, Option<Range>> {
     let mut found = SecondaryMap::<Scalar, Option<Range>>::new();
     let ranges = dag.ranges();
     for (scalar, (op, dtype)) in dag.scalars.iter().filter(|(_, (_, dtype))| !dtype.is_float()) {
@@ -75,7 +80,7 @@ pub fn calls_libm<P: Place>(dag: &Dag<P>) -> bool {
 pub fn of_fold<P: Place>(dag: &Dag<P>, fold: &Fold) -> Option<usize> {
     match dag.dtype(fold.terms[0]) {
         DType::I64 | DType::U64 => None,
-        dtype => Some(dtype.bytes().max(NARROW)),
+        dtype => Some(dtype.bytes().max(WORD)),
     }
 }
 
@@ -90,12 +95,41 @@ pub fn along<P: Place>(dag: &Dag<P>, axis: Axis) -> Option<Lanes> {
     let finds_position = |scalar| matches!(dag.op(scalar), Op::Fold(Fold { kind: FoldKind::Arg { .. }, .. }));
     if vectors.varying().any(finds_position) {
         None
-    } else if vectors.are_narrow() {
-        let narrow_integers = vectors.varying().any(|scalar| dag.dtype(scalar) == DType::I64);
-        Some(Lanes { bytes: NARROW, narrow_integers })
+    } else if vectors.are_words() {
+        let short_indices = vectors.varying().any(|scalar| dag.dtype(scalar) == DType::I64);
+        Some(Lanes { bytes: WORD, short_indices })
     } else {
-        vectors.are_wide().then_some(Lanes { bytes: WIDE, narrow_integers: false })
+        vectors.are_wide().then_some(Lanes { bytes: WIDE, short_indices: false })
     }
+}
+
+/// The bytes of the narrowest lanes along `axis`, if they are narrow. Any wider ones up to a [`WORD`] serve too.
+pub fn narrowest<P: Place>(dag: &Dag<P>, axis: Axis) -> Option<usize> {
+    let is_small = |scalar: Scalar| !dag.dtype(scalar).is_float() && dag.dtype(scalar).bytes() <= HALF;
+    if !dag.axes.contains(&axis) || !dag.stores.iter().all(|store| is_small(store.value)) || calls_libm(dag) {
+        return None;
+    }
+    let vectors = Vectors { dag, axis, dependence: dag.dependence() };
+    let is_literal = |scalar: Scalar| matches!(dag.op(scalar), Op::Const(_));
+    let least_bytes = |scalar: Scalar| match *dag.op(scalar) {
+        Op::Binary(Binary::Div | Binary::Rem, _, divisor) => is_literal(divisor).then_some(HALF),
+        Op::Binary(Binary::Shl | Binary::Shr, _, count) => is_literal(count).then_some(1),
+        Op::Fold(ref fold) => (!fold.kind.is_dot()).then_some(1),
+        Op::Read(..) => {
+            dag.op(scalar).operands().into_iter().all(|index| !vectors.varies(index)).then_some(1)
+        }
+        Op::Bitcast(_) | Op::TextByte(_) => None,
+        _ => Some(1),
+    };
+    let held = vectors
+        .all()
+        .try_fold(1, |bytes, scalar| is_small(scalar).then(|| bytes.max(dag.dtype(scalar).bytes())))?;
+    vectors.varying().try_fold(held, |bytes, scalar| Some(bytes.max(least_bytes(scalar)?)))
+}
+
+/// Whether an axis of this extent is so short that it is best worked out whole, with vectors along another.
+pub fn is_channels(extent: &Expr) -> bool {
+    extent.as_const().is_some_and(|extent| (2..=MOST_CHANNELS).contains(&extent))
 }
 
 /// Whether `fold` can keep a partial result in each lane along `axis`, and combine them at its end.
@@ -103,12 +137,12 @@ fn combines_lanes<P: Place>(dag: &Dag<P>, fold: &Fold, axis: Axis) -> bool {
     fold.axes.last() == Some(&axis)
         && match fold.kind {
             FoldKind::Iterate | FoldKind::Attention { .. } => false,
-            // Terms and their positions lie in narrow lanes.
+            // Terms and their positions lie in words.
             FoldKind::Arg { .. } => {
                 let term = dag.dtype(fold.terms[0]);
                 let most = estimate::upper_bound(&dag.extents[axis]);
                 term != DType::Bool
-                    && term.bytes() <= NARROW
+                    && term.bytes() <= WORD
                     && most.is_some_and(|most| most <= i32::MAX.into())
             }
             _ => of_fold(dag, fold).is_some(),
@@ -148,12 +182,13 @@ impl<P: Place> Vectors<'_, P> {
         self.varying().chain(self.varying().flat_map(arguments)).chain(terms).chain(self.stored())
     }
 
-    fn are_narrow(&self) -> bool {
+    fn are_words(&self) -> bool {
         let dag = self.dag;
-        let ranges = narrow_ranges(dag);
-        let is_small = |scalar: Scalar| dag.dtype(scalar).bytes() <= NARROW;
+        let ranges = word_ranges(dag);
+        let is_small = |scalar: Scalar| dag.dtype(scalar).bytes() <= WORD;
         let divides_unsigned = |scalar: Scalar| {
-            matches!(dag.scalars[scalar], (Op::Binary(Binary::Div | Binary::Rem, ..), DType::U32))
+            matches!(dag.scalars[scalar], (Op::Binary(Binary::Div | Binary::Rem, _, divisor), DType::U32)
+                if !matches!(dag.op(divisor), Op::Const(_)))
         };
         self.all().all(|scalar| is_small(scalar) || ranges[scalar].is_some())
             && self.stored().all(is_small)

@@ -5,6 +5,7 @@ pub mod ceilings;
 mod estimate;
 pub mod explain;
 pub mod generate;
+mod intervals;
 mod key;
 mod knob;
 mod lanes;

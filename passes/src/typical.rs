@@ -25,6 +25,7 @@ impl Typical {
             for (dimension, size) in info.shape.iter().enumerate() {
                 let Some(sym) = size.as_sym() else { continue };
                 let guess = match dimension {
+                    _ if sym.guess.is_some() => estimate::typical(sym),
                     _ if dimension + 1 == rank && rank <= SIGNAL_RANK && info.dtype.is_float() => SAMPLES,
                     0 if rank > 1 => BATCH,
                     _ => estimate::typical(sym),

@@ -232,4 +232,5 @@ families! {
     mixed: Mixed, 20, 4;
     strides: Strides, 40, 6;
     quantised: Quantised, 30, 6;
+    pixels: Pixels, 40, 8;
 }

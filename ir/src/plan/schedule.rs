@@ -121,7 +121,8 @@ impl Piece {
             (a != args.0 || b != args.1).then(|| Ranges::default().call(*func, &a, &b))
         };
         let changed = if pieces.is_empty() { None } else { expr.map_factors(replaced) };
-        changed.unwrap_or_else(|| expr.clone())
+        // A pixel and its channel come together again, as a position in a flat row.
+        changed.map_or_else(|| expr.clone(), |steady| Ranges::default().simplify(&steady))
     }
 }
 

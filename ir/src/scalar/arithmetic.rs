@@ -47,6 +47,15 @@ pub enum Binary {
     Shl,
     /// Keeps the sign of a signed type.
     Shr,
+    /// The nearest value of the type to the sum, or to the difference. These and the next three take at most 16 bits.
+    AddSat,
+    SubSat,
+    /// `(a + b + 1) / 2` of unsigned integers, with no overflow.
+    Average,
+    /// The high half of the product of 16-bit integers.
+    MulHigh,
+    /// `(a * b + 2^14) >> 15` of `i16`, which are not both the least.
+    MulHighRound,
     /// This and the rest give `Bool`.
     Eq,
     Lt,
@@ -101,6 +110,10 @@ impl Binary {
             Self::Pow => dtype.is_float(),
             Self::And | Self::Or | Self::Xor => !dtype.is_float(),
             Self::Shl | Self::Shr => dtype.is_integer(),
+            Self::AddSat | Self::SubSat => dtype.is_integer() && dtype.bytes() <= 2,
+            Self::Average => matches!(dtype, DType::U8 | DType::U16),
+            Self::MulHigh => matches!(dtype, DType::U16 | DType::I16),
+            Self::MulHighRound => dtype == DType::I16,
         }
     }
 
@@ -164,6 +177,11 @@ impl Binary {
             Self::Xor => x ^ y,
             Self::Shl => x << count,
             Self::Shr => x >> count,
+            Self::AddSat => (x + y).clamp(dtype.range().0, dtype.range().1),
+            Self::SubSat => (x - y).clamp(dtype.range().0, dtype.range().1),
+            Self::Average => (x + y + 1) >> 1,
+            Self::MulHigh => (x * y) >> 16,
+            Self::MulHighRound => (x * y + (1 << 14)) >> 15,
             Self::Eq => return Number(u64::from(x == y)),
             Self::Lt => return Number(u64::from(x < y)),
             Self::Le => return Number(u64::from(x <= y)),

@@ -23,6 +23,7 @@ records! {
 keywords!(Binary, "an operation":
     Add "add", Sub "sub", Mul "mul", Div "div", Rem "rem", Min "min", Max "max", Pow "pow",
     And "and", Or "or", Xor "xor", Shl "shl", Shr "shr", Eq "eq", Lt "lt", Le "le",
+    AddSat "add_sat", SubSat "sub_sat", Average "average", MulHigh "mul_high", MulHighRound "mul_high_round",
 );
 
 impl Keyword for Unary {

@@ -12,11 +12,11 @@ use crate::plan::layout::LaidOut;
 use crate::plan::{layout, lower, memory, order, outputs, pack, prefetch, schedule};
 use crate::simplify::{
     algebra, attention, dead_channels, dead_code, epilogues, fold_constants, fold_scales, inline, loop_state,
-    share, softmax, tie_tables, unmerge,
+    share, siblings, softmax, tie_tables, unmerge,
 };
 use crate::specialise::{
-    bfloat, crossed, integer, narrow_weights, packed_weights, partial_sums, requantise, row_blocks, sorts,
-    split_sums, store_wide, trees, widen, winograd,
+    bfloat, crossed, integer, narrow, narrow_weights, packed_weights, partial_sums, requantise, row_blocks,
+    sorts, split_sums, store_wide, trees, widen, winograd,
 };
 use crate::{Error, Knob, ceilings, generate, legalise, verify};
 
@@ -83,6 +83,7 @@ pub(super) const PIPELINE: &[Pass] = &[
     SHARE.if_found("epilogues"),
     DEAD_CODE.if_found("epilogues"),
     Pass::new("unmerge", Action::Rewrite(unmerge::run)).needs(&["epilogues"]),
+    Pass::new("siblings", Action::Rewrite(siblings::run)).needs(&["epilogues"]),
     Pass::new("fold-scales", Action::Rewrite(fold_scales::run)).needs(&["epilogues"]),
     Pass::new("dead-channels", Action::Rewrite(dead_channels::run)).needs(&["fold-scales"]),
     // Specialise what is fused, for the leading variant.
@@ -103,6 +104,7 @@ pub(super) const PIPELINE: &[Pass] = &[
         .needs(&["fold-constants"])
         .undone_by(INLINING),
     DEAD_CODE,
+    Pass::new("narrow", Action::Rewrite(narrow::run)).needs(&["epilogues"]).undone_by(INLINING),
     // Blocks are cut once it is known what stays in memory, and while each forest and each sum is still one node.
     Pass::new("row-blocks", Action::Graph(run_row_blocks))
         .needs(&["epilogues", "widen"])

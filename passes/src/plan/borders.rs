@@ -8,6 +8,8 @@ use olc_ir::scalar::{Dag, Op, Place};
 use olc_ir::{Atom, Axis, Expr, Func, Ranges, Sym};
 use rustc_hash::FxHashMap;
 
+use crate::lanes;
+
 /// What an open size is taken to be. Any border is thin beside it.
 const LARGE: i64 = 1 << 16;
 /// The most times that one guard is taken from another, to show that it implies it.
@@ -122,10 +124,22 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// `None` unless `guard` has a fixed slope along `axis`.
+    /// `None` unless `guard` has a fixed slope along `axis`, or along the pixels of a flat row that it is.
     pub fn of(guard: &Expr, axis: Axis, ranges: &Ranges) -> Option<Self> {
-        let slope = guard.stride(axis)?.as_const()?;
-        Some(Self { slope, rest: ranges.bound(&guard.at(axis, &Expr::ZERO), false)? })
+        let rest = || ranges.bound(&guard.at(axis, &Expr::ZERO), false);
+        if let Some(slope) = guard.stride(axis) {
+            return Some(Self { slope: slope.as_const()?, rest: rest()? });
+        }
+        let mut varying = guard.terms().iter().filter(|term| Expr::from((*term).clone()).uses(axis));
+        let (Some(term), None) = (varying.next(), varying.next()) else { return None };
+        let [pixel] = &term.atoms[..] else { return None };
+        let channels = channels_of(pixel)?;
+        let edge = Self { slope: term.coefficient, rest: rest()? }.edge() * channels;
+        Some(if term.coefficient > 0 {
+            Self { slope: 1, rest: -edge }
+        } else {
+            Self { slope: -1, rest: edge - 1 }
+        })
     }
 
     /// The first position at which it holds, or the first at which it no longer does.
@@ -167,7 +181,10 @@ impl<P: Place> Finder<'_, P> {
     fn search(&mut self, expr: &Expr) {
         for atom in expr.terms().iter().flat_map(|term| &term.atoms) {
             let Atom::Call(_, args) = atom else { continue };
-            if !atom.varies() || self.found.iter().any(|border| border.piece.call.as_atom() == Some(atom)) {
+            if !atom.varies()
+                || channels_of(atom).is_some()
+                || self.found.iter().any(|border| border.piece.call.as_atom() == Some(atom))
+            {
                 continue;
             }
             match self.border(atom.clone().into()) {
@@ -202,7 +219,7 @@ impl<P: Place> Finder<'_, P> {
     fn linear(&self, expr: &Expr, conditions: &mut Vec<Expr>) -> Option<Expr> {
         let mut is_linear = true;
         let piece = expr.map_factors(|atom| match atom {
-            Atom::Call(func, args) if atom.varies() => {
+            Atom::Call(func, args) if atom.varies() && channels_of(atom).is_none() => {
                 let piece = self.linear_call(*func, args, conditions);
                 is_linear &= piece.is_some();
                 piece
@@ -253,6 +270,12 @@ impl<P: Place> Finder<'_, P> {
         };
         edges(-1).fold(extent, i64::min).saturating_sub(edges(1).fold(0, i64::max)) > extent / 2
     }
+}
+
+/// The number of channels, if `atom` is the pixel that a position in a flat row belongs to.
+fn channels_of(atom: &Atom) -> Option<i64> {
+    let Atom::Call(Func::Div, args) = atom else { return None };
+    args.1.as_const().filter(|_| args.0.as_axis().is_some() && lanes::is_channels(&args.1))
 }
 
 /// Whether its constant is no limit such as `i64::MAX`, which would wrap in a difference.

@@ -20,7 +20,7 @@ pub fn check_lanes(compute: &Compute, width: Option<usize>) -> Result<(), Obstac
     };
     Obstacle::LaneWidth.unless(match width {
         // Indices that vary come with divisions, and those may yet cut a fold's axis into parts too short for vectors.
-        Some(bytes) => lanes::along(compute, axis) == Some(Lanes { bytes, narrow_integers: false }),
+        Some(bytes) => lanes::along(compute, axis) == Some(Lanes { bytes, short_indices: false }),
         // That is a fold of 64-bit integers. Work on narrower types is left free to join a loop that has vectors.
         None => {
             let dependence = compute.dependence();
@@ -34,5 +34,5 @@ pub fn check_lanes(compute: &Compute, width: Option<usize>) -> Result<(), Obstac
 pub fn fold_width(compute: &Compute) -> Option<usize> {
     compute
         .folds()
-        .try_fold(lanes::NARROW, |widest, (_, fold)| Some(widest.max(lanes::of_fold(compute, fold)?)))
+        .try_fold(lanes::WORD, |widest, (_, fold)| Some(widest.max(lanes::of_fold(compute, fold)?)))
 }

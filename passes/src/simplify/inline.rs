@@ -156,7 +156,7 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> Resul
             is_free && reader.folds().any(|(_, fold)| fold.kind.is_dot() && reads == [fold.terms[0]]),
         );
     }
-    if dequantises(map) && fits_lanes(reader, lanes::NARROW) {
+    if dequantises(map) && fits_lanes(reader, lanes::WORD) {
         return Ok(());
     }
     // Bytes are the smallest form in which the value can wait for the reader's other operands.

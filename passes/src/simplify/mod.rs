@@ -10,6 +10,7 @@ pub mod fold_scales;
 pub mod inline;
 pub mod loop_state;
 pub mod share;
+pub mod siblings;
 pub mod softmax;
 pub mod tie_tables;
 mod unfold;

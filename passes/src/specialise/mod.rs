@@ -7,6 +7,7 @@
 pub mod bfloat;
 pub mod crossed;
 pub mod integer;
+pub mod narrow;
 pub mod narrow_weights;
 pub mod packed_weights;
 pub mod partial_sums;

@@ -40,6 +40,8 @@ pub enum Family {
     Quantised,
     /// Batches of short rows, with caches so small that a few rows make a block.
     Rows,
+    /// Images of small integers with a few channels, for narrow lanes and for shuffles.
+    Pixels,
 }
 
 impl Family {
@@ -73,6 +75,12 @@ impl Family {
                 return [&layers.repeat(5), maps, others, &[G::slice, G::pad, G::reshape, G::transpose]]
                     .concat();
             }
+            Self::Pixels => {
+                let formulas: &[Step] = &[G::stencil, G::stencil, G::window, G::blend, G::blend, G::resample];
+                let moves: &[Step] =
+                    &[G::mix_channels, G::repeat_columns, G::transpose, G::disguise, G::slice];
+                return [formulas, formulas, moves, &[G::cast, G::binary]].concat();
+            }
             Self::Mixed => {
                 let all =
                     [Self::Movement, Self::Reductions, Self::Products, Self::Convolutions, Self::Control];
@@ -96,7 +104,7 @@ impl Family {
         let mut rng = Rng::with_seed(seed << 8 | self as u64);
         let exact = match self {
             Self::Networks | Self::Attention => false,
-            Self::Quantised => true,
+            Self::Quantised | Self::Pixels => true,
             Self::Movement | Self::Control | Self::Strides => rng.u8(..4) > 0,
             _ => rng.bool(),
         };
@@ -314,7 +322,7 @@ impl Generator {
     fn start(&mut self, family: Family) {
         let counts: &[u8] = match family {
             Family::Strides => &[2, 3, 4, 6],
-            Family::Rows => &[0],
+            Family::Rows | Family::Pixels => &[0],
             _ => &[0, 0, 0, 1, 2, 3, 5],
         };
         for _ in 0..self.pick(counts).max(self.has_ranges.into()) {
@@ -333,6 +341,14 @@ impl Generator {
             shape.extend((0..self.pick(&[1, 1, 1, 2])).map(|_| Expr::from(self.rng.i64(1..=9))));
             let dtype = self.dtype();
             return self.pool.push(self.b.input(dtype, &shape));
+        }
+        if family == Family::Pixels {
+            let mut side = |most| {
+                if self.one_in(3) { self.open_size(0, most).into() } else { self.rng.i64(1..=most).into() }
+            };
+            let sizes = [side(6), side(150)];
+            let image = self.image(sizes);
+            return self.pool.push(image);
         }
         let limits = match family {
             Family::Strides => vec![70; self.pick(&[1, 2, 2, 3, 3, 4])],

@@ -7,6 +7,7 @@ mod generator;
 mod layers;
 mod movement;
 mod native;
+mod pixels;
 mod views;
 
 pub use case::{Case, Sketch, every_target, targets};

@@ -12,7 +12,7 @@ pub(super) fn moved(index: &[Expr], axis: usize, position: Expr) -> Vec<Expr> {
 
 /// What lies beyond the ends of an axis.
 #[derive(Clone, Copy)]
-enum Border {
+pub(super) enum Border {
     Edge,
     Mirror,
     Wrap,
@@ -20,7 +20,7 @@ enum Border {
 
 impl Border {
     /// The position below `size` that `position` repeats.
-    fn source(self, position: &Expr, size: &Expr) -> Expr {
+    pub(super) fn source(self, position: &Expr, size: &Expr) -> Expr {
         match self {
             Self::Edge => position.at_least(0).at_most(size - 1),
             Self::Mirror => {

@@ -1,7 +1,9 @@
 //! Emits the graph IR's scalar operations, on scalars or vectors.
 
 mod casts;
+mod fixed_point;
 mod lanes;
+mod overflow;
 
 use olc_ir::graph::{Binary as GraphBinary, Unary as GraphUnary};
 use olc_ir::kernel::{Binary, Builder, Cond, Elem, Libm, Op, Type, Unary, Value};
@@ -9,7 +11,9 @@ use olc_ir::{DType, Machine};
 
 use super::math;
 pub use casts::{bitcast, cast};
+use lanes::fills_unsigned;
 pub use lanes::{constant, elem, wrap};
+pub use overflow::must_be_exact;
 
 fn libm(b: &mut Builder, function: Libm, args: &[Value]) -> Value {
     let wide = args.iter().map(|&arg| b.convert(arg, Elem::F64)).collect();
@@ -72,7 +76,7 @@ pub fn binary(
     y: Value,
 ) -> Value {
     use GraphBinary::*;
-    let full_unsigned = matches!(dtype, DType::U32 | DType::U64);
+    let full_unsigned = fills_unsigned(b, dtype, x);
     let result = match op {
         Eq | Lt | Le if dtype == DType::Bool => {
             let not_x = b.unary(Unary::Not, x);
@@ -90,6 +94,8 @@ pub fn binary(
         And => return b.binary(Binary::And, x, y),
         Or => return b.binary(Binary::Or, x, y),
         Xor => return b.binary(Binary::Xor, x, y),
+        AddSat | SubSat | Average | MulHigh | MulHighRound => return fixed_point::emit(b, op, dtype, x, y),
+        Shr => return shift(b, false, dtype, x, y),
         Add => b.add(x, y),
         Sub => b.sub(x, y),
         Mul => b.mul(x, y),
@@ -101,7 +107,7 @@ pub fn binary(
         Pow if dtype == DType::F64 => libm(b, Libm::Pow, &[x, y]),
         Pow => math::pow(b, machine, x, y),
         Div | Rem => divide(b, op == Div, dtype, x, y),
-        Shl | Shr => shift(b, op == Shl, dtype, x, y),
+        Shl => shift(b, true, dtype, x, y),
     };
     wrap(b, dtype, result)
 }
@@ -123,10 +129,11 @@ fn extreme(b: &mut Builder, max: bool, dtype: DType, x: Value, y: Value) -> Valu
     let number = |b: &Builder, value: Value| as_float(b, value).is_some_and(|value| !value.is_nan());
     match dtype {
         DType::Bool => b.binary(if max { Binary::Or } else { Binary::And }, x, y),
-        DType::U32 | DType::U64 => {
+        DType::U64 => {
             let less = b.compare(Cond::ULt, x, y);
             if max { b.select(less, y, x) } else { b.select(less, x, y) }
         }
+        _ if fills_unsigned(b, dtype, x) => b.binary(if max { Binary::UMax } else { Binary::UMin }, x, y),
         // The instruction passes on a NaN in its second operand, so a constant goes first.
         _ if !dtype.is_float() || number(b, x) => b.binary(op, x, y),
         _ if number(b, y) => b.binary(op, y, x),
@@ -140,7 +147,7 @@ fn extreme(b: &mut Builder, max: bool, dtype: DType, x: Value, y: Value) -> Valu
 
 fn divide(b: &mut Builder, quotient: bool, dtype: DType, x: Value, y: Value) -> Value {
     let ty = b.ty(x);
-    let op = match (quotient, matches!(dtype, DType::U32 | DType::U64)) {
+    let op = match (quotient, fills_unsigned(b, dtype, x)) {
         (true, false) => Binary::Div,
         (false, false) => Binary::Rem,
         (true, true) => Binary::UDiv,

@@ -1,7 +1,7 @@
 //! Emits guards, as branches where all lanes agree and as masks where they do not.
 
 use olc_ir::Expr;
-use olc_ir::kernel::{Binary, Block, Cond, Op, Type, Value};
+use olc_ir::kernel::{Binary, Block, Cond, Value};
 
 use super::tile::{Point, Tile};
 
@@ -43,7 +43,7 @@ impl Tile<'_, '_> {
     /// Whether any lane of a mask is on.
     pub fn any(&mut self, mask: Value) -> Value {
         let b = &mut self.cx.code.b;
-        let bits = b.op(Op::MaskBits(mask), Type::I32);
+        let bits = b.mask_bits(mask);
         b.compare_imm(Cond::Ne, bits, 0)
     }
 

@@ -1,7 +1,7 @@
 //! Emits expressions that differ between the lanes of a vector.
 
 use olc_ir::kernel::{Binary, Cond, Elem, Op, Type, Value};
-use olc_ir::{Atom, Expr, Func};
+use olc_ir::{Atom, DType, Expr, Func};
 
 use super::tile::Tile;
 use crate::generate::index::Code;
@@ -144,18 +144,26 @@ impl Tile<'_, '_> {
             .as_linear(placed)
             .filter(|(_, step)| step.as_const().is_some_and(|step| step.abs() < LIMIT / 64))
         {
+            _ if self.has_narrow_lanes() => {
+                self.collect_lanes(None, placed, self.ty(DType::I8, true), |this, one| this.sign_of(&one))
+            }
             Some((first, step)) => {
                 self.lanes_of(&(first.at_most(LIMIT).at_least(-LIMIT) + step * Code::lane()))
             }
             None => self.by_lanes(Type::I32.with_lanes(self.lanes), |this, lane| {
-                let sign = this.in_lane(placed, lane).at_most(0).at_least(-1);
-                let value = this.cx.code.value(&sign);
-                this.cx.code.b.convert(value, Elem::I32)
+                let one = this.in_lane(placed, lane);
+                this.sign_of(&one)
             }),
         };
         let b = &mut self.cx.code.b;
         let below = b.int(b.ty(values), -1);
         b.compare(Cond::Lt, below, values)
+    }
+
+    /// An `I32` that is -1 if an expression is negative, and else 0.
+    fn sign_of(&mut self, uniform: &Expr) -> Value {
+        let value = self.cx.code.value(&uniform.at_most(0).at_least(-1));
+        self.cx.code.b.convert(value, Elem::I32)
     }
 
     pub fn by_lanes(&mut self, ty: Type, mut element: impl FnMut(&mut Self, u8) -> Value) -> Value {

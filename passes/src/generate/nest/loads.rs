@@ -10,6 +10,9 @@ use olc_ir::{Atom, DType, Expr};
 use super::tile::{Point, Tile};
 use crate::generate::index::Code;
 use crate::generate::shuffles;
+use crate::lanes::WORD;
+use crate::plan::vectors::channels;
+use crate::plan::vectors::neighbours::Reach;
 use crate::plan::vectors::words::{self, WORD_BYTES};
 
 /// The greatest step from lane to lane for which the offsets of a gather surely fit their lanes.
@@ -25,20 +28,55 @@ impl Tile<'_, '_> {
         )
     }
 
+    fn changes(&self, buffer: Buffer) -> bool {
+        self.body.is_update() && self.body.stores[0].target == buffer
+    }
+
     fn fetch(&mut self, buffer: Buffer, op: Op, ty: Type) -> Value {
-        let changes = self.body.is_update() && self.body.stores[0].target == buffer;
-        if changes { self.cx.code.b.op(op, ty) } else { self.cx.code.b.shared(op, ty) }
+        if self.changes(buffer) { self.cx.code.b.op(op, ty) } else { self.cx.code.b.shared(op, ty) }
     }
 
-    pub fn load(&mut self, point: &mut Point, buffer: Buffer, position: &Expr, ty: Type) -> Value {
-        let placed = self.place(point, position);
-        let held = if ty.elem == Elem::Bool { ty.of(Elem::I32) } else { ty };
+    /// The element that `read` takes from `position`.
+    pub fn load(
+        &mut self,
+        point: &mut Point,
+        read: Scalar,
+        buffer: Buffer,
+        position: &Expr,
+        ty: Type,
+    ) -> Value {
         let mask = point.mask.filter(|_| !self.nest.is_padded(buffer));
-        let value = self.load_placed(buffer, &placed, mask, held);
-        if ty.elem == Elem::Bool { self.cx.code.b.compare_imm(Cond::Ne, value, 0) } else { value }
+        let may_share =
+            ty.is_vector() && !self.changes(buffer) && channels::is_shuffled(self.body.dtype(read));
+        let is_looked_up = self.body.op(read).operands().into_iter().any(|index| self.varies(index));
+        if may_share && is_looked_up && point.mask.is_none() && usize::from(self.nest.lane_bytes) == WORD {
+            let reach = self.reach(point, read);
+            if let Some(value) = self.load_from_record(point, read, reach, ty) {
+                return value;
+            }
+        }
+        let placed = self.place(point, position);
+        if may_share && !is_looked_up && self.is_pattern(buffer, &placed) {
+            let reach = if mask == point.mask { self.reach(point, read) } else { Reach::default() };
+            let addresses = self.lane_addresses(&placed, mask);
+            if let Some(value) = addresses.and_then(|own| self.load_pattern(buffer, &own, reach, ty)) {
+                return value;
+            }
+        }
+        self.load_placed(buffer, &placed, mask, ty)
     }
 
-    fn load_placed(&mut self, buffer: Buffer, placed: &Expr, mask: Option<Value>, ty: Type) -> Value {
+    /// Whether shuffles of bytes may be the best way to some addresses. Whole words have quicker ones, for most.
+    fn is_pattern(&self, buffer: Buffer, placed: &Expr) -> bool {
+        let is_small = self.cx.infos[buffer].dtype.bytes() < WORD;
+        match self.as_linear(placed) {
+            Some((_, step)) if is_small => step == -1 || channels::is_interleaved(&step),
+            Some((_, step)) => step != 2 && channels::is_interleaved(&step),
+            None => is_small,
+        }
+    }
+
+    pub fn load_placed(&mut self, buffer: Buffer, placed: &Expr, mask: Option<Value>, ty: Type) -> Value {
         if !self.differs_by_lane(placed) {
             let access = self.access(buffer, placed);
             return self.fetch(
@@ -52,6 +90,9 @@ impl Tile<'_, '_> {
                 let access = self.access(buffer, &first).masked(mask);
                 self.fetch(buffer, Op::Load(access), ty)
             }
+            _ if ty.elem.is_narrow() => self.collect_lanes(mask, placed, ty, |this, position| {
+                this.load_placed(buffer, &position, None, Type::I32)
+            }),
             Some((first, step)) if step == 2 && (mask.is_none() || ty.elem.dtype().bytes() == 4) => {
                 self.load_every_other(buffer, &first, mask, ty)
             }
@@ -126,6 +167,11 @@ impl Tile<'_, '_> {
     fn lane_addresses(&self, placed: &Expr, mask: Option<Value>) -> Option<Vec<Option<Expr>>> {
         let code = &self.cx.code;
         let on = mask.map_or(Some(vec![1; self.lanes.into()]), |mask| code.b.as_lanes(mask))?;
+        if let Some((first, step)) = self.as_linear(placed).filter(|(_, step)| step.as_const().is_some()) {
+            return Some(
+                (0_i64..).zip(on).map(|(lane, on)| (on != 0).then(|| &first + &step * lane)).collect(),
+            );
+        }
         let mut bases = BTreeSet::new();
         let mut addresses = Vec::new();
         for (lane, on) in (0_i64..).zip(on) {

@@ -9,7 +9,6 @@ use olc_ir::plan::{self, Block, Loop, Nest, Piece, Run, Store};
 use olc_ir::scalar::Scalar;
 use olc_ir::{Axis, Expr};
 
-use super::stores::PACKED_VECTORS;
 use super::tile::{Place, Point, Tile};
 use crate::estimate;
 use crate::generate::context::Context;
@@ -257,7 +256,7 @@ impl Loops<'_, '_> {
             {
                 self.finish_by_rows(&points, fold, height)
             }
-            _ => self.finish_all(&mut points),
+            _ => self.finish_all(&mut points, height as usize),
         }
     }
 
@@ -295,14 +294,19 @@ impl Loops<'_, '_> {
         }
     }
 
-    fn finish_all(&mut self, points: &mut [Point]) {
-        let (fours, rest) = points.as_chunks_mut();
-        for four in fours {
-            if !self.tile.store_packed(four) {
-                four.iter_mut().for_each(|point| self.finish(point));
+    /// `points` are those of so many rows.
+    fn finish_all(&mut self, points: &mut [Point], height: usize) {
+        if self.tile.interleaves() {
+            let width = points.len() / height;
+            for column in 0..width {
+                self.tile.store_channels(&mut points[column..].iter_mut().step_by(width).collect::<Vec<_>>());
             }
+            return;
         }
-        rest.iter_mut().for_each(|point| self.finish(point));
+        match self.tile.most_packed() {
+            1 => points.iter_mut().for_each(|point| self.finish(point)),
+            together => points.chunks_mut(together).for_each(|points| self.tile.store_packed(points)),
+        }
     }
 
     fn finish(&mut self, point: &mut Point) {
@@ -325,15 +329,15 @@ impl Loops<'_, '_> {
         sums.iter().zip(0..).for_each(|(&sum, n)| b.store(Access::new(format, held, n * bytes), sum));
         self.each_of(&height.into(), Expr::ZERO..height.into(), |this, row| {
             let mut points = this.row(&row);
-            let together = if this.tile.may_store_packed() { PACKED_VECTORS } else { 1 };
+            let together = this.tile.most_packed();
             let mut numbers = 0..;
             for points in points.chunks_mut(together) {
                 for (point, n) in points.iter_mut().zip(&mut numbers) {
                     let code = &mut this.tile.cx.code;
                     let access = code.access(held, &((&row * width + n) * i64::from(ty.lanes)), format);
-                    point.set(fold, ty.is_vector(), code.b.load(access, ty.lanes));
+                    point.set(fold, ty.is_vector(), code.b.op(Op::Load(access), ty));
                 }
-                this.finish_all(points);
+                this.finish_all(points, 1);
             }
         });
     }

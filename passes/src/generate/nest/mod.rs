@@ -4,15 +4,19 @@
 //! transpose or an elementwise loop. [`loops`] emits the loops down to a register tile. All the points of that
 //! are then emitted together, by a [`Tile`](tile::Tile), to which each of the other files adds one ability.
 
+mod blocks;
 mod extremes;
 mod fold_loops;
 mod folds;
 mod guards;
+mod lane_loops;
 mod lanes;
 mod loads;
 mod loops;
 mod microkernel;
+mod packed_stores;
 mod prefetch;
+mod records;
 mod scalars;
 mod stores;
 mod tile;

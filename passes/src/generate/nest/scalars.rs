@@ -1,7 +1,7 @@
 //! Emits the value of a scalar at one point of a register tile.
 
 use cranelift_entity::SecondaryMap;
-use olc_ir::kernel::{Access, Cond, Type, Value};
+use olc_ir::kernel::{Access, Cond, Op, Type, Value};
 use olc_ir::scalar::{self, Scalar};
 use olc_ir::{DType, Expr, plan};
 
@@ -21,7 +21,11 @@ impl Tile<'_, '_> {
         let whole = |operand: Scalar| self.body.dtype(operand) == *dtype;
         let spreads = match op {
             plan::Op::Const(_) | plan::Op::Word(_) => true,
-            plan::Op::Read(..) => (dtype.is_float() || dtype.bytes() == 4) && !point.has(scalar),
+            plan::Op::Read(..) => {
+                let fills_lane =
+                    dtype.bytes() == 4 || (ty.elem.is_narrow() && dtype.bits() == ty.elem.dtype().bits());
+                (dtype.is_float() || fills_lane) && !point.has(scalar)
+            }
             plan::Op::Unary(..) | plan::Op::Binary(..) => {
                 dtype.is_float() && op.operands().into_iter().all(whole) && !point.has(scalar)
             }
@@ -31,7 +35,7 @@ impl Tile<'_, '_> {
             let uniform = self.value(point, scalar, false);
             let fitted =
                 if *dtype == DType::I64 { self.cx.code.b.convert(uniform, ty.elem) } else { uniform };
-            self.cx.code.b.splat(fitted, self.lanes)
+            self.cx.code.b.op(Op::Splat(fitted), ty)
         } else {
             self.operation(point, scalar, ty)
         };
@@ -50,7 +54,23 @@ impl Tile<'_, '_> {
                 let placed = self.place(point, expr);
                 if vector { self.lanes_of(&placed) } else { self.cx.code.value(&placed) }
             }
-            plan::Op::Read(buffer, ref index) => self.load(point, buffer, index, ty),
+            plan::Op::Read(buffer, ref index) => {
+                let held = self.ty(if dtype == DType::Bool { DType::U8 } else { dtype }, vector);
+                let value = self.load(point, scalar, buffer, index, held);
+                if dtype == DType::Bool { self.cx.code.b.compare_imm(Cond::Ne, value, 0) } else { value }
+            }
+            // Only its low bits are used, so it need not be wrapped.
+            plan::Op::Binary(
+                op @ (scalar::Binary::Add | scalar::Binary::Sub | scalar::Binary::Mul),
+                a,
+                b,
+            ) if dtype.is_integer() && !self.exact[scalar] => {
+                let [x, y] = [a, b].map(|operand| self.value(point, operand, vector));
+                arithmetic::binary(&mut self.cx.code.b, machine, op, ty.elem.dtype(), x, y)
+            }
+            plan::Op::Cast(a) if !self.exact[scalar] && self.are_held_alike([a, scalar]) => {
+                self.value(point, a, vector)
+            }
             plan::Op::Unary(op, a) => {
                 let a = self.value(point, a, vector);
                 arithmetic::unary(&mut self.cx.code.b, machine, op, dtype, a)
@@ -102,6 +122,14 @@ impl Tile<'_, '_> {
             }
             plan::Op::State(_) => unreachable!("its recurrence sets it"),
         }
+    }
+
+    /// Whether they are integers whose lanes differ only in their high bits.
+    fn are_held_alike(&self, scalars: [Scalar; 2]) -> bool {
+        scalars
+            .iter()
+            .map(|&scalar| self.body.dtype(scalar))
+            .all(|dtype| dtype.is_integer() && dtype.bytes() <= 4)
     }
 
     /// A sum of which one side is a product that nothing else uses, with one rounding.

@@ -1,15 +1,12 @@
 //! Emits stores: whole vectors where they are contiguous, and otherwise lane by lane.
 
-use olc_ir::kernel::{Access, Elem, Op, Value};
-use olc_ir::plan::{self, Buffer, Store};
+use olc_ir::kernel::{Elem, Op, Value};
+use olc_ir::plan::{Buffer, Store};
 use olc_ir::scalar::Scalar;
 use olc_ir::{Atom, DType, Expr};
 
 use super::tile::{Point, Tile};
 use crate::generate::arithmetic;
-
-/// The vectors of floats that make one of bytes.
-pub const PACKED_VECTORS: usize = 4;
 
 impl Tile<'_, '_> {
     /// Evaluates a store's value and address, and writes it.
@@ -31,51 +28,14 @@ impl Tile<'_, '_> {
         self.write(store.target, &placed, point.mask, value);
     }
 
-    /// The float that the body's one store makes an unsigned byte of, if the machine packs vectors of those.
-    fn packed_float(&self) -> Option<Scalar> {
-        let body = self.body;
-        let [store] = &body.stores[..] else { return None };
-        let (plan::Op::Cast(real), DType::U8) = body.scalars[store.value] else { return None };
-        let machine = self.cx.machine;
-        let applies = machine.packs_bytes
-            && usize::from(self.lanes) == machine.lanes(DType::F32.bytes())
-            && self.stores_vectors()
-            && body.dtype(real) == DType::F32
-            && !body.is_update()
-            && store.operands()[..] == [store.value]
-            && store.guards.iter().all(|guard| self.assumed.contains(guard));
-        applies.then_some(real)
-    }
-
-    pub fn may_store_packed(&self) -> bool {
-        self.packed_float().is_some()
-    }
-
-    /// Writes the bytes of several points with one store, if they are whole vectors that lie side by side.
-    /// Returns whether it did.
-    pub fn store_packed(&mut self, points: &mut [Point; PACKED_VECTORS]) -> bool {
-        let is_whole = points.iter().all(|point| point.mask.is_none());
-        let Some(real) = self.packed_float().filter(|_| is_whole) else { return false };
-        let store = &self.body.stores[0];
-        let places = points.each_mut().map(|point| self.place(point, &store.index));
-        let follows = |n: usize| places[n] == &places[0] + n * usize::from(self.lanes);
-        let first =
-            self.as_linear(&places[0]).filter(|(_, step)| *step == 1 && (1..places.len()).all(follows));
-        let Some((first, _)) = first else { return false };
-        let reals = points.each_mut().map(|point| self.value(point, real, true));
-        let bytes = self.cx.code.b.op(Op::PackBytes(reals), self.ty(DType::I32, true));
-        let access = Access { format: DType::I32, ..self.access(store.target, &first) };
-        self.cx.code.b.store(access, bytes);
-        true
-    }
-
     /// What a store writes, and where.
     pub fn value_and_address(&mut self, point: &mut Point, store: &Store) -> (Value, Expr) {
         let value = self.value(point, store.value, self.stores_vectors());
         let placed = self.place(point, &store.index);
+        let held = self.ty(DType::U8, self.stores_vectors()).elem;
         let b = &mut self.cx.code.b;
         let bytes = if b.ty(value).elem == Elem::Bool {
-            arithmetic::cast(b, DType::Bool, DType::U8, Elem::I32, value)
+            arithmetic::cast(b, DType::Bool, DType::U8, held, value)
         } else {
             value
         };
@@ -89,6 +49,10 @@ impl Tile<'_, '_> {
         } else if let Some((first, _)) = self.as_linear(placed).filter(|(_, step)| *step == 1) {
             let access = self.access(buffer, &first).masked(mask);
             self.cx.code.b.store(access, value);
+        } else if self.has_narrow_lanes() {
+            self.scatter_lanes(mask, placed, value, |this, position, element| {
+                this.write(buffer, &position, None, element)
+            });
         } else {
             for lane in 0..self.lanes {
                 let on = self.is_on(mask, lane);

@@ -1,5 +1,7 @@
 //! The state of emitting a register tile: its points, where they are, and what it fetches as it goes.
 
+use std::cell::OnceCell;
+
 use cranelift_entity::SecondaryMap;
 use olc_ir::expr::Monomial;
 use olc_ir::kernel::{Elem, Type, Value};
@@ -8,9 +10,10 @@ use olc_ir::scalar::{Dependence, Scalar};
 use olc_ir::{Atom, Axis, DType, Expr, Func};
 use rustc_hash::FxHashMap;
 
-use crate::generate::arithmetic::elem;
+use crate::generate::arithmetic::{elem, must_be_exact};
 use crate::generate::context::Context;
 use crate::generate::index::Code;
+use crate::plan::vectors::neighbours::{Neighbours, Reach};
 
 /// One position in the index space, or one vector of neighbouring positions.
 #[derive(Clone, Default)]
@@ -83,6 +86,9 @@ pub struct Tile<'a, 'b> {
     pub widened: Option<&'b WidenedPanel>,
     /// How often each scalar is used.
     pub uses: SecondaryMap<Scalar, u32>,
+    /// The scalars that must be wrapped if they overflow.
+    pub exact: SecondaryMap<Scalar, bool>,
+    neighbours: OnceCell<Neighbours<'b>>,
     /// Expressions already placed, by the positions of the axes in them.
     placed: FxHashMap<(Expr, Vec<Expr>), Expr>,
 }
@@ -121,6 +127,8 @@ impl<'a, 'b> Tile<'a, 'b> {
             near: None,
             widened: None,
             uses,
+            exact: must_be_exact(body),
+            neighbours: OnceCell::new(),
             placed: FxHashMap::default(),
         }
     }
@@ -137,11 +145,20 @@ impl<'a, 'b> Tile<'a, 'b> {
 
     /// The type that holds `dtype`. In lanes of 32 bits, every `i64` is known to fit.
     pub fn ty(&self, dtype: DType, vector: bool) -> Type {
-        let narrow = vector && dtype == DType::I64 && self.nest.lane_bytes == 4;
-        Type {
-            elem: if narrow { Elem::I32 } else { elem(dtype) },
-            lanes: if vector { self.lanes } else { 1 },
-        }
+        let elem = match self.nest.lane_bytes {
+            _ if !vector || self.lanes == 1 || dtype == DType::Bool => elem(dtype),
+            1 => Elem::I8,
+            2 => Elem::I16,
+            4 if dtype == DType::I64 => Elem::I32,
+            _ => elem(dtype),
+        };
+        Type { elem, lanes: if vector { self.lanes } else { 1 } }
+    }
+
+    /// The elements around `read` that are surely in bounds at `point`.
+    pub fn reach(&self, point: &Point, read: Scalar) -> Reach {
+        let neighbours = self.neighbours.get_or_init(|| Neighbours::of(self.body));
+        neighbours.reach(read, |axis| point.at[axis].as_const())
     }
 
     /// Replaces what is known of the symbols, and returns what was.

@@ -56,7 +56,8 @@ impl<'b> Tile<'_, 'b> {
             let held = self.held_by(panel);
             for point in points {
                 for (scalar, address) in &held {
-                    let weight = self.load(point, panel.buffer, address, ty);
+                    let placed = self.place(point, address);
+                    let weight = self.load_placed(panel.buffer, &placed, None, ty);
                     point.set(*scalar, true, weight);
                 }
             }

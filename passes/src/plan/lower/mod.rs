@@ -4,6 +4,7 @@
 
 mod attention;
 mod draft;
+mod flat_rows;
 mod group;
 pub(super) mod kernels;
 mod normalise;
@@ -142,6 +143,9 @@ impl Lowering<'_> {
             for step in &mut own {
                 if let Step::Kernel(kernel) = step {
                     covered.iter().for_each(|node| merge_sources(&mut kernel.sources, &node.sources));
+                    if matches!(kernel.work, Work::Nest | Work::Group(_)) {
+                        flat_rows::merge(kernel);
+                    }
                 }
             }
             steps.extend(own);

@@ -36,12 +36,21 @@ pub fn normalise(buffers: &Buffers, machine: &Machine, mut draft: Draft) -> Draf
     }
     sort_axes(buffers, &mut draft.body, lanes);
     while let Some(merge) = Merge::find(&draft.body) {
-        merge.apply(&mut draft);
+        // The inner axis runs on past its end, through what the outer one covered.
+        merge.apply(&mut draft, |position| [Expr::ZERO, position.clone()]);
     }
     let Body { axes, extents, .. } = &mut draft.body;
     axes.retain(|&axis| extents[axis] != 1);
     let (body, renaming) = draft.body.rewrite_renaming(&mut keep_reads);
     rename(&mut draft, body, &renaming);
+    draft
+}
+
+/// Makes one axis of two, which are then its quotient and its remainder.
+pub fn merge_with_digits(mut draft: Draft, [outer, inner]: [Axis; 2]) -> Draft {
+    let radix = draft.body.extents[inner].clone();
+    Merge { outer, inner }
+        .apply(&mut draft, |position| [position.div_floor(&radix), position.modulo(&radix)]);
     draft
 }
 
@@ -151,13 +160,20 @@ impl Merge {
         })
     }
 
-    /// The inner axis runs on past its end, through what the outer one covered.
-    fn apply(self, draft: &mut Draft) {
+    /// `positions` gives those of the two axes, from that along the new one.
+    fn apply(self, draft: &mut Draft, positions: impl FnOnce(&Expr) -> [Expr; 2]) {
         let both = [self.outer, self.inner];
         let extent = draft.body.volume(both);
-        let (body, renaming) = reindex(&draft.body, &both, &[extent], |new| vec![Expr::ZERO, new[0].clone()]);
-        draft.origin.axes[self.inner] = both.map(|axis| draft.origin.axes[axis].clone()).concat();
+        let (body, renaming) = reindex(&draft.body, &both, &[extent], |new| positions(&new[0]).into());
+        let digits = both.map(|axis| draft.origin.axes[axis].clone()).concat();
+        let mut merged = None;
+        renaming.axes[self.inner].iter().for_each(|position| {
+            position.visit(|atom| merged = merged.or(Expr::from(atom.clone()).as_axis()))
+        });
         rename(draft, body, &renaming);
+        if let Some(axis) = merged {
+            draft.origin.axes[axis] = digits;
+        }
     }
 }
 

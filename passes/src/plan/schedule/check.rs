@@ -34,12 +34,8 @@ impl Problem<'_> {
             "cannot be parallel inside a tile".into(),
         )?;
         ensure((1..=16).contains(&schedule.unroll), "must unroll by 1 to 16".into())?;
-        if let Some(Vectors { axis, lanes, count }) = schedule.vector {
-            let bits = self.lane_bytes(axis).map(|bytes| bytes * 8 * usize::from(lanes));
-            let widest = usize::from(self.machine.vector_bits);
-            let fits = bits.is_some_and(|bits| {
-                bits == widest || (self.setting == Setting::Alone && bits == 256 && widest > 256)
-            });
+        if let Some(vector @ Vectors { axis, lanes, count }) = schedule.vector {
+            let fits = self.lane_bytes_of(vector).is_some();
             ensure(fits && count > 0, format!("cannot run {count} vectors of {lanes} lanes along {axis}"))?;
         }
         if let Some(Jam { axis, count }) = schedule.jam {

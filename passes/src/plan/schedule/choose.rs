@@ -18,7 +18,7 @@ impl Problem<'_> {
         let body = self.body;
         let folded = body.folds().filter_map(|(_, fold)| fold.axes.last().copied());
         let candidates =
-            body.axes.iter().rev().copied().chain(folded).filter_map(|axis| self.widest_along(axis));
+            body.axes.iter().rev().copied().chain(folded).flat_map(|axis| self.widest_along(axis));
         let choices = [None].into_iter().chain(candidates.map(Some)).map(|along| self.with_cycles(along));
         let Choice { along, cycles } =
             choices.min_by(|a, b| a.cycles.total_cmp(&b.cycles)).expect("scalar code is always possible");

@@ -1,13 +1,17 @@
 //! What a body costs with vectors along one axis or another.
 
-use olc_ir::plan::{Nest, Op, Schedule};
+use std::cell::OnceCell;
+
+use olc_ir::plan::{Nest, Op, Schedule, Store};
 use olc_ir::scalar::{Dependence, FoldKind, Scalar};
 use olc_ir::{Axis, DType, Expr, LoopCosts};
 
 use super::Problem;
 use crate::estimate;
+use crate::lanes::WORD;
+use crate::plan::vectors::neighbours::Neighbours;
 use crate::plan::vectors::words::{self, WORD_BYTES};
-use crate::plan::vectors::{is_packable, spread};
+use crate::plan::vectors::{channels, is_packable, spread};
 
 /// The shortest axis that is worth transposing along.
 const LEAST_TRANSPOSED: f64 = 3.0;
@@ -48,10 +52,60 @@ impl Along {
     }
 }
 
-impl Problem<'_> {
-    /// The widest vectors along `axis`, unless none can run there.
-    pub(super) fn widest_along(&self, axis: Axis) -> Option<Along> {
-        Some(Along { axis, lanes: self.machine.lanes(self.lane_bytes(axis)?) as u8 })
+impl<'a> Problem<'a> {
+    /// The widest vectors along `axis`, with each size of lane that they can have.
+    pub(super) fn widest_along(&self, axis: Axis) -> Vec<Along> {
+        let sizes = self.lane_bytes(axis).into_iter().chain(self.narrow_lane_bytes(axis));
+        sizes.map(|bytes| Along { axis, lanes: self.machine.lanes(bytes) as u8 }).collect()
+    }
+
+    pub(super) fn is_narrow(&self, along: Along) -> bool {
+        usize::from(along.lanes) > self.machine.lanes(WORD)
+    }
+
+    /// The cycles of loading a vector of `read`.
+    fn load(
+        &self,
+        along: Along,
+        read: Scalar,
+        dependence: &Dependence,
+        neighbours: &OnceCell<Neighbours<'a>>,
+    ) -> f64 {
+        let costs = &self.machine.costs.loops;
+        let Op::Read(_, address) = self.body.op(read) else { return 0.0 };
+        let dtype = self.body.dtype(read);
+        let is_looked_up =
+            self.body.op(read).operands().iter().any(|&index| dependence.of(index).contains(along.axis));
+        let is_shuffled = channels::is_shuffled(dtype)
+            && match address.stride(along.axis) {
+                _ if is_looked_up => {
+                    let neighbours = neighbours.get_or_init(|| Neighbours::of(self.body));
+                    let elements =
+                        neighbours.reach(read, |axis| (axis != along.axis).then_some(0)).elements();
+                    dtype.bytes() <= WORD && elements > 1 && elements as usize * dtype.bytes() >= WORD
+                }
+                Some(stride) => channels::is_interleaved(&stride) || (stride == -1 && dtype.bytes() < WORD),
+                None => dtype.bytes() < WORD && spread::is_compact(address, along.axis, along.lanes.into()),
+            };
+        if is_shuffled {
+            return costs.every_other;
+        }
+        let transposed = !self.is_narrow(along) && self.transposes_with(read, along.axis).is_some();
+        self.through_stack(along, along.load(costs, dependence, address, transposed))
+    }
+
+    /// What an access of so many `cycles` takes in narrow lanes, which go through the stack unless they lie in a row.
+    fn through_stack(&self, along: Along, cycles: f64) -> f64 {
+        let costs = &self.machine.costs.loops;
+        let is_slow = self.is_narrow(along) && cycles > costs.load;
+        if is_slow { 2.0 * costs.gathered_lane * f64::from(along.lanes) } else { cycles }
+    }
+
+    /// The cycles that the last vector of each row adds for each access, if its narrow lanes cannot be masked.
+    fn ragged_end(&self, along: Along) -> f64 {
+        let is_whole = self.body.extents[along.axis].modulo(i64::from(along.lanes)) == 0;
+        let is_masked = is_whole || !self.is_narrow(along) || self.machine.masks(DType::U8);
+        if is_masked { 0.0 } else { self.machine.costs.loops.gathered_lane * f64::from(along.lanes) / 2.0 }
     }
 
     /// An axis along which a read that is strided along `axis` is contiguous, so that square tiles can be
@@ -118,6 +172,7 @@ impl Problem<'_> {
             extent / (extent / f64::from(lanes)).ceil()
         });
         let stored = along.filter(|along| body.axes.contains(&along.axis));
+        let neighbours = OnceCell::new();
         let mut cycles = 0.0;
         for (scalar, op) in body.ops().filter(|&(scalar, _)| counted(scalar)) {
             let is_folded = along.is_some_and(|Along { axis, .. }| {
@@ -127,14 +182,9 @@ impl Problem<'_> {
                 Op::Read(..) if along.is_some_and(|along| self.is_in_vector_of_words(scalar, along.axis)) => {
                     costs.load / WORD_BYTES as f64
                 }
-                Op::Read(_, address) => along.filter(|_| !self.is_free(scalar)).map_or(costs.load, |along| {
-                    along.load(
-                        costs,
-                        &dependence,
-                        address,
-                        self.transposes_with(scalar, along.axis).is_some(),
-                    )
-                }),
+                Op::Read(..) => along
+                    .filter(|_| !self.is_free(scalar))
+                    .map_or(costs.load, |along| self.load(along, scalar, &dependence, &neighbours)),
                 Op::Fold(fold) => {
                     let cost =
                         if matches!(fold.kind, FoldKind::Arg { .. }) { costs.search } else { costs.sum };
@@ -148,11 +198,16 @@ impl Problem<'_> {
             cycles += self.size(axes) * each / if is_folded || stored.is_some() { filled } else { 1.0 };
         }
         let points = self.size(body.axes.iter().copied());
-        let store = |address: &Expr| {
-            stored.map_or(points * costs.scalar_store, |along| {
-                points * (2.0 * along.load(costs, &dependence, address, false)) / filled
-            })
+        let Some(along) = stored else {
+            return cycles + body.stores.len() as f64 * points * costs.scalar_store;
         };
-        cycles + body.stores.iter().map(|each| store(&each.index)).sum::<f64>()
+        let store = |store: &Store| match channels::fills_pixels(body, store, along.axis) {
+            true => costs.every_other,
+            false => 2.0 * self.through_stack(along, along.load(costs, &dependence, &store.index, false)),
+        };
+        let accesses = body.reads().filter(|(read, ..)| dependence.of(*read).contains(along.axis)).count()
+            + body.stores.len();
+        let ends = self.size(body.axes.iter().copied().filter(|&axis| axis != along.axis)) * accesses as f64;
+        cycles + points * body.stores.iter().map(store).sum::<f64>() / filled + ends * self.ragged_end(along)
     }
 }

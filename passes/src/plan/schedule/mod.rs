@@ -73,7 +73,9 @@ fn schedule(
     let borders = Borders::of(body, &samples.middle);
     let steady = borders.steady_dag(body);
     // The same vectors serve the borders, where a read that is steady elsewhere may differ between lanes.
-    let bytes = |dag: &Body, axis: Axis| lanes::along(dag, axis).map(|lanes| lanes.bytes);
+    let bytes = |dag: &Body, axis: Axis| {
+        (lanes::along(dag, axis).map(|lanes| lanes.bytes), lanes::narrowest(dag, axis))
+    };
     let has_same_lanes =
         steady == *body || body.extents.keys().all(|axis| bytes(&steady, axis) == bytes(body, axis));
     let problem = Problem {
@@ -85,7 +87,7 @@ fn schedule(
         setting,
     };
     let (key, schedule) = knobs.schedule(&problem, options)?;
-    nest.lane_bytes = schedule.vector.and_then(|vector| problem.lane_bytes(vector.axis)).unwrap_or(0) as u8;
+    nest.lane_bytes = schedule.vector.and_then(|vector| problem.lane_bytes_of(vector)).unwrap_or(0) as u8;
     slide_down(&mut nest.body, &borders, &schedule);
     nest.key = key;
     nest.loops = schedule

@@ -1,6 +1,6 @@
 //! All that the choice of a schedule depends on.
 
-use olc_ir::plan::{Body, Buffers};
+use olc_ir::plan::{Body, Buffers, Vectors};
 use olc_ir::scalar::AxisSet;
 use olc_ir::{Axis, Machine};
 
@@ -35,6 +35,21 @@ impl Problem<'_> {
             return None;
         }
         lanes::along(self.body, axis).map(|lanes| lanes.bytes)
+    }
+
+    /// The size of the lanes of `vector`, unless the body or the machine cannot have such vectors.
+    pub(super) fn lane_bytes_of(&self, Vectors { axis, lanes, .. }: Vectors) -> Option<usize> {
+        let widest = usize::from(self.machine.vector_bits);
+        let bits = |bytes: usize| bytes * 8 * usize::from(lanes);
+        let is_half = |bytes: usize| self.setting == Setting::Alone && bits(bytes) == 256 && widest > 256;
+        let plain = self.lane_bytes(axis).filter(|&bytes| bits(bytes) == widest || is_half(bytes));
+        plain.or_else(|| self.narrow_lane_bytes(axis).find(|&bytes| bits(bytes) == widest))
+    }
+
+    /// The sizes of the narrow lanes that vectors along `axis` can have, widest first.
+    pub(super) fn narrow_lane_bytes(&self, axis: Axis) -> impl Iterator<Item = usize> + use<> {
+        let least = lanes::narrowest(self.body, axis).filter(|_| self.lane_bytes(axis).is_some());
+        least.into_iter().flat_map(|least| (least..=lanes::HALF).rev())
     }
 
     /// Whether work of so many cycles is to be cut into tasks.

@@ -150,9 +150,9 @@ impl Problem<'_> {
     fn vector_axes(&self, from: &Schedule) -> Moves {
         let folded = self.body.folds().filter_map(|(_, fold)| fold.axes.last().copied());
         let widths = |axis| {
-            self.widest_along(axis)
-                .into_iter()
-                .flat_map(|wide| [wide, Along { lanes: wide.lanes / 2, ..wide }])
+            let mut widths = self.widest_along(axis);
+            widths.extend(widths.first().map(|&wide| Along { lanes: wide.lanes / 2, ..wide }));
+            widths
         };
         let choices = self.free_axes().chain(folded).flat_map(widths).map(Some).chain([None]);
         let costs: Vec<_> = choices.map(|along| self.with_cycles(along)).collect();

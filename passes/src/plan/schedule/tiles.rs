@@ -2,13 +2,14 @@
 //!
 //! A tile needs enough independent work to keep the pipes busy, and no more than the registers hold.
 
-use olc_ir::Axis;
-use olc_ir::plan::{Jam, Op, Schedule, Vectors};
+use olc_ir::plan::{Jam, Op, Schedule, Store, Vectors};
 use olc_ir::scalar::{Fold, FoldKind, Scalar};
+use olc_ir::{Axis, Expr};
 
 use super::Problem;
 use super::cycles::Along;
 use crate::estimate;
+use crate::plan::vectors::channels;
 
 /// The instructions at each point of a light body, and of one that has independent work enough in itself.
 const LIGHT: f64 = 12.0;
@@ -52,6 +53,10 @@ impl Problem<'_> {
         let whole = |extent: i64| (extent as u64).div_ceil(lanes.into()).clamp(1, u8::MAX.into()) as u8;
         let most = body.extents[axis].as_const().map_or(u8::MAX, whole);
         let shape = match body.folds().last() {
+            last if let Some(channels) = self.channels(axis, last.map(|(_, fold)| fold)) => {
+                let is_light = self.work() * f64::from(channels.count) <= 2.0 * LIGHT;
+                Shape { vectors: if is_light { 2 } else { 1 }, jam: Some(channels) }
+            }
             None => self.map_tile(axis, lanes),
             Some((_, fold)) if let Some(queries) = self.few_queries(fold, axis) => {
                 schedule.order.sort_by_key(|&axis| axis == queries.axis);
@@ -96,14 +101,39 @@ impl Problem<'_> {
 
     /// A square where a read is to be transposed, and otherwise a row that is longer the lighter the work.
     fn map_tile(&self, axis: Axis, lanes: u8) -> Shape {
-        if let Some(other) = self.body.reads().find_map(|(read, ..)| self.transposes_with(read, axis)) {
+        let body = self.body;
+        let transposed = body.reads().find_map(|(read, ..)| self.transposes_with(read, axis));
+        if let Some(other) = transposed.filter(|_| !self.is_narrow(Along { axis, lanes })) {
             return Shape::block(1, other, lanes);
         }
-        Shape::row(match self.work() {
+        let vectors = match self.work() {
             ..=LIGHT => SIDE_BY_SIDE,
             ..=HEAVY => SIDE_BY_SIDE / 2,
-            _ => 1,
-        })
+            _ => return Shape::row(1),
+        };
+        let lane_bytes = self.machine.lanes(1) / usize::from(lanes);
+        let is_row = |store: &&Store| store.index.stride(axis).is_some_and(|stride| stride == 1);
+        let stored = body.stores.iter().filter(is_row).map(|store| body.dtype(store.value));
+        let packed = stored.map(|dtype| channels::packed_together(self.machine, lane_bytes, dtype) as u8);
+        Shape::row(packed.fold(vectors, u8::max))
+    }
+
+    /// All the channels of a pixel, if vectors along `axis` take them apart or put them together.
+    fn channels(&self, axis: Axis, fold: Option<&Fold>) -> Option<Jam> {
+        let body = self.body;
+        if !body.axes.contains(&axis) || fold.is_some_and(|fold| fold.kind.is_dot()) {
+            return None;
+        }
+        let dependence = body.dependence();
+        let is_apart = |address: &&Expr| {
+            let is_looked_up = dependence.of_exprs([&address.at(axis, &Expr::ZERO)]).contains(axis);
+            is_looked_up || address.stride(axis).is_some_and(|stride| channels::is_interleaved(&stride))
+        };
+        let addresses =
+            body.stores.iter().map(|store| &store.index).chain(body.reads().map(|(.., address)| address));
+        let mut axes = addresses.filter(is_apart).filter_map(|address| channels::axis_of(body, address));
+        let own = axes.find(|&own| own != axis && !self.sequential.contains(own))?;
+        Some(Jam { axis: own, count: body.extents[own].as_const()? as u8 })
     }
 
     /// The queries, if they are few, that a stage of attention multiplies along `axis` by any number of keys.

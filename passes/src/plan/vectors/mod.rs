@@ -1,5 +1,7 @@
 //! Which reads a vector can take cheaply, whatever their strides. Several passes of planning ask.
 
+pub mod channels;
+pub mod neighbours;
 mod packable;
 pub mod spread;
 pub mod words;

@@ -6,6 +6,8 @@ use olc_ir::plan::{Body, Op};
 use olc_ir::scalar::{AxisSet, Scalar};
 use olc_ir::{Axis, DType, Expr};
 
+use super::channels::is_interleaved;
+
 /// How far past the first lane's element each lane's lies, if all are within one vector of it.
 /// `address` is that of lane `lane`.
 pub fn picks(address: &Expr, lane: Axis, lanes: usize) -> Option<Vec<u8>> {
@@ -22,6 +24,15 @@ pub fn spreads(address: &Expr, axis: Axis, lanes: usize) -> bool {
     let lane = Axis::from_u32(AxisSet::CAPACITY as u32);
     let in_vector = || address.at(axis, &(Expr::from(axis) * lanes as i64 + lane));
     address.stride(axis).is_none() && picks(&in_vector(), lane, lanes).is_some()
+}
+
+/// Whether the lanes of every vector along `axis` lie at fixed places, and no further apart than channels do.
+pub fn is_compact(address: &Expr, axis: Axis, lanes: usize) -> bool {
+    let lane = Axis::from_u32(AxisSet::CAPACITY as u32);
+    let in_vector = address.at(axis, &(Expr::from(axis) * lanes as i64 + lane));
+    let at = |number: usize| in_vector.at(lane, &(number as i64).into());
+    let is_near = |step: Expr| step.as_const().is_some_and(|step| step.abs() <= 1) || is_interleaved(&step);
+    (1..lanes).all(|number| is_near(at(number) - at(number - 1)))
 }
 
 /// Whether whole vectors along `axis` can store, and read by [spreading](spreads) or as they lie.

@@ -5,7 +5,7 @@ use olc_ir::plan::{Body, Op};
 use olc_ir::scalar::{Fold, Scalar};
 use olc_ir::{Axis, DType};
 
-use crate::lanes::narrow_ranges;
+use crate::lanes::word_ranges;
 
 /// The parts of the score of `attention` to work out beforehand, when vectors of `dtype` run along `query`.
 ///
@@ -13,7 +13,7 @@ use crate::lanes::narrow_ranges;
 /// vectors cannot hold, such as a bias looked up by 64-bit indices, would cost the product its register tile.
 pub fn find(body: &Body, attention: &Fold, query: Axis, dtype: DType) -> Vec<Scalar> {
     let dependence = body.dependence();
-    let narrow = narrow_ranges(body);
+    let narrow = word_ranges(body);
     let key = attention.axes[0];
     let too_wide = |scalar: Scalar| body.dtype(scalar).bytes() > dtype.bytes();
     let misfits = users(body, |scalar| {

@@ -176,7 +176,7 @@ impl Pricer<'_> {
             .then(|| Best { tiling, gain: (links.len() - 1) as f64 * each })
     }
 
-    /// The best tiling whose scratch is bounded, whether or not it gains. There is one of `costs` for each link.
+    /// The best tiling, whether or not it gains. There is one of `costs` for each link.
     pub fn best_tiles(&self, chain: &Chain, costs: &[&LinkCost]) -> Option<Best> {
         let graph = &self.laid_out.graph;
         let is_bounded = chain.private().all(|(_, passed)| {
@@ -184,7 +184,10 @@ impl Pricer<'_> {
             let mut whole = sizes.filter(|(n, _)| passed.sides.iter().all(|side| side.dimension != *n));
             whole.all(|(_, size)| estimate::upper_bound(size).is_some())
         });
-        if !is_bounded {
+        // Rows of any width are the best tiles where no weights compete with them for the cache.
+        let has_products =
+            chain.links().iter().any(|link| link.compute.folds().any(|(_, fold)| fold.kind.is_dot()));
+        if !is_bounded && has_products {
             return None;
         }
         let priced = Priced::new(self, chain, costs);

@@ -24,7 +24,9 @@ pub fn check(judge: &mut Judge, nest: &Nest, point: &Positions) -> Verdict {
         let is_short = is_narrow(judge.points.interval(&point[vector.axis]));
         ensure!(is_short, Coverage, "the position of an extreme may not fit in its lane");
     }
-    if nest.lane_bytes == 8 || body.scalars.values().all(|(_, dtype)| dtype.bytes() <= 4) {
+    let lane_bytes = usize::from(nest.lane_bytes);
+    let fits = |dtype: DType| dtype.bytes() <= lane_bytes && (lane_bytes >= 4 || !dtype.is_float());
+    if body.scalars.values().all(|(_, dtype)| fits(*dtype)) {
         return Ok(());
     }
     let dependence = body.dependence();
@@ -35,9 +37,9 @@ pub fn check(judge: &mut Judge, nest: &Nest, point: &Positions) -> Verdict {
     }
     held.extend(body.stores.iter().map(|store| store.value).filter(|_| body.axes.contains(&vector.axis)));
     let ranges = ranges(judge, body, point);
-    for scalar in held.into_iter().filter(|&scalar| body.dtype(scalar).bytes() > 4) {
+    for scalar in held.into_iter().filter(|&scalar| !fits(body.dtype(scalar))) {
         ensure!(
-            ranges[scalar].is_some(),
+            ranges[scalar].is_some() && lane_bytes == 4,
             Coverage,
             "{scalar} may not fit in a lane of {} bytes",
             nest.lane_bytes
