@@ -132,6 +132,19 @@ pub fn is_channels(extent: &Expr) -> bool {
     extent.as_const().is_some_and(|extent| (2..=MOST_CHANNELS).contains(&extent))
 }
 
+/// The axes that vectors are likely to take, before layouts are chosen: the last, and the one outside a few channels.
+pub fn likely_axes<P: Place>(dag: &Dag<P>) -> impl Iterator<Item = Axis> {
+    let mut long = dag.axes.iter().rev().copied().filter(|&axis| dag.extents[axis] != 1);
+    let last = long.next();
+    let outer = long.next().filter(|_| last.is_some_and(|last| is_channels(&dag.extents[last])));
+    last.into_iter().chain(outer)
+}
+
+/// The narrowest lanes along any of the [`likely_axes`].
+pub fn likely_bytes<P: Place>(dag: &Dag<P>) -> usize {
+    likely_axes(dag).filter_map(|axis| narrowest(dag, axis)).min().unwrap_or(WORD)
+}
+
 /// Whether `fold` can keep a partial result in each lane along `axis`, and combine them at its end.
 fn combines_lanes<P: Place>(dag: &Dag<P>, fold: &Fold, axis: Axis) -> bool {
     fold.axes.last() == Some(&axis)

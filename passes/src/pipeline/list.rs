@@ -83,7 +83,6 @@ pub(super) const PIPELINE: &[Pass] = &[
     SHARE.if_found("epilogues"),
     DEAD_CODE.if_found("epilogues"),
     Pass::new("unmerge", Action::Rewrite(unmerge::run)).needs(&["epilogues"]),
-    Pass::new("siblings", Action::Rewrite(siblings::run)).needs(&["epilogues"]),
     Pass::new("fold-scales", Action::Rewrite(fold_scales::run)).needs(&["epilogues"]),
     Pass::new("dead-channels", Action::Rewrite(dead_channels::run)).needs(&["fold-scales"]),
     // Specialise what is fused, for the leading variant.
@@ -105,6 +104,7 @@ pub(super) const PIPELINE: &[Pass] = &[
         .undone_by(INLINING),
     DEAD_CODE,
     Pass::new("narrow", Action::Rewrite(narrow::run)).needs(&["epilogues"]).undone_by(INLINING),
+    Pass::new("siblings", Action::Rewrite(siblings::run)).needs(&["narrow"]),
     // Blocks are cut once it is known what stays in memory, and while each forest and each sum is still one node.
     Pass::new("row-blocks", Action::Graph(run_row_blocks))
         .needs(&["epilogues", "widen"])

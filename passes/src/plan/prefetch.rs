@@ -83,7 +83,7 @@ impl Chooser<'_> {
         let mut streams = Vec::new();
         for (read, buffer, address) in body.reads() {
             let contiguous = self.nest.steady(address).stride(vector.axis).is_some_and(|stride| stride == 1);
-            if !contiguous || !body.op(read).operands().is_empty() {
+            if !contiguous || !body.op(read).operands().is_empty() || self.is_led(buffer, address) {
                 continue;
             }
             if let Some(distance) = tile.filter(|_| self.is_far(buffer, 0.5)) {
@@ -95,6 +95,16 @@ impl Chooser<'_> {
             }
         }
         streams
+    }
+
+    /// Whether another read goes less than a line ahead of `address`, and so fetches its lines.
+    fn is_led(&self, buffer: Buffer, address: &Expr) -> bool {
+        let own = self.nest.steady(address);
+        let line = (Machine::CACHE_LINE / self.buffers[buffer].dtype.bytes()) as i64;
+        let is_ahead = |other: &Expr| {
+            (self.nest.steady(other) - &own).as_const().is_some_and(|gap| (1..line).contains(&gap))
+        };
+        self.nest.body.reads().any(|(_, other, address)| other == buffer && is_ahead(address))
     }
 
     /// A small window over a planar image reads many short rows at once, which the hardware does not follow.

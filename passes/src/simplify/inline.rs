@@ -4,7 +4,7 @@
 //! Needs nothing. Leaves a view only where no compute of its region can take it in.
 //! The operands of a contraction stay plain reads, but for padding and the widening of a float.
 
-use olc_ir::graph::{AxisSet, Compute, Graph, Node, Op, ScalarOp, Value};
+use olc_ir::graph::{AxisSet, Compute, Graph, Node, Op, Scalar, ScalarOp, Value};
 use olc_ir::{Atom, DType, Expr, Number};
 
 use crate::rewrite::loop_state::Overwritten;
@@ -17,6 +17,8 @@ use crate::{estimate, lanes};
 const HEAVY_INSTRUCTIONS: f64 = 16.0;
 /// The most instructions of a map that reads nothing, and is cheaper to work out again than to load.
 const GENERATED_INSTRUCTIONS: f64 = 4.0;
+/// How many times dearer a map of several elements is if each is gathered, than in whole and perhaps narrow vectors.
+const GATHERING: f64 = 16.0;
 /// The most elements of a tensor that is too small for vectors to matter.
 const FEW_ELEMENTS: f64 = 64.0;
 
@@ -156,7 +158,8 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> Resul
             is_free && reader.folds().any(|(_, fold)| fold.kind.is_dot() && reads == [fold.terms[0]]),
         );
     }
-    if dequantises(map) && fits_lanes(reader, lanes::WORD) {
+    let has_one_operand = map.reads().filter(|(_, read, _)| !graph.is_constant(*read)).count() == 1;
+    if dequantises(map) && has_one_operand && fits_lanes(reader, lanes::WORD) {
         return Ok(());
     }
     // Bytes are the smallest form in which the value can wait for the reader's other operands.
@@ -183,5 +186,14 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> Resul
         && estimate::body_instructions(map) <= GENERATED_INSTRUCTIONS
         && check_lanes(map, width).is_ok();
     Obstacle::Shared.unless(readers == 1 || generated)?;
-    Obstacle::Repeated.unless(repeats <= 1.0 || generated)
+    let dearness = if has_one_operand || !is_gathered(reader, &reads) { 1.0 } else { GATHERING };
+    Obstacle::Repeated.unless(repeats * dearness <= 1.0 || generated)
+}
+
+/// Whether `reads` look their positions up along the axis that the vectors of `reader` are likely to take.
+fn is_gathered(reader: &Compute, reads: &[Scalar]) -> bool {
+    let dependence = reader.dependence();
+    let indices = reads.iter().flat_map(|&read| reader.op(read).operands());
+    let looked_up = indices.map(|index| dependence.of(index)).fold(AxisSet::default(), AxisSet::union);
+    lanes::likely_axes(reader).any(|axis| looked_up.contains(axis))
 }

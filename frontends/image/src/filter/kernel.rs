@@ -72,19 +72,6 @@ impl Filter {
     pub fn times(self, gain: f64) -> Self {
         Self { gain: self.gain * gain, ..self }
     }
-
-    /// The same filter as one kernel, if its weights are known and no side is longer than `most`.
-    pub(super) fn merged(&self, most: i64) -> Option<Self> {
-        let [down, across] = &self.kernels[..] else { return None };
-        let extent = Extent { width: across.extent.width, height: down.extent.height };
-        let (Weights::Known(down), Weights::Known(across)) = (&down.weights, &across.weights) else {
-            return None;
-        };
-        (extent.width.max(extent.height) <= most).then(|| {
-            let weights = down.iter().flat_map(|a| across.iter().map(move |b| a * b)).collect();
-            Self { kernels: vec![Kernel { extent, weights: Weights::Known(weights) }], gain: self.gain }
-        })
-    }
 }
 
 /// A column and a row whose product is `weights`. The column's sizes add up to 1, so its sums are like pixels.

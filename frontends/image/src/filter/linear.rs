@@ -44,6 +44,11 @@ impl Accuracy {
 #[derive(Clone)]
 enum Form {
     Terms(Weighted),
+    /// Each row is summed `across`, and those sums `down`. Rows of the result that lie together then share them.
+    Rows {
+        down: Weighted,
+        across: Weighted,
+    },
     /// The weights are a vector. Only one that a run gives has few enough to be written out.
     Table {
         weights: Value,
@@ -86,6 +91,15 @@ impl Pass {
         Self { extent, arithmetic, form }
     }
 
+    /// A short pass down the columns and one along the rows, as one.
+    fn merged(passes: &[Self]) -> Option<Self> {
+        let [first, second] = passes else { return None };
+        let (Form::Terms(down), Form::Terms(across)) = (&first.form, &second.form) else { return None };
+        let extent = Extent { width: second.extent.width, height: first.extent.height };
+        let form = Form::Rows { down: down.clone(), across: across.clone() };
+        (extent.width.max(extent.height) <= MOST_MERGED).then_some(Self { extent, form, ..*first })
+    }
+
     /// The weighted sum of what `read` gives at each offset, which is to the right and down.
     fn sum<'a>(&self, scope: Scope<'a>, read: impl Fn([Expr; 2]) -> Term<'a>) -> Term<'a> {
         let Extent { width, height } = self.extent;
@@ -94,6 +108,10 @@ impl Pass {
                 let offsets: Vec<[i64; 2]> = offsets(self.extent).collect();
                 weighted.sum(scope, |tap| read(offsets[tap].map(Expr::from)))
             }
+            Form::Rows { down, across } => down.sum(scope, |row| {
+                across
+                    .sum(scope, |column| read([Expr::from(column) - width / 2, Expr::from(row) - height / 2]))
+            }),
             Form::Run(run) => read([Expr::ZERO, Expr::ZERO]).cast(run.dtype) * run.length,
             Form::Table { weights, has_zeros } => {
                 let term = |row: &Expr, column: &Expr| {
@@ -170,10 +188,9 @@ impl Filter {
             let passes = self.kernels.iter().zip(sums).map(|(kernel, sum)| Pass::new(b, kernel.extent, sum));
             return Ok(Prepared { passes: passes.collect(), gain });
         }
-        let filter = self.merged(MOST_MERGED).unwrap_or_else(|| self.clone());
-        let dtype = filter.float_type(source, accuracy);
-        let mut prepared = Prepared { passes: Vec::new(), gain: filter.gain };
-        for Kernel { extent, weights } in filter.kernels {
+        let dtype = self.float_type(source, accuracy);
+        let mut prepared = Prepared { passes: Vec::new(), gain: self.gain };
+        for Kernel { extent, weights } in self.kernels.clone() {
             prepared.passes.push(match weights {
                 Weights::Known(weights) => {
                     let (weights, unit) = whole_weights(&weights).unwrap_or((weights, 1.0));
@@ -186,6 +203,9 @@ impl Filter {
                     form: Form::Table { weights: b.cast(weights, dtype)?, has_zeros: true },
                 },
             });
+        }
+        if let Some(both) = Pass::merged(&prepared.passes) {
+            prepared.passes = vec![both];
         }
         Ok(prepared)
     }

@@ -214,6 +214,7 @@ impl Tile<'_, '_> {
             self.load_widened(fold, &mut points);
         }
         self.prepare(&mut points, folding.terms.iter().copied());
+        self.work_abreast(&mut points, folding.terms.iter().copied());
         // A lane that a point's own tail leaves out is never stored, but one that the fold leaves out must not change.
         let masks = self.nest.schedule.vector.is_some_and(|along| {
             fold.axes.contains(&along.axis) || self.dependence.of_exprs(&fold.guards).contains(along.axis)

@@ -5,13 +5,14 @@
 
 use olc_ir::kernel::{Access, Binary, Builder, Elem, Type, Value};
 use olc_ir::plan::{Buffer, Op};
-use olc_ir::scalar::Scalar;
+use olc_ir::scalar::{self, Scalar};
 use olc_ir::{DType, Expr};
 
 use super::blocks::{moved, window_within};
 use super::tile::{Point, Tile};
 use crate::generate::index::Code;
 use crate::lanes::WORD;
+use crate::plan::vectors::channels;
 use crate::plan::vectors::neighbours::Reach;
 
 /// The lanes of words in a block.
@@ -47,6 +48,29 @@ impl Tile<'_, '_> {
         let word = column(b, rows, (within / WORD) as u8);
         let element = field(b, word, within % WORD, dtype);
         Some(b.bitcast(element, ty.elem))
+    }
+
+    /// Works out what `roots` need one scalar at a time for all `points`, if those share records. Each word of a
+    /// record is then used up before the next is loaded.
+    pub fn work_abreast(&mut self, points: &mut [Point], roots: impl IntoIterator<Item = Scalar>) {
+        let body = self.body;
+        let is_looked_up =
+            |read: Scalar| body.op(read).operands().into_iter().any(|index| self.varies(index));
+        let shares = |(read, _, address): (Scalar, _, _)| {
+            is_looked_up(read)
+                && channels::axis_of(body, address)
+                    .is_some_and(|own| self.nest.schedule.jam.is_some_and(|jam| jam.axis == own))
+        };
+        if !body.reads().any(shares) {
+            return;
+        }
+        let needed = self.unconditional(roots);
+        let is_sum = |scalar: Scalar| matches!(body.op(scalar), Op::Binary(scalar::Binary::Add, ..));
+        let sums: Vec<Scalar> =
+            body.scalars.keys().filter(|&own| needed[own] && is_sum(own) && self.varies(own)).collect();
+        for sum in sums {
+            points.iter_mut().for_each(|point| _ = self.value(point, sum, true));
+        }
     }
 
     /// Where `read` is in each lane.

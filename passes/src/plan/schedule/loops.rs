@@ -9,6 +9,7 @@ use olc_ir::plan::{Blocks, Body, Loop, Op, Piece, Run, Schedule, Vectors};
 use olc_ir::scalar::AxisSet;
 use olc_ir::{Atom, Axis, Expr, Func, Ranges};
 
+use crate::estimate;
 use crate::plan::borders::{Borders, Limit, Sample, Samples};
 
 /// The most tiles at either end of an axis that get code of their own.
@@ -17,6 +18,8 @@ const MAX_BORDER: i64 = 4;
 /// The heights of the tiles that take what is left of an open axis.
 const TAILS: [i64; 4] = [8, 4, 2, 1];
 
+/// The positions of an axis beside which the start of its loop costs nothing.
+const LONG_ROW: f64 = 512.0;
 /// Borders are thin if an axis is this many times as long as they are together.
 const THIN: i64 = 4;
 
@@ -57,6 +60,12 @@ pub fn along(body: &Body, borders: &Borders, samples: &Samples, schedule: &Sched
     let jam = schedule.jam.filter(|jam| jam.axis == axis);
     let is_tiled = vector.is_some() || jam.is_some();
     let interior = Interior::of(body, borders, axis, is_tiled);
+    let has_long_rows = vector.is_none() && is_map_of_long_rows(body, schedule);
+    if has_long_rows && !is_tiled && !interior.is_guarded {
+        // The clamps of a whole row cost nothing beside it.
+        let runs = vec![run(0, extent, 1, true)];
+        return cut(Loop { axis, runs, guards: Vec::new(), pieces: Vec::new(), blocks: None }, schedule);
+    }
     let size = vector.map_or(jam.map_or(1, |jam| jam.count.into()), |vector| vector.width());
     let is_thin = interior.has_borders() && interior.has_thin_borders(extent, &samples.middle);
     let mut runs = match ([extent, &interior.start, &interior.end].map(Expr::as_const), vector) {
@@ -72,20 +81,29 @@ pub fn along(body: &Body, borders: &Borders, samples: &Samples, schedule: &Sched
             let is_product = body.main_fold().is_some_and(|fold| fold.kind.is_dot());
             unpeeled_vectors(extent, vector, is_product, !interior.has_borders())
         }
+        (_, None) if has_long_rows && size > 1 => whole_rows(extent, size, &interior),
         (_, None) if is_thin && size > 1 => with_head_and_foot(extent, Tiles::Rows(size), &interior, samples),
         (_, None) => open_runs(extent, Tiles::Rows(size), &interior),
     };
     runs.retain(|run| run.count != 0);
     let pieces: Vec<Piece> = borders.along(axis).map(|border| border.piece.clone()).collect();
-    let uncut = Loop {
-        axis,
-        runs,
-        guards: [interior.lower.guards, interior.upper.guards].concat(),
-        pieces,
-        blocks: None,
-    };
-    let block = schedule.blocks.iter().find(|block| block.axis == axis);
-    Loop { blocks: block.map(|block| blocks(axis, uncut.tiles(), block.tiles.into())), ..uncut }
+    let guards = [interior.lower.guards, interior.upper.guards].concat();
+    cut(Loop { axis, runs, guards, pieces, blocks: None }, schedule)
+}
+
+/// Whether it has no fold, and its innermost loop is a long one of whole rows of vectors.
+fn is_map_of_long_rows(body: &Body, schedule: &Schedule) -> bool {
+    let innermost = schedule.vector.filter(|vector| schedule.order.last() == Some(&vector.axis));
+    let transposes =
+        |vector: Vectors| schedule.jam.is_some_and(|jam| jam.count == vector.lanes) && vector.count == 1;
+    let is_long = |vector: Vectors| estimate::size(&body.extents[vector.axis]) >= LONG_ROW;
+    body.folds().next().is_none() && innermost.is_some_and(|vector| is_long(vector) && !transposes(vector))
+}
+
+/// A loop with the blocks that `schedule` gives it.
+fn cut(uncut: Loop, schedule: &Schedule) -> Loop {
+    let block = schedule.blocks.iter().find(|block| block.axis == uncut.axis);
+    Loop { blocks: block.map(|block| blocks(uncut.axis, uncut.tiles(), block.tiles.into())), ..uncut }
 }
 
 /// Blocks of at most `most` of the `tiles`, which differ by at most one.
@@ -235,6 +253,15 @@ fn open_runs(extent: &Expr, tiles: Tiles, interior: &Interior) -> Vec<Run> {
     let near = run(0, &start, 1, false);
     let far = interior.has_borders().then(|| tiles.rest(reached.clone(), &(extent - &reached).at_least(0)));
     [near].into_iter().chain(tiles.inner(start, left)).chain(far).collect()
+}
+
+/// The runs of an open axis of long rows. A single one is about as quick, and so takes all that whole tiles leave.
+fn whole_rows(extent: &Expr, size: i64, interior: &Interior) -> Vec<Run> {
+    let start = interior.start.at_most(extent).at_least(0);
+    let left = (interior.end.at_most(extent) - &start).at_least(0);
+    let whole = run(&start, left.div_floor(size), size, true);
+    let rest = run(whole.end(), extent - whole.end(), 1, false);
+    vec![run(0, start, 1, false), whole, rest]
 }
 
 /// The runs of an open axis with a tile across each border: its head and its foot.

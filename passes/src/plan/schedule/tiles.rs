@@ -106,16 +106,38 @@ impl Problem<'_> {
         if let Some(other) = transposed.filter(|_| !self.is_narrow(Along { axis, lanes })) {
             return Shape::block(1, other, lanes);
         }
+        if let Some(rows) = self.other_axis(Some(axis)).filter(|&rows| self.overlaps_along(rows)) {
+            return Shape::block(self.packed_vectors(axis, lanes), rows, SIDE_BY_SIDE);
+        }
         let vectors = match self.work() {
             ..=LIGHT => SIDE_BY_SIDE,
             ..=HEAVY => SIDE_BY_SIDE / 2,
             _ => return Shape::row(1),
         };
+        Shape::row(vectors.max(self.packed_vectors(axis, lanes)))
+    }
+
+    /// The most vectors along `axis` that one store takes.
+    fn packed_vectors(&self, axis: Axis, lanes: u8) -> u8 {
+        let body = self.body;
         let lane_bytes = self.machine.lanes(1) / usize::from(lanes);
         let is_row = |store: &&Store| store.index.stride(axis).is_some_and(|stride| stride == 1);
         let stored = body.stores.iter().filter(is_row).map(|store| body.dtype(store.value));
-        let packed = stored.map(|dtype| channels::packed_together(self.machine, lane_bytes, dtype) as u8);
-        Shape::row(packed.fold(vectors, u8::max))
+        stored.map(|dtype| channels::packed_together(self.machine, lane_bytes, dtype) as u8).fold(1, u8::max)
+    }
+
+    /// Whether a map is a small stencil, of whose reads the next of its `rows` makes more than half again.
+    fn overlaps_along(&self, rows: Axis) -> bool {
+        let body = self.body;
+        let reads: Vec<_> = body
+            .reads()
+            .filter(|(.., address)| address.uses(rows))
+            .map(|(_, buffer, address)| (buffer, address))
+            .collect();
+        let is_shared = |&&(buffer, address): &&(_, &Expr)| {
+            reads.contains(&(buffer, &address.at(rows, &(Expr::from(rows) + 1))))
+        };
+        self.work() <= HEAVY && !body.is_update() && 2 * reads.iter().filter(is_shared).count() > reads.len()
     }
 
     /// All the channels of a pixel, if vectors along `axis` take them apart or put them together.
@@ -180,6 +202,16 @@ impl Problem<'_> {
         self.size([along]) > Schedule::MAX_WINDOW as f64 && whole.is_some() && whole == address.stride(other)
     }
 
+    /// Whether each position of `other` looks up where its window is, so that no two are known to overlap.
+    fn is_looked_up(&self, fold: &Fold, other: Axis) -> bool {
+        let body = self.body;
+        let dependence = body.dependence();
+        let inside = body.cone(fold.terms.iter().copied());
+        let mut indices =
+            body.reads().filter(|(read, ..)| inside[*read]).flat_map(|(read, ..)| body.op(read).operands());
+        indices.any(|index| dependence.of(index).contains(other))
+    }
+
     /// For a fold in each lane, along an axis that has at `most` so many vectors.
     fn window_tile(&self, fold: &Fold, axis: Axis, most: u8) -> Shape {
         let taps = self.body.volume(fold.axes.iter().copied()).as_const();
@@ -187,7 +219,7 @@ impl Problem<'_> {
         let accumulators = self.machine.costs.pipes * self.machine.costs.latency;
         match self.other_axis(Some(axis)) {
             // Neighbouring windows overlap, so a row of them shares its loads.
-            Some(other) if is_window && !self.are_apart(fold, other) => {
+            Some(other) if is_window && !self.are_apart(fold, other) && !self.is_looked_up(fold, other) => {
                 let count = if self.machine.has_many_registers() {
                     2 * SIDE_BY_SIDE
                 } else if self.multiplies_vectors(fold, axis) {

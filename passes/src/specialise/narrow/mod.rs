@@ -8,8 +8,8 @@ mod divide;
 mod idioms;
 mod narrower;
 
+use olc_ir::DType;
 use olc_ir::graph::{Compute, Constant, Graph, Node, Op, ScalarOp, Value};
-use olc_ir::{Axis, DType};
 use rustc_hash::FxHashMap;
 
 use self::narrower::Narrower;
@@ -44,15 +44,6 @@ fn is_plain(compute: &Compute) -> bool {
         op => matches!(op, ScalarOp::Word(_)),
     };
     !compute.is_update() && !compute.attends() && !compute.ops().any(is_special)
-}
-
-/// The narrowest lanes along the axes that vectors are likely to take: the last, and the one outside a few channels.
-fn narrowest_lanes(compute: &Compute) -> usize {
-    let is_channels = |axis: Axis| lanes::is_channels(&compute.extents[axis]);
-    let mut long = compute.axes.iter().rev().copied().filter(|&axis| compute.extents[axis] != 1);
-    let last = long.next();
-    let axes = last.into_iter().chain(long.next().filter(|_| last.is_some_and(is_channels)));
-    axes.filter_map(|axis| lanes::narrowest(compute, axis)).min().unwrap_or(lanes::WORD)
 }
 
 struct Region {
@@ -92,10 +83,10 @@ impl Region {
             self.intervals.entry(store.target).and_modify(|all| *all = all.hull(stored)).or_insert(stored);
         }
         let stored_type = |tensor: Value| self.stored_type(graph, tensor);
-        let narrowed = (1..narrowest_lanes(compute).min(lanes::HALF + 1)).find_map(|bytes| {
+        let narrowed = (1..lanes::likely_bytes(compute).min(lanes::HALF + 1)).find_map(|bytes| {
             let fits = |tensor| !stored_type(tensor).is_float() && stored_type(tensor).bytes() <= bytes;
             let narrow = || Narrower::new(compute, &intervals, bytes).finish(stored_type);
-            compute.outputs().all(fits).then(narrow)?.filter(|narrow| narrowest_lanes(narrow) <= bytes)
+            compute.outputs().all(fits).then(narrow)?.filter(|narrow| lanes::likely_bytes(narrow) <= bytes)
         });
         let Some(new) = narrowed.or_else(|| divide::without_signs(compute, &intervals)) else { return };
         for store in &new.stores {

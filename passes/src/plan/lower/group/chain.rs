@@ -93,6 +93,11 @@ impl<'a> Chain<'a> {
         self.last().axes.len()
     }
 
+    /// Whether it has no contraction, and so little arithmetic for each byte that it moves.
+    pub fn is_light(&self) -> bool {
+        self.links().iter().all(|link| link.compute.folds().all(|(_, fold)| !fold.kind.is_dot()))
+    }
+
     /// The positions of its nodes, with the concatenations among them.
     pub fn nodes(&self) -> std::ops::Range<usize> {
         self.links()[0].position..self.last().position + 1

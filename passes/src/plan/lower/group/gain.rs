@@ -29,6 +29,8 @@ const LONG_ROW: f64 = 4.0;
 const LENGTHS: [i64; 22] =
     [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 18, 24, 30, 36, 48, 64, 96, 128, 192, 256, 384, 512];
 const HEIGHTS: [i64; 8] = [1, 2, 3, 4, 6, 8, 16, 32];
+/// Those of a band of a light chain, which hold whole register tiles of its stencils.
+const STACKS: [i64; 12] = [4, 8, 12, 16, 24, 32, 48, 64, 128, 256, 384, 512];
 /// The fewest positions that a link must have along the axis that its vectors run along.
 const LEAST_INNERMOST: i64 = 128;
 /// The fewest positions in a strip. With fewer, each weight is loaded for too little work.
@@ -185,9 +187,7 @@ impl Pricer<'_> {
             whole.all(|(_, size)| estimate::upper_bound(size).is_some())
         });
         // Rows of any width are the best tiles where no weights compete with them for the cache.
-        let has_products =
-            chain.links().iter().any(|link| link.compute.folds().any(|(_, fold)| fold.kind.is_dot()));
-        if !is_bounded && has_products {
+        if !is_bounded && !chain.is_light() {
             return None;
         }
         let priced = Priced::new(self, chain, costs);
@@ -290,7 +290,8 @@ impl<'a> Priced<'a> {
     /// Tries bands, and then rectangles of each height. Those that could slide are tried both ways.
     fn search(&self) -> Option<Best> {
         let last = self.chain.levels() - 1;
-        let lengths = self.sizes(last, &LENGTHS)?;
+        let is_stacked = self.chain.is_light() && last == 0;
+        let lengths = self.sizes(last, if is_stacked { &STACKS } else { &LENGTHS })?;
         let heights = if last > 0 { self.sizes(last - 1, &HEIGHTS)? } else { Vec::new() };
         let has_halo = |level: usize, size: i64| {
             self.chain.bands(level, size).is_some_and(|bands| bands.iter().any(|band| band.span > band.step))
@@ -432,6 +433,10 @@ impl<'a> Priced<'a> {
             let traffic = bytes[n] * repeats[window.links.start];
             let is_near = scratch <= NEAR_SCRATCH * cache || tiling.strips_around(window).is_some();
             cost += if is_near { 0.0 } else { ROUND_TRIP * traffic / far };
+            if self.chain.is_light() {
+                // There is too little arithmetic to hide even the second-level cache, and more scratch crowds that.
+                cost += traffic / f64::from(costs.near_bandwidth) * (scratch / cache).min(1.0);
+            }
             if let Some(level) = tiling.sliding_level() {
                 cost += tiles * held[n] * window.kept as f64 / window.rows[level].span as f64 / far;
             }
