@@ -98,7 +98,7 @@ pub fn binary(
         Shr => return shift(b, false, dtype, x, y),
         Add => b.add(x, y),
         Sub => b.sub(x, y),
-        Mul => b.mul(x, y),
+        Mul => multiply(b, x, y),
         Div if dtype.is_float() => match exact_reciprocal(b, y) {
             Some(reciprocal) => b.mul(x, reciprocal),
             None => b.binary(Binary::Div, x, y),
@@ -110,6 +110,15 @@ pub fn binary(
         Shl => shift(b, true, dtype, x, y),
     };
     wrap(b, dtype, result)
+}
+
+/// A vector of integers is doubled by an addition, and scaled by another power of two by a shift.
+fn multiply(b: &mut Builder, x: Value, y: Value) -> Value {
+    match b.as_int(y).filter(|factor| b.ty(x).is_vector() && *factor > 0 && factor.count_ones() == 1) {
+        Some(2) => b.add(x, x),
+        Some(power) => b.binary_imm(Binary::Shl, x, power.ilog2().into()),
+        None => b.mul(x, y),
+    }
 }
 
 fn as_float(b: &Builder, x: Value) -> Option<f64> {
