@@ -13,6 +13,7 @@ use super::tile::{Place, Point, Tile};
 use crate::estimate;
 use crate::generate::context::Context;
 use crate::generate::index::Code;
+use crate::plan::vectors::rows;
 
 /// An epilogue with more instructions than this runs in a loop over the tile's rows, from memory.
 /// It then has all the registers, and its code is not repeated for each accumulator.
@@ -161,6 +162,8 @@ impl Loops<'_, '_> {
                 Some(share) => (&share.first - &before).at_least(0)..(&share.end - &before).at_most(&count),
                 None => Expr::ZERO..count.clone(),
             };
+            let is_worth = run.inner && !run.ragged && depth + 1 == nest.loops.len();
+            let is_entered = is_worth.then(|| self.hoist(axis, &numbers)).flatten();
             self.each_of(&count, numbers, |this, number| {
                 this.places[axis] = Place {
                     start: &start + &number * run.size,
@@ -174,10 +177,43 @@ impl Loops<'_, '_> {
                 this.loops(depth + 1);
                 this.tile.replace_facts(outer);
             });
+            is_entered.into_iter().for_each(|cond| self.tile.cx.code.b.end_when(cond));
             self.tile.assumed.truncate(assumed);
             self.tile.pieces.truncate(pieces);
             before = before + count;
         }
+    }
+
+    /// Loads what stays the same along a long row of a map, before the loop over some of its tiles. That is safe only
+    /// if the loop has any, so it opens a block, and returns the condition that is to close it.
+    fn hoist(&mut self, along: Axis, numbers: &Range<Expr>) -> Option<Value> {
+        let nest = self.tile.nest;
+        let body = self.tile.body;
+        if !rows::are_long(body, &nest.schedule) || nest.schedule.jam.is_some() || body.is_update() {
+            return None;
+        }
+        let needed = self.tile.unconditional(self.roots());
+        let is_invariant = |read: Scalar| needed[read] && !self.tile.dependence.of(read).contains(along) && body.op(read).operands().is_empty();
+        let reads: Vec<Scalar> = body.reads().map(|(read, ..)| read).filter(|&read| is_invariant(read)).collect();
+        if reads.is_empty() {
+            return None;
+        }
+        let is_entered = self.tile.cx.code.all_hold(&[&numbers.end - &numbers.start - 1]);
+        self.tile.cx.code.b.begin_block();
+        let mut point = Point::default();
+        body.axes.iter().for_each(|&axis| point.at[axis] = self.places[axis].start.clone());
+        for read in reads {
+            // Whichever of the two the tiles do not use is dead code.
+            let is_held = body.dtype(read).bytes() <= nest.lane_bytes.into() && nest.lane_bytes <= 4;
+            [is_held, false].into_iter().for_each(|vector| _ = self.tile.value(&mut point, read, vector));
+        }
+        Some(is_entered)
+    }
+
+    /// What the stores need whose guards are known to hold.
+    fn roots(&self) -> Vec<Scalar> {
+        let certain = |store: &&Store| store.guards.iter().all(|guard| self.tile.assumed.contains(guard));
+        self.tile.body.stores.iter().filter(certain).flat_map(Store::operands).collect()
     }
 
     /// Emits `body` for some of the numbers below `count`.
@@ -232,8 +268,7 @@ impl Loops<'_, '_> {
         let body = self.tile.body;
         let height = nest.schedule.jam.map_or(1, |jam| self.places[jam.axis].size);
         let mut points: Vec<Point> = (0..height).flat_map(|row| self.row(&row.into())).collect();
-        let certain = |store: &&Store| store.guards.iter().all(|guard| self.tile.assumed.contains(guard));
-        let roots: Vec<Scalar> = body.stores.iter().filter(certain).flat_map(Store::operands).collect();
+        let roots = self.roots();
         self.transpose(&mut points, &roots);
         self.tile.plan_prefetches(&mut points, &self.places);
         let folds = self.tile.prepare(&mut points, roots.iter().copied());

@@ -9,8 +9,8 @@ use olc_ir::plan::{Blocks, Body, Loop, Op, Piece, Run, Schedule, Vectors};
 use olc_ir::scalar::AxisSet;
 use olc_ir::{Atom, Axis, Expr, Func, Ranges};
 
-use crate::estimate;
 use crate::plan::borders::{Borders, Limit, Sample, Samples};
+use crate::plan::vectors::rows;
 
 /// The most tiles at either end of an axis that get code of their own.
 const MAX_BORDER: i64 = 4;
@@ -18,8 +18,6 @@ const MAX_BORDER: i64 = 4;
 /// The heights of the tiles that take what is left of an open axis.
 const TAILS: [i64; 4] = [8, 4, 2, 1];
 
-/// The positions of an axis beside which the start of its loop costs nothing.
-const LONG_ROW: f64 = 512.0;
 /// Borders are thin if an axis is this many times as long as they are together.
 const THIN: i64 = 4;
 
@@ -60,7 +58,7 @@ pub fn along(body: &Body, borders: &Borders, samples: &Samples, schedule: &Sched
     let jam = schedule.jam.filter(|jam| jam.axis == axis);
     let is_tiled = vector.is_some() || jam.is_some();
     let interior = Interior::of(body, borders, axis, is_tiled);
-    let has_long_rows = vector.is_none() && is_map_of_long_rows(body, schedule);
+    let has_long_rows = vector.is_none() && rows::are_long(body, schedule);
     if has_long_rows && !is_tiled && !interior.is_guarded {
         // The clamps of a whole row cost nothing beside it.
         let runs = vec![run(0, extent, 1, true)];
@@ -89,15 +87,6 @@ pub fn along(body: &Body, borders: &Borders, samples: &Samples, schedule: &Sched
     let pieces: Vec<Piece> = borders.along(axis).map(|border| border.piece.clone()).collect();
     let guards = [interior.lower.guards, interior.upper.guards].concat();
     cut(Loop { axis, runs, guards, pieces, blocks: None }, schedule)
-}
-
-/// Whether it has no fold, and its innermost loop is a long one of whole rows of vectors.
-fn is_map_of_long_rows(body: &Body, schedule: &Schedule) -> bool {
-    let innermost = schedule.vector.filter(|vector| schedule.order.last() == Some(&vector.axis));
-    let transposes =
-        |vector: Vectors| schedule.jam.is_some_and(|jam| jam.count == vector.lanes) && vector.count == 1;
-    let is_long = |vector: Vectors| estimate::size(&body.extents[vector.axis]) >= LONG_ROW;
-    body.folds().next().is_none() && innermost.is_some_and(|vector| is_long(vector) && !transposes(vector))
 }
 
 /// A loop with the blocks that `schedule` gives it.

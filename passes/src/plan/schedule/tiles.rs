@@ -109,7 +109,9 @@ impl Problem<'_> {
         if let Some(rows) = self.other_axis(Some(axis)).filter(|&rows| self.overlaps_along(rows)) {
             return Shape::block(self.packed_vectors(axis, lanes), rows, SIDE_BY_SIDE);
         }
-        let vectors = match self.work() {
+        // Between narrow lanes, a cast is no instruction of its own.
+        let is_free = |(_, op): &(_, &Op)| matches!(op, Op::Cast(_)) && self.is_narrow(Along { axis, lanes });
+        let vectors = match self.work() - body.ops().filter(is_free).count() as f64 {
             ..=LIGHT => SIDE_BY_SIDE,
             ..=HEAVY => SIDE_BY_SIDE / 2,
             _ => return Shape::row(1),

@@ -3,6 +3,7 @@
 pub mod channels;
 pub mod neighbours;
 mod packable;
+pub mod rows;
 pub mod spread;
 pub mod words;
 

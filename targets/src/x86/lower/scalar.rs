@@ -183,6 +183,10 @@ impl Lowering<'_> {
         if from == to {
             return self.reg(a);
         }
+        if (from, to) == (Type::I32, Type::I64) {
+            let a = self.source(Movsxd, a);
+            return self.compute(Movsxd, shape, &[a]);
+        }
         if to.is_vector() {
             let mnemonic = if to.elem.is_float() { Vcvtdq2ps } else { Vcvttps2dq };
             let a = self.source(mnemonic, a);
@@ -199,7 +203,6 @@ impl Lowering<'_> {
                 let zero = self.constant(to, 0);
                 self.combine(Widths(Vcvtsi2ss, Vcvtsi2sd).of(to), zero, a)
             }
-            (_, Elem::I64) => self.compute(Movsxd, shape, &[a.into()]),
             _ => a.sized(4),
         }
     }
