@@ -14,15 +14,17 @@ from harness.check import check
 from harness.compiler import Compiler
 from harness.process import in_parallel
 
-from . import catalogue, refusals
+from . import catalogue, refusals, resizes
 
-REFUSALS = "refusals"
+# The suites that make no cases. Each module has `CHECKS` by their names, and `check` to run one.
+DIRECT = {"refusals": refusals, "resizes": resizes}
 SECONDS_FOR_A_CASE = 300
 
 
 def _options() -> argparse.Namespace:
     suites = {name: suite.holds for name, suite in catalogue.SUITES.items()}
-    suites[REFUSALS] = "bad models, flags and inputs, each of which must give a clear error"
+    suites["refusals"] = "bad models, flags and inputs, each of which must give a clear error"
+    suites["resizes"] = "image pipelines that resize like Pillow, OpenCV or torchvision"
     parser = argparse.ArgumentParser(
         "tests/suites/run",
         description=__doc__,
@@ -41,9 +43,13 @@ def _options() -> argparse.Namespace:
 
 def main() -> int:
     options = _options()
-    of_refusals = [p for p in options.patterns if arguments.suite_of(p) == REFUSALS]
-    refused = [name for p in of_refusals for name in arguments.matching(p, refusals.CHECKS)]
-    recipes = catalogue.select([p for p in options.patterns if p not in of_refusals])
+    direct = {p: suite for p in options.patterns if (suite := arguments.suite_of(p)) in DIRECT}
+    checks = [
+        (suite, name)
+        for pattern, suite in direct.items()
+        for name in arguments.matching(pattern, DIRECT[suite].CHECKS)
+    ]
+    recipes = catalogue.select([p for p in options.patterns if p not in direct])
     cases = catalogue.make(recipes, options.cases, refresh=True)
     if options.only_make:
         return 0
@@ -52,8 +58,8 @@ def main() -> int:
     jobs: dict[str, Callable[[], str | None]] = {}
     for name, case in cases.items():
         jobs[name] = partial(check, case, Compiler(olc, options.flags), options.threads)
-    for name in refused:
-        jobs[f"{REFUSALS}/{name}"] = partial(refusals.check, name, olc)
+    for suite, name in checks:
+        jobs[f"{suite}/{name}"] = partial(DIRECT[suite].check, name, olc)
     failed = 0
     for name, problem in in_parallel(jobs, SECONDS_FOR_A_CASE):
         if problem:

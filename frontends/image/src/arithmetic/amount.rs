@@ -323,17 +323,27 @@ impl<'a> Amount<'a> {
         })
     }
 
+    /// The nearest integer of `dtype`, if it is exact and so is that.
+    fn saturated(self, dtype: DType) -> Option<Fraction<'a>> {
+        let limits = Bounds::of(dtype)?;
+        let Fraction { mut numerator, bounds } = self.round().whole()?;
+        if bounds.low < limits.low {
+            numerator = numerator.max(limits.low);
+        }
+        if bounds.high > limits.high {
+            numerator = numerator.min(limits.high);
+        }
+        let [low, high] = [bounds.low, bounds.high].map(|end| end.clamp(limits.low, limits.high));
+        Some(Fraction { numerator, bounds: Bounds::whole(low, high) })
+    }
+
     /// The nearest value of `dtype`.
     pub fn cast(self, dtype: DType) -> Self {
-        let Some(Bounds { low, high, .. }) = Bounds::of(dtype) else {
-            return self.with(Form::Float(self.store(dtype)));
-        };
-        if let Some(number) = self.as_constant() {
-            return self.like(((number + 0.5).floor() as i64).clamp(low, high) as f64);
-        }
-        match self.form {
-            Form::Exact(_) if self.round().whole().is_some() => self.round().clamp(low as f64, high as f64),
-            _ => self.calculator.of(self.store(dtype)),
+        match (self.form, self.saturated(dtype)) {
+            (Form::Constant(_), Some(whole)) => self.like(whole.bounds.low as f64),
+            (_, Some(whole)) => self.with(Form::Exact(whole)),
+            (_, None) if dtype.is_float() => self.with(Form::Float(self.store(dtype))),
+            (_, None) => self.calculator.of(self.store(dtype)),
         }
     }
 
@@ -346,10 +356,9 @@ impl<'a> Amount<'a> {
             _ if dtype.is_float() => self.float_of(dtype),
             Form::Float(term) if dtype.is_unsigned() => (term + 0.5).cast(dtype),
             Form::Float(term) => (term + 0.5).floor().cast(dtype),
-            Form::Exact(_) if self.round().whole().is_none() => self.round().store(dtype),
-            _ => match self.cast(dtype).whole() {
+            _ => match self.saturated(dtype) {
                 Some(whole) => whole.numerator.cast(dtype),
-                None => self.float_of(DType::F64).round_even().cast(dtype),
+                None => self.round().float_of(DType::F64).cast(dtype),
             },
         }
     }

@@ -2,18 +2,20 @@
 //!
 //! No form subtracts, so a sum of floats is as accurate as any, and an infinity reaches only its own windows.
 
-use olc_ir::graph::{Binary, Builder, Scope, Term, Value};
+use olc_ir::graph::{Binary, Builder, Scope, Term};
 use olc_ir::{DType, Expr};
 
 use crate::error::Result;
-use crate::pixels::{Border, Channels, Direction, Pixelwise, Point, Sheet, Size, pixelwise};
+use crate::pixels::{Border, Direction, Grid, Pixelwise, Point, Sheet, Size, pixelwise};
 
 /// The most taps along one axis that are terms of one formula.
 pub const MOST_WRITTEN_OUT: i64 = 11;
 /// How many runs of one rung of a ladder make one of the next.
 const RADIX: i64 = 4;
-/// The longest run that climbs a ladder, which up to here is cheaper than two scans.
-const MOST_CLIMBED: i64 = 511;
+/// The longest run along a row that climbs a ladder. Up to here that is cheaper than blocks, whose reads have gaps.
+const MOST_CLIMBED: i64 = 127;
+/// How many neighbouring runs share their work.
+const BLOCK: i64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
@@ -25,57 +27,40 @@ pub struct Run {
     pub dtype: DType,
 }
 
-/// The results of the runs of one length that start at each position, from the first of the border on.
+/// Elements along the axis, whose positions count from the start of the first run.
+#[derive(Clone)]
+struct Line {
+    sheet: Sheet,
+    border: Border,
+    /// How many positions lie before the sheet.
+    before: i64,
+    /// How far outside the sheet a position may lie.
+    reach: i64,
+}
+
+/// The results of the runs of one length that start at each position.
 #[derive(Clone)]
 struct Rung {
     length: i64,
-    /// For a length of 1, these are the pixels.
-    results: Option<Sheet>,
+    results: Line,
 }
 
-/// A sheet with its border, whose positions count from the start of the first pixel's run.
-#[derive(Clone)]
-struct Padded {
-    run: Run,
-    sheet: Sheet,
-    border: Border,
-}
-
-impl Padded {
-    fn read<'a>(&self, scope: Scope<'a>, at: &Point, position: &Expr, reach: i64) -> Term<'a> {
-        let Run { direction, length, dtype, .. } = self.run;
-        let reach = Size::new(0, 0).with(direction, reach);
-        self.border.read(scope, &self.sheet, &at.with(direction, position - length / 2), &reach).cast(dtype)
-    }
-
-    /// The result for the run of `rung` that starts `offset` after the position of `at`.
-    fn read_rung<'a>(&self, scope: Scope<'a>, rung: &Rung, at: &Point, offset: i64) -> Term<'a> {
-        let position = at.along(self.run.direction) + offset;
-        match &rung.results {
-            Some(results) => results.read(scope, &at.with(self.run.direction, position)),
-            None => self.read(scope, at, &position, self.run.length / 2),
-        }
+impl Line {
+    /// One that is never read outside its sheet.
+    fn inside(sheet: Sheet) -> Self {
+        Self { sheet, border: Border::Repeat, before: 0, reach: 0 }
     }
 }
 
 impl Run {
     /// The result for the run around each element of `sheet`.
     pub fn over(self, b: &mut Builder, sheet: &Sheet, border: &Border) -> Result<Pixelwise> {
-        let padded = Padded { run: self, sheet: sheet.clone(), border: border.clone() };
+        let before = self.length / 2;
+        let line = |reach: i64| Line { sheet: sheet.clone(), border: border.clone(), before, reach };
         match self.length {
-            ..=MOST_WRITTEN_OUT => {
-                let sheet = sheet.clone();
-                let border = border.clone();
-                Ok(pixelwise(move |scope, at| {
-                    self.combine((0..self.length).map(|tap| tap - self.length / 2).map(|offset| {
-                        let offset =
-                            if self.direction == Direction::Down { [0, offset] } else { [offset, 0] };
-                        border.beside(scope, &sheet, at, offset).cast(self.dtype)
-                    }))
-                }))
-            }
-            ..=MOST_CLIMBED => self.climb(b, padded),
-            _ => self.scan(b, &padded),
+            ..=MOST_WRITTEN_OUT => Ok(self.written_out(line(before))),
+            ..=MOST_CLIMBED if self.direction == Direction::Across => self.climb(b, line(before)),
+            _ => self.in_blocks(b, &line(before + BLOCK), sheet.grid.size.along(self.direction)),
         }
     }
 
@@ -83,91 +68,100 @@ impl Run {
         terms.reduce(|total, term| total.binary(self.op, term)).expect("a run has a tap")
     }
 
-    /// Works out runs of 4, 16, 64 and so on, each from the one before, and pieces the whole together from those.
-    fn climb(self, b: &mut Builder, padded: Padded) -> Result<Pixelwise> {
-        let grid = &padded.sheet.grid;
-        let mut top = Rung { length: 1, results: None };
+    /// The element of `line` at `step` times the position of `at`, plus `offset`.
+    fn read<'a>(self, scope: Scope<'a>, line: &Line, at: &Point, step: i64, offset: i64) -> Term<'a> {
+        let at = at.with(self.direction, at.along(self.direction) * step + (offset - line.before));
+        line.border
+            .read(scope, &line.sheet, &at, &Size::new(0, 0).with(self.direction, line.reach))
+            .cast(self.dtype)
+    }
+
+    /// That of `line`, with `count` positions along the axis.
+    fn grid(self, line: &Line, count: Expr) -> Grid {
+        line.sheet.grid.resized(line.sheet.grid.size.with(self.direction, count))
+    }
+
+    fn written_out(self, line: Line) -> Pixelwise {
+        let own = |tap: i64| Line { reach: line.reach.min((tap - line.before).abs()), ..line.clone() };
+        let taps: Vec<Line> = (0..self.length).map(own).collect();
+        pixelwise(move |scope, at| {
+            self.combine((0..).zip(&taps).map(|(tap, line)| self.read(scope, line, at, 1, tap)))
+        })
+    }
+
+    /// Works out runs of 4 and of 16, each from the one before, and pieces the whole together from those.
+    fn climb(self, b: &mut Builder, line: Line) -> Result<Pixelwise> {
+        let count = line.sheet.grid.size.along(self.direction).clone();
+        let mut top = Rung { length: 1, results: line };
         let mut rungs = vec![top.clone()];
         while top.length * RADIX * 2 <= self.length {
             let length = top.length * RADIX;
-            let size =
-                grid.size.with(self.direction, grid.size.along(self.direction) + (self.length - length));
-            let results = grid.resized(size).compute(b, |scope, at| {
-                self.combine((0..RADIX).map(|part| padded.read_rung(scope, &top, at, part * top.length)))
-            })?;
-            top = Rung { length, results: Some(results) };
+            let results =
+                self.grid(&top.results, &count + (self.length - length)).compute(b, |scope, at| {
+                    self.combine(
+                        (0..RADIX).map(|part| self.read(scope, &top.results, at, 1, part * top.length)),
+                    )
+                })?;
+            top = Rung { length, results: Line::inside(results) };
             rungs.push(top.clone());
         }
         let mut pieces = Vec::new();
         let mut covered = 0;
         while covered < self.length {
-            let left = self.length - covered;
             // An extreme does not mind if its last piece overlaps the one before.
-            let fits = |rung: &&Rung| rung.length <= left || self.op != Binary::Add;
+            let fits = |rung: &&Rung| rung.length <= self.length - covered || self.op != Binary::Add;
             let rung = rungs.iter().rfind(fits).expect("the first rung fits any rest");
-            pieces.push((rung.clone(), covered.min(self.length - rung.length)));
+            pieces.push((rung.results.clone(), covered.min(self.length - rung.length)));
             covered += rung.length;
         }
         Ok(pixelwise(move |scope, at| {
-            self.combine(pieces.iter().map(|(rung, offset)| padded.read_rung(scope, rung, at, *offset)))
+            self.combine(pieces.iter().map(|(results, offset)| self.read(scope, results, at, 1, *offset)))
         }))
     }
 
-    /// The method of van Herk, Gil and Werman. The axis is cut into blocks as long as the run, so that each run is
-    /// the end of one block and the start of the next. Two scans give all ends and all starts.
-    fn scan(self, b: &mut Builder, padded: &Padded) -> Result<Pixelwise> {
-        let length = self.length;
-        let ends = self.scan_blocks(b, padded, true, |scope, at, start, step| {
-            padded.read(scope, at, &(start + step), 2 * length)
-        })?;
-        let starts = self.scan_blocks(b, padded, false, |scope, at, start, step| {
-            let element = padded.read(scope, at, &(start + step + (length - 1)), 2 * length);
-            // A run that fills its block takes nothing from the next. An extreme may see its last element twice.
-            if self.op == Binary::Add { scope.when(vec![step - 1], element, 0) } else { element }
-        })?;
-        let channels = padded.sheet.grid.channels.clone();
+    /// The first `count` runs of `line`, a block of them at a time, after van Herk, Gil and Werman.
+    ///
+    /// The runs of a block share their middle. Each adds the end of the block's own elements, and the start of those
+    /// that follow the middle. Both are running totals, so a run costs two reads, whatever its length.
+    fn in_blocks(self, b: &mut Builder, line: &Line, count: &Expr) -> Result<Pixelwise> {
+        let middles = self.middles(b, line, count.div_ceil(BLOCK))?;
+        let part = |step: i64| {
+            let results = middles.grid.compute(b, |scope, at| {
+                let read = |offset: i64| self.read(scope, line, at, BLOCK, offset);
+                let after = (self.length..self.length + step).map(read);
+                let rest = self.combine([middles.read(scope, at)].into_iter().chain(after));
+                self.combine((step..BLOCK).rev().map(read)).binary(self.op, rest)
+            });
+            results.map(|results| results.value)
+        };
+        let parts = (0..BLOCK).map(part).collect::<Result<Vec<_>>>()?;
+        let axis = middles.grid.frames.len() + if self.direction == Direction::Down { 1 } else { 2 };
+        let results = b.stack(&parts, axis)?;
         Ok(pixelwise(move |scope, at| {
             let position = at.along(self.direction);
-            let other = if self.direction == Direction::Down { &at.x } else { &at.y };
-            let channel = matches!(channels, Channels::All(_)).then(|| at.channel.clone());
-            let place = [position.div_floor(length), position.modulo(length), other.clone()];
-            let index: Vec<Expr> = at.frame.iter().cloned().chain(place).chain(channel).collect();
-            scope.read(ends, &index).binary(self.op, scope.read(starts, &index))
+            let mut index = middles.grid.index(&at.with(self.direction, position.div_floor(BLOCK)));
+            index.insert(axis, position.modulo(BLOCK));
+            scope.read(results, &index)
         }))
     }
 
-    /// `[frames.., blocks, steps, the other axis, channels?]`, in which each element is combined with all that come
-    /// before it in its block, or after it. `element` is given a block's start and a step.
-    fn scan_blocks(
-        self,
-        b: &mut Builder,
-        padded: &Padded,
-        backwards: bool,
-        element: impl for<'a> FnOnce(Scope<'a>, &Point, &Expr, &Expr) -> Term<'a>,
-    ) -> Result<Value> {
-        let grid = &padded.sheet.grid;
-        let first = grid.frames.len();
-        let steps = first + 1;
-        let other = if self.direction == Direction::Down { &grid.size.width } else { &grid.size.height };
-        let mut shape = grid.shape();
-        let blocks = grid.size.along(self.direction).div_ceil(self.length);
-        shape.splice(first..first + 2, [blocks, self.length.into(), other.clone()]);
-        let elements = b.compute(&shape, |scope, index| {
-            let mut pixel = index.to_vec();
-            pixel.splice(first..first + 3, [index[first + 2].clone(), index[first + 2].clone()]);
-            element(scope, &grid.point(&pixel), &(&index[first] * self.length), &index[steps])
-        })?;
-        shape[steps] = (self.length - 1).into();
-        Ok(b.update(elements, &shape, |scope, totals, index| {
-            let at = |step: Expr| {
-                let mut index = index.to_vec();
-                index[steps] = if backwards { -step + (self.length - 1) } else { step };
-                index
-            };
-            let own = at(&index[steps] + 1);
-            let total =
-                scope.read(totals, &at(index[steps].clone())).binary(self.op, scope.read(totals, &own));
-            scope.store(totals, &own, Vec::new(), total);
-        })?)
+    /// What all the runs of each block have. Most of that is a run of the totals of whole blocks, which are few.
+    fn middles(self, b: &mut Builder, line: &Line, blocks: Expr) -> Result<Sheet> {
+        let coarse = Self { length: self.length / BLOCK - 1, ..self };
+        let mut of_totals = None;
+        if coarse.length > 0 {
+            let totals = self.grid(line, &blocks + (coarse.length - 1)).compute(b, |scope, at| {
+                self.combine((BLOCK..2 * BLOCK).map(|offset| self.read(scope, line, at, BLOCK, offset)))
+            })?;
+            of_totals = Some(match coarse.length {
+                ..=MOST_WRITTEN_OUT => coarse.written_out(Line::inside(totals)),
+                _ => coarse.in_blocks(b, &Line { reach: BLOCK, ..Line::inside(totals) }, &blocks)?,
+            });
+        }
+        self.grid(line, blocks).compute(b, |scope, at| {
+            let rest = (self.length / BLOCK * BLOCK..self.length)
+                .map(|offset| self.read(scope, line, at, BLOCK, offset));
+            self.combine(of_totals.iter().map(|of_totals| of_totals(scope, at)).chain(rest))
+        })
     }
 }

@@ -7,7 +7,7 @@ use crate::arithmetic::Ratio;
 use crate::document::{Choice, Flag, Key, Listed, Numbers, Real, Text, Whole};
 use crate::error::{Diagnostic, Result};
 use crate::pixels::{Border, Colour, Image, Size};
-use crate::resample::{Curve, Interpolation, Nearest, Sampling, nearest};
+use crate::resample::{Clipping, Curve, Interpolation, Nearest, Sampling, nearest};
 use crate::stage::keys::{FILL, SIDE};
 use crate::stage::{Item, Results, Stage, Tensor};
 
@@ -165,15 +165,16 @@ fn resample(stage: &Stage, b: &mut Builder, image: &Image, size: &Size) -> Resul
             return Err(lacks(&ANTIALIAS, "with antialiasing, which it does not offer")
                 .help("its way is `method = \"area\"`"));
         }
-        (_, Some(Library::OpenCv), false) => Sampling::OpenCvPoint(curve),
         (.., true) => Sampling::Antialiased(curve),
         (.., false) => Sampling::Point(curve),
     };
-    // Only a cubic overshoots, and so shows that a library keeps its rows in the image's own type.
-    let keeps_type = library == Some(Library::Pillow)
-        || (library == Some(Library::Torchvision) && image.dtype() == DType::U8);
-    let clips_rows = keeps_type && method == Method::Bicubic;
-    Interpolation { sampling, imitates: library.is_some(), clips_rows }.resize(b, image, size, dtype)
+    // Only a cubic overshoots, and so shows that a library keeps its first pass in the image's own type.
+    let clipping = match (method, library) {
+        (Method::Bicubic, Some(Library::Pillow)) => Clipping::AsPillow,
+        (Method::Bicubic, Some(Library::Torchvision)) if image.dtype() == DType::U8 => Clipping::Rows,
+        _ => Clipping::Neither,
+    };
+    Interpolation { sampling, imitates: library.is_some(), clipping }.resize(b, image, size, dtype)
 }
 
 const BOX_WIDTH: Key<Whole> = Key::new("width", SIDE, "The width of the result.");

@@ -100,7 +100,12 @@ impl Input {
         sizes.extend(table.optional(&FRAMES)?.map(|frames| (Counts::Frames, frames)));
         sizes.extend(table.optional(&PITCH)?.map(|pitch| (Counts::Pitch, pitch)));
         if format.layout.is_subsampled() {
-            for (key, (_, size)) in [&HEIGHT, &WIDTH].into_iter().zip(&sizes) {
+            let is_halved = |counts: Counts| match counts {
+                Counts::Pitch => format.layout == Layout::I420,
+                _ => matches!(counts, Counts::Height | Counts::Width),
+            };
+            for (counts, size) in sizes.iter().filter(|(counts, _)| is_halved(*counts)) {
+                let key = counts.key();
                 let size = size.as_fixed().unwrap_or(0);
                 ensure!(
                     size % 2 == 0,
@@ -204,13 +209,10 @@ impl Input {
         let tensor = add_input(b, options, &self.name, self.dtype, self.axes.iter().map(length).collect())?;
         let pitch = pitch.map(|values| self.add_pitch(b, options, values, &width, &channels)).transpose()?;
         let image = if is_subsampled {
-            let even = [
-                Some(&width),
-                pitch.as_ref().map(|pitch| &pitch.values).filter(|_| self.format.layout == Layout::I420),
-            ];
-            b.require(even.into_iter().flatten().map(|size| -size.modulo(2)), |_| {
-                format!("needs an even number of values in each row of {}", self.format.name())
-            })?;
+            let whole_row =
+                pitch.as_ref().map(|pitch| &pitch.values).filter(|_| self.format.layout == Layout::I420);
+            self.require_even(b, Counts::Width, &width)?;
+            whole_row.map_or(Ok(()), |values| self.require_even(b, Counts::Pitch, values))?;
             Image::of_subsampled(b, tensor, self.format, Size { width, height }, Some(self.white))?
         } else {
             let tensor =
@@ -219,6 +221,13 @@ impl Input {
         };
         let description = PortImage { pitch, ..PortImage::of(&image) };
         Ok((image, description))
+    }
+
+    /// An odd size that the file does not have comes from the options.
+    fn require_even(&self, b: &mut Builder, counts: Counts, size: &Expr) -> Result<()> {
+        let problem = format!("needs an even {} for {}", counts.key().name, self.format.name());
+        b.require([-size.modulo(2)], |_| problem)
+            .map_err(|error| Diagnostic::usage(format!("{error}, not {size}")))
     }
 
     /// Checks a pitch. The tensor's shape then lacks the width, so an open one is that of an input with no elements.

@@ -5,8 +5,8 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
+use olc_ir::Expr;
 use olc_ir::graph::Term;
-use olc_ir::{DType, Expr};
 
 use crate::arithmetic::Spread;
 
@@ -29,8 +29,6 @@ pub trait Real:
     fn abs(self) -> Self;
     fn min(self, other: Self) -> Self;
     fn max(self, other: Self) -> Self;
-    /// Rounded to an `f32`.
-    fn single(self) -> Self;
     /// `then` if it is above zero, and else zero.
     fn if_positive(self, then: Self) -> Self;
 }
@@ -54,10 +52,6 @@ impl Real for f64 {
 
     fn max(self, other: Self) -> Self {
         self.max(other)
-    }
-
-    fn single(self) -> Self {
-        (self as f32).into()
     }
 
     fn if_positive(self, then: Self) -> Self {
@@ -84,10 +78,6 @@ impl Real for Term<'_> {
 
     fn max(self, other: Self) -> Self {
         self.max(other)
-    }
-
-    fn single(self) -> Self {
-        self.cast(DType::F32).cast(DType::F64)
     }
 
     fn if_positive(self, then: Self) -> Self {
@@ -123,8 +113,6 @@ impl Curve {
 pub enum Sampling {
     /// The curve at the pixel's centre, over an edge that repeats.
     Point(Curve),
-    /// The same, with the centre rounded to an `f32`.
-    OpenCvPoint(Curve),
     /// The curve, stretched by as much as the axis shrinks, over the pixels that the image has.
     Antialiased(Curve),
     /// The part of each pixel that lies in the new one.
@@ -184,7 +172,7 @@ impl Sampling {
     /// The most pixels that one of the result is made of.
     pub fn taps(self, input: &Expr, output: &Expr) -> Expr {
         match self {
-            Self::Point(curve) | Self::OpenCvPoint(curve) => (2 * curve.radius()).into(),
+            Self::Point(curve) => (2 * curve.radius()).into(),
             Self::Antialiased(curve) => {
                 (input * (2 * curve.radius())).div_ceil(output).at_least(2 * curve.radius())
             }
@@ -195,9 +183,7 @@ impl Sampling {
     /// What holds of the weights for any sizes, if there are at most `count`.
     pub fn spread(self, count: usize) -> Spread {
         match self {
-            Self::Point(Curve::Cubic(_))
-            | Self::OpenCvPoint(Curve::Cubic(_))
-            | Self::Antialiased(Curve::Cubic(_)) => {
+            Self::Point(Curve::Cubic(_)) | Self::Antialiased(Curve::Cubic(_)) => {
                 Spread { count, largest: 1.5, positive: 1.5, negative: 0.5 }
             }
             _ => Spread { count, largest: 1.0, positive: 1.0, negative: 0.0 },
@@ -209,20 +195,11 @@ impl Sampling {
         matches!(self, Self::Antialiased(_) | Self::PillowBox)
     }
 
-    fn centre<R: Real>(self, sample: Sample<R>) -> R {
-        match self {
-            Self::OpenCvPoint(_) => ((sample.position + 0.5) * sample.opencv_step() - 0.5).single(),
-            _ => sample.centre(),
-        }
-    }
-
     /// The first pixel that may have a weight, which lies in the image.
     pub fn first<R: Real>(self, sample: Sample<R>) -> R {
         let Sample { position, input, output, .. } = sample;
         let first = match self {
-            Self::Point(curve) | Self::OpenCvPoint(curve) => {
-                self.centre(sample).floor() + (1 - curve.radius()) as f64
-            }
+            Self::Point(curve) => sample.centre().floor() + (1 - curve.radius()) as f64,
             Self::Antialiased(curve) => {
                 let reach = input.max(output) * (2 * curve.radius()) as f64;
                 (((position * 2.0 + 1.0) * input - reach + output) / (output * 2.0)).floor()
@@ -242,9 +219,7 @@ impl Sampling {
         let Sample { position, input, output, growth } = sample;
         let one = pixel.number(1.0);
         let weight = match self {
-            Self::Point(curve) | Self::OpenCvPoint(curve) => {
-                sample.repeating(curve, self.centre(sample), pixel)
-            }
+            Self::Point(curve) => sample.repeating(curve, sample.centre(), pixel),
             Self::Antialiased(curve) => {
                 let distance = (pixel * 2.0 + 1.0) * output - (position * 2.0 + 1.0) * input;
                 curve.weight(distance / (input.max(output) * 2.0))

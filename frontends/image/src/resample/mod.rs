@@ -7,4 +7,4 @@ mod tables;
 
 pub use curve::{Curve, Sampling};
 pub use nearest::{Nearest, nearest};
-pub use passes::Interpolation;
+pub use passes::{Clipping, Interpolation};

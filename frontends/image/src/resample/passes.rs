@@ -27,8 +27,16 @@ pub struct Interpolation {
     pub sampling: Sampling,
     /// Whether the result must match that of a library.
     pub imitates: bool,
-    /// Whether the rows are resized first, and then kept within the range of their type.
-    pub clips_rows: bool,
+    pub clipping: Clipping,
+}
+
+/// After which pass a library keeps its values within the range of their type, before it makes the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clipping {
+    Neither,
+    Rows,
+    /// The columns if the height shrinks by over twice as many pixels as the width, and else the rows.
+    AsPillow,
 }
 
 struct Pass {
@@ -146,14 +154,49 @@ impl Resize<'_> {
         })
     }
 
-    fn columns_first(&self, b: &mut Builder, down: &Stretch, across: &Stretch) -> Result<Image> {
+    /// The first pass's results are kept within any `range`.
+    fn columns_first(
+        &self,
+        b: &mut Builder,
+        down: &Stretch,
+        across: &Stretch,
+        range: Option<Bounds>,
+    ) -> Result<Image> {
         let down = self.down(b, down, Bounds::of(self.image.dtype()), across.spread().gain())?;
-        let across = self.across(b, across, down.arithmetic.bounds())?;
+        let bounds = down.arithmetic.bounds();
+        let across = self.across(b, across, bounds)?;
         let size = self.size.with(Direction::Across, &self.image.size().width);
+        let unit = bounds.map_or(1, |bounds| bounds.divisor);
         self.image.map_sheets(|sheet| {
-            let rows = across.rows(b, sheet, &size, |scope, at| down.sum(scope, sheet, at))?;
+            let rows = across.rows(b, sheet, &size, |scope, at| {
+                let sum = down.sum(scope, sheet, at);
+                range.map_or(sum, |range| sum.clamp(range.low * unit, range.high * unit))
+            })?;
             self.finish(b, &across, &rows)
         })
+    }
+
+    /// In the order that Pillow picks. Open sizes leave that to the run.
+    fn as_pillow(&self, b: &mut Builder, down: &Stretch, across: &Stretch, range: Bounds) -> Result<Image> {
+        let lost = |stretch: &Stretch| &stretch.input - &stretch.output;
+        let margin = lost(down) - (lost(across) * 2).at_least(0) - 1;
+        let in_order = |b: &mut Builder, columns_first: bool| match columns_first {
+            true => self.columns_first(b, down, across, Some(range)),
+            false => self.rows_first(b, down, across, range),
+        };
+        if let Some(margin) = margin.as_const() {
+            return in_order(b, margin >= 0);
+        }
+        let mut branch = |columns_first: bool| -> Result<_> {
+            b.begin_region();
+            let image = in_order(b, columns_first)?;
+            Ok(b.end_region(image.sheets.iter().map(|sheet| sheet.value).collect()))
+        };
+        let branches = [branch(true)?, branch(false)?];
+        let condition = b.compute(&[], |scope, _| scope.index(margin).ge(0))?;
+        let mut results = b.branch(condition, branches)?.into_iter();
+        self.image
+            .map_sheets(|sheet| Ok(sheet.grid.holding(b, results.next().expect("each sheet has a result"))))
     }
 
     /// A library rounds the rows to their type too. Without that, the result is within 1 of its own however a tie goes.
@@ -193,20 +236,23 @@ impl Interpolation {
             _ => Some(if self.imitates { LIBRARY_TOLERANCE } else { BEFORE_ROUNDING }),
         };
         let resize = Resize { image, size, dtype, real, tolerance };
-        match (&stretches, Bounds::of(source).filter(|_| self.clips_rows)) {
-            ([Some(down), Some(across)], Some(range)) => resize.rows_first(b, down, across, range),
-            ([Some(down), Some(across)], None) => resize.columns_first(b, down, across),
-            ([Some(down), None], _) => {
+        match &stretches {
+            [Some(down), Some(across)] => match (self.clipping, Bounds::of(source)) {
+                (Clipping::Rows, Some(range)) => resize.rows_first(b, down, across, range),
+                (Clipping::AsPillow, Some(range)) => resize.as_pillow(b, down, across, range),
+                _ => resize.columns_first(b, down, across, None),
+            },
+            [Some(down), None] => {
                 let down = resize.down(b, down, Bounds::of(source), 1.0)?;
                 image.map_sheets(|sheet| resize.finish(b, &down, sheet))
             }
-            ([None, Some(across)], _) => {
+            [None, Some(across)] => {
                 let across = resize.across(b, across, None)?;
                 image.map_sheets(|sheet| {
                     across.widened(b, sheet).and_then(|wide| resize.finish(b, &across, &wide))
                 })
             }
-            ([None, None], _) => image.convert(b, dtype),
+            [None, None] => image.convert(b, dtype),
         }
     }
 }
