@@ -1,4 +1,4 @@
-# Compiles ONNX models as part of a CMake build. `olc cmake` prints this file.
+# Compiles ONNX models and image pipelines as part of a CMake build. `olc cmake` prints this file.
 #
 #   olc_add_model(<name> MODEL <file>
 #                 [CPU <cpu>...] [TARGET <triple>]
@@ -9,7 +9,7 @@
 # Adds the static library <name>. What links it can include <name>.h and call <name>_run, with
 # <name> made a C identifier. Each keyword is the flag of `olc compile` that it resembles, and FLAGS
 # passes any others. THREADS also links the thread pool. WEIGHTS is relative to the build folder,
-# and the other files to the source folder.
+# and the other files to the source folder. CPU and TARGET override a pipeline's [target] table.
 #
 # OLC_EXECUTABLE names the compiler, if it is not on the path. OLC_RUNTIME_LIBRARY names a thread
 # pool that is already built, as another TARGET needs.
@@ -58,7 +58,7 @@ function(olc_add_model name)
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "olc_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(NOT DEFINED arg_MODEL)
-    message(FATAL_ERROR "olc_add_model(${name}): MODEL must name an ONNX file")
+    message(FATAL_ERROR "olc_add_model(${name}): MODEL must name an ONNX file or a pipeline")
   elseif(CMAKE_CROSSCOMPILING AND NOT DEFINED arg_TARGET)
     message(FATAL_ERROR "olc_add_model(${name}): TARGET must name a triple when cross-compiling")
   endif()

@@ -8,7 +8,7 @@ pub use olc_onnx::{Feed, ModelSource, NodeOutline};
 use crate::cache::{Cache, Key, Label};
 use crate::guard::guarded;
 pub use crate::package::Package;
-use crate::{CompileOptions, Error, LoadOptions, Model, Result, declared};
+use crate::{CompileOptions, Error, LoadOptions, Model, Result, declared, pipeline};
 
 /// Fails if there is too little memory left to start a thread and work on it.
 pub fn check_headroom() -> Result<()> {
@@ -34,7 +34,12 @@ pub fn declared(source: &ModelSource, options: &LoadOptions) -> Result<serde_jso
     if let ModelSource::Path(path) = source {
         path.metadata().map_err(Error::at(path))?;
     }
-    let found = guarded(|| olc_onnx::declared(source, &options.0).map_err(Error::from_import))?;
+    let found = guarded(|| match source {
+        ModelSource::Path(path) if olc_image::is_pipeline(path) => {
+            Ok(pipeline::import(path, &options.0)?.0.declared)
+        }
+        _ => olc_onnx::declared(source, &options.0).map_err(Error::from_import),
+    })?;
     Ok(declared::to_json(&found).into())
 }
 
@@ -52,6 +57,14 @@ pub fn package(
     compile: &CompileOptions,
     build: &str,
 ) -> Result<Package> {
+    // The key must be that of the code which is made. A file that cannot be read fails as it is loaded.
+    let table = match source {
+        ModelSource::Path(path) if olc_image::is_pipeline(path) => {
+            guarded(|| Ok(olc_image::target(path).ok()))?
+        }
+        _ => None,
+    };
+    let compile = &table.map_or_else(|| compile.clone(), |table| compile.or_table_here(&table));
     let key = || guarded(|| Ok(Key::new(source, &load.0, compile, build))).ok().flatten();
     let cached = Cache::of_user()?.and_then(|cache| Some((cache, key()?)));
     if let Some(package) = cached.as_ref().and_then(|(cache, key)| cache.load(key)) {

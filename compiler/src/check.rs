@@ -10,8 +10,12 @@ use crate::{CompileOptions, ElementType, Model, Result, SessionOptions, Tensor};
 const RELATIVE_ERROR: f64 = 1e-3;
 
 pub(crate) fn mismatch(got: &Tensor, expected: &Tensor) -> Option<String> {
+    tolerance(expected, false).mismatch(got, expected)
+}
+
+fn tolerance(expected: &Tensor, is_image: bool) -> Tolerance {
     let norm = Some(RELATIVE_ERROR.max(8.0 * last_place(expected.dtype())));
-    Tolerance { norm, ..Tolerance::default() }.mismatch(got, expected)
+    Tolerance { norm, is_image, ..Tolerance::default() }
 }
 
 /// Says where `outputs`, which compiled code gave for `inputs`, first differ from the interpreter's.
@@ -25,17 +29,18 @@ pub(crate) fn first_difference(
     let reference = model.trace(inputs, execution.seed, &options.observer)?;
     let graph = reference.graph();
     let expected = model.outputs_of(&reference)?;
-    let mut compared = graph.outputs.iter().zip(outputs.iter().zip(&expected));
-    let Some((port, problem)) =
-        compared.find_map(|(port, (got, expected))| Some((port, mismatch(got, expected)?)))
-    else {
-        return Ok(None);
+    let compare = |position: usize, got: &Tensor, expected: &Tensor| {
+        tolerance(expected, model.gives_image(position)).mismatch(got, expected)
     };
+    let wrong =
+        |position: usize| Some((position, compare(position, &outputs[position], &expected[position])?));
+    let Some((position, problem)) = (0..outputs.len()).find_map(wrong) else { return Ok(None) };
+    let port = &graph.outputs[position];
     let mut report = format!("output \"{}\" differs from the interpreter's: {problem}", port.name);
     let differs = |value| {
         let Some(probe) = probe(model, &reference, value) else { return Ok(None) };
         let got = probe.model.compile(options)?.session(execution)?.run(inputs)?;
-        Ok(mismatch(&got[0], &probe.expected))
+        Ok(compare(position, &got[0], &probe.expected))
     };
     if let Some(Culprit { node, problem }) = bisect(graph, port.value, problem, differs)? {
         let sources = graph.nodes[node].sources.iter().map(|&source| &graph.sources[source]);

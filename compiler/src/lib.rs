@@ -1,4 +1,4 @@
-//! An ahead-of-time compiler from ONNX models to native code that needs no inference runtime.
+//! An ahead-of-time compiler from ONNX models and image pipelines to native code that needs no runtime.
 //!
 //! A [`Model`] is loaded from a file and [compiled](Model::compile). The result is
 //! [written](Compiled::write) as an object for a program to link, or run in this process by a

@@ -2,8 +2,10 @@
 
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use olc_image::Pipeline;
 use olc_ir::graph::{Graph, Interpreter};
 use olc_ir::{DType, allocation};
 use olc_onnx::{self as onnx, DimRange, ImportOptions, Imported, ModelSource, StatePair};
@@ -93,7 +95,7 @@ impl LoadOptions {
     }
 
     /// Gives a tensor of the main graph as an output. Those that are named replace the file's own outputs, and the
-    /// nodes and inputs that they do not need are dropped.
+    /// nodes and inputs that they do not need are dropped. In a pipeline, it names a stage.
     pub fn output(mut self, tensor: impl Into<String>) -> Self {
         self.0.outputs.push(tensor.into());
         self
@@ -106,7 +108,7 @@ impl LoadOptions {
     }
 }
 
-/// A checked ONNX model, all of whose operators olc supports.
+/// A checked ONNX model, all of whose operators olc supports, or an image pipeline.
 ///
 /// Its weights stay in the mapped files, which must not be modified while it, or anything
 /// [compiled](Self::compile) from it, exists.
@@ -117,6 +119,8 @@ pub struct Model {
     files: Vec<PathBuf>,
     pub(crate) graph: Graph,
     pub(crate) interface: Interface,
+    /// What a pipeline's file says that the graph does not.
+    pub(crate) pipeline: Option<Arc<Pipeline>>,
     pub(crate) import_time: Duration,
 }
 
@@ -148,18 +152,22 @@ impl Model {
     pub(crate) fn import(path: &Path, source: &ModelSource, options: &LoadOptions) -> Result<Self> {
         let start = Instant::now();
         guarded(|| {
-            let Imported { graph, files, declared, capacities } = match source {
+            let (Imported { graph, files, declared, capacities }, pipeline) = match source {
                 ModelSource::Path(path) if olc_image::is_pipeline(path) => {
-                    pipeline::import(path, &options.0)?
+                    let (imported, pipeline) = pipeline::import(path, &options.0)?;
+                    (imported, Some(Arc::new(pipeline)))
                 }
-                _ => onnx::import_with_files(source, &options.0).map_err(Error::from_import)?,
+                _ => (onnx::import_with_files(source, &options.0).map_err(Error::from_import)?, None),
             };
             if cfg!(debug_assertions) {
                 olc_ir::graph::verify(&graph)
                     .map_err(|why| Error::Internal(format!("after import: {why}")))?;
             }
-            let interface = Interface::of(&graph).with_declared(&declared, &capacities);
-            Ok(Self { path: path.into(), files, interface, graph, import_time: start.elapsed() })
+            let mut interface = Interface::of(&graph).with_declared(&declared, &capacities);
+            if let Some(pipeline) = &pipeline {
+                interface.add_images(&graph, pipeline);
+            }
+            Ok(Self { path: path.into(), files, interface, graph, pipeline, import_time: start.elapsed() })
         })
     }
 
@@ -169,12 +177,13 @@ impl Model {
             files: self.files.clone(),
             interface: Interface::of(&graph),
             graph,
+            pipeline: self.pipeline.clone(),
             import_time: self.import_time,
         }
     }
 
-    /// The files that loading read: the model's own, and then each one of external data. A build
-    /// must compile the model again when one of them changes.
+    /// The files that loading read: the model's own, and then each one of external data, or for a pipeline those
+    /// of its models. A build must compile the model again when one of them changes.
     ///
     /// They are relative if the model's path was. A model [from bytes](Self::from_bytes) has none.
     pub fn files(&self) -> &[PathBuf] {
@@ -189,6 +198,11 @@ impl Model {
     /// What a run gives, in order.
     pub fn outputs(&self) -> &[Port] {
         &self.interface.outputs
+    }
+
+    /// Whether it is a pipeline that gives an image at this position.
+    pub(crate) fn gives_image(&self, output: usize) -> bool {
+        self.outputs().get(output).is_some_and(|port| port.format.is_some())
     }
 
     /// Runs the model with no optimisation and no generated code: slowly, as a reference.

@@ -8,11 +8,11 @@ use olc_targets::{Platform, Target};
 
 use crate::{Error, Result};
 
-pub(crate) fn import(path: &Path, options: &ImportOptions) -> Result<Imported> {
+pub(crate) fn import(path: &Path, options: &ImportOptions) -> Result<(Imported, Pipeline)> {
     let olc_image::Imported { graph, files, declared, pipeline } =
         olc_image::import(path, options).map_err(Error::from_pipeline)?;
     check_target(&pipeline)?;
-    Ok(Imported { graph, files, declared, capacities: Vec::new() })
+    Ok((Imported { graph, files, declared, capacities: Vec::new() }, pipeline))
 }
 
 /// Refuses a triple or a CPU that no back end knows.

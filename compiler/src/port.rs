@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
+use olc_image::{Pipeline, PortImage};
 use olc_ir::graph::{self, Graph, Labels};
 use olc_ir::{Atom, Expr, SizeRange, Sym};
 use olc_onnx::{Capacity, Declared, Role};
@@ -23,27 +24,54 @@ pub enum Dim {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Port {
-    /// Its name in the ONNX file.
+    /// Its name in the model's file.
     pub name: String,
     /// The type of its elements.
     pub dtype: ElementType,
     /// The size of each axis.
     pub shape: Vec<Dim>,
     pub(crate) labels: Option<Labels>,
+    /// For an image of a pipeline, as in `planar rgb`.
+    pub(crate) format: Option<String>,
+}
+
+impl Dim {
+    pub(crate) fn of(graph: &Graph, size: &Expr) -> Self {
+        match size.as_const().and_then(|size| usize::try_from(size).ok()) {
+            Some(size) => Self::Fixed(size),
+            None => Self::Open(graph.describe(size)),
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        match self {
+            Self::Fixed(size) => json!(size),
+            Self::Open(name) => json!(name),
+        }
+    }
+}
+
+/// The key `image` of a description.
+pub(crate) fn image_json(graph: &Graph, image: &PortImage) -> Value {
+    let size = |size: &Expr| Dim::of(graph, size).to_json();
+    json!({
+        "format": image.format.name(),
+        "width": size(&image.width),
+        "height": size(&image.height),
+        "channels": size(&image.channels),
+        "white": image.white,
+    })
 }
 
 impl Port {
     fn new(graph: &Graph, port: &graph::Port) -> Self {
-        let dim = |size: &Expr| match size.as_const().and_then(|size| usize::try_from(size).ok()) {
-            Some(size) => Dim::Fixed(size),
-            None => Dim::Open(graph.describe(size)),
-        };
         let dtype = ElementType::from_code(port.code).expect("the importer knows each port's type");
         Self {
             name: port.name.clone(),
             dtype,
-            shape: port.shape.iter().map(dim).collect(),
+            shape: port.shape.iter().map(|size| Dim::of(graph, size)).collect(),
             labels: port.labels.clone(),
+            format: None,
         }
     }
 
@@ -58,12 +86,13 @@ impl Port {
         format!("{}[{}]", self.dtype, sizes.join(", "))
     }
 
+    /// Its signature, and after that the format of an image, as in `uint8[rows, width], nv12`.
+    pub(crate) fn contents(&self) -> String {
+        self.format.iter().fold(self.signature(), |signature, format| format!("{signature}, {format}"))
+    }
+
     fn to_json(&self) -> Value {
-        let size = |dim: &Dim| match dim {
-            Dim::Fixed(size) => json!(size),
-            Dim::Open(name) => json!(name),
-        };
-        let shape = Value::from_iter(self.shape.iter().map(size));
+        let shape = Value::from_iter(self.shape.iter().map(Dim::to_json));
         let mut port = json!({"name": self.name, "dtype": self.dtype.code(), "shape": shape});
         match &self.labels {
             Some(Labels::Integers(labels)) => port["labels"] = json!(labels),
@@ -153,6 +182,21 @@ impl Interface {
         names.extend(self.input_names.into_iter().filter(|name| !known.contains(name)));
         self.input_names = names;
         self
+    }
+
+    /// Says which of a pipeline's ports are images, and how they lie.
+    pub fn add_images(&mut self, graph: &Graph, pipeline: &Pipeline) {
+        for (side, ports, described) in [
+            ("inputs", &mut self.inputs, &pipeline.inputs),
+            ("outputs", &mut self.outputs, &pipeline.outputs),
+        ] {
+            for (position, port) in described.iter().enumerate() {
+                if let Some(image) = &port.image {
+                    ports[position].format = Some(image.format.name());
+                    self.description[side][position]["image"] = image_json(graph, image);
+                }
+            }
+        }
     }
 
     /// Leaves out the inputs that a session fills in when it keeps the state.

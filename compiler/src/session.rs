@@ -99,7 +99,8 @@ impl Weights for AsFile<'_> {
 }
 
 pub(crate) fn check_runs_here(platform: Platform) -> Result<()> {
-    let help = "help: leave the target out to run the model here, or write an object and link it there";
+    let help = "help: to run the model here, leave the target out, or override a pipeline's with the CPU \"native\"; \
+                or write an object and link it there";
     if !platform.is_host() {
         return Err(Error::InvalidOption(format!(
             "code for {platform} cannot run on this machine\n  {help}"

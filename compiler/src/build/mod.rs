@@ -43,8 +43,8 @@ const X86_64_CPUS: &str = "avx512,avx2,sse4.2";
 /// ```
 ///
 /// The code is for Cargo's target, and never depends on the machine that builds it unless you name the
-/// `native` [CPU](CompileOptions::cpu). Cargo runs the script again when the model, its external data or
-/// the tuning file changes.
+/// `native` [CPU](CompileOptions::cpu). Cargo runs the script again when the model, its external data, a
+/// model that a pipeline names or the tuning file changes.
 #[derive(Clone, Debug)]
 #[must_use = "nothing is compiled until `run` is called"]
 pub struct Build {
@@ -55,15 +55,10 @@ pub struct Build {
 }
 
 impl Build {
-    /// A build of this ONNX file. A relative path starts at the package's folder.
+    /// A build of this ONNX file or image pipeline. A relative path starts at the package's folder.
     pub fn new(model: impl Into<PathBuf>) -> Self {
         let mut compile = CompileOptions::new();
-        if let Ok(target) = env::var("TARGET") {
-            if target.starts_with("x86_64") {
-                compile = compile.cpu(X86_64_CPUS);
-            }
-            compile = compile.target(target);
-        }
+        compile.triple = env::var("TARGET").ok();
         Self { path: model.into(), load: LoadOptions::new(), compile, keep_state: true }
     }
 
@@ -72,8 +67,9 @@ impl Build {
         Self { load: change(self.load), ..self }
     }
 
-    /// Changes how the model is compiled. The options start with Cargo's target and, on x86-64, the CPUs
-    /// `avx512,avx2,sse4.2`. Their [name](CompileOptions::name) is the one for `include_model!`, and a
+    /// Changes how the model is compiled. The options start with Cargo's target. On x86-64 the CPUs are
+    /// `avx512,avx2,sse4.2`, unless they or a pipeline's `[target]` table name others.
+    /// Their [name](CompileOptions::name) is the one for `include_model!`, and a
     /// relative path for the [weights](CompileOptions::weights) starts at `OUT_DIR`.
     pub fn compile_options(self, change: impl FnOnce(CompileOptions) -> CompileOptions) -> Self {
         Self { compile: change(self.compile), ..self }
@@ -106,7 +102,11 @@ impl Build {
         let model = Model::load_with(&self.path, &self.load)?;
         model.files().iter().chain(&self.compile.tuning).for_each(|file| watch(file));
         let library = library_name(&name);
-        let compiled = model.compile(&self.compile.clone().name(&library))?;
+        let mut options = model.with_defaults(&self.compile).name(&library);
+        if self.compile.triple.as_ref().is_some_and(|triple| triple.starts_with("x86_64")) {
+            options.cpu.get_or_insert_with(|| X86_64_CPUS.into());
+        }
+        let compiled = model.compile(&options)?;
         let module = Module::new(&compiled, self.keep_state, self.compile.weights.as_deref())?.to_string();
 
         claim(&name)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use olc_passes::KernelReport;
 use serde_json::{Value, json};
 
-use super::flags::{ModelFlags, SessionFlags};
+use super::flags::{ModelFlags, SessionFlags, to_run_here};
 use super::inputs::InputFlags;
 use super::progress::Meter;
 use super::table::{Table, abridged, counted, duration, or_dash, percent};
@@ -62,7 +62,7 @@ impl Bench {
                 self.model.files(&model).into_iter().chain(self.inputs.files(&model)),
             )?;
         }
-        let options = meter.watch(&options);
+        let options = meter.watch(&to_run_here(&model, options));
         let inputs = self.inputs.read(&model, self.session.seed)?;
         let compiled = meter.during(|| model.compile(&options))?;
         self.model.compile.report(&compiled, None);

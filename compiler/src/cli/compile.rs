@@ -31,18 +31,17 @@ pub struct Compile {
 
 impl Compile {
     /// The file to write. Without `-o`, it is taken from among the values of `--output`, which also names tensors.
-    fn take_file(&mut self) -> Result<PathBuf> {
-        let platform = self.model.compile.options(None)?.platform()?;
+    fn take_file(&mut self) -> PathBuf {
         let outputs = &mut self.model.load.outputs;
-        let is_code = |name: &OsString| Format::checked(name.as_ref(), platform, Visibility::Default).is_ok();
+        let is_code = |name: &OsString| Format::of(name.as_ref()).is_ok();
         let position = outputs.iter().rposition(is_code).unwrap_or(0);
-        Ok(self.file.take().unwrap_or_else(|| outputs.remove(position).into()))
+        self.file.take().unwrap_or_else(|| outputs.remove(position).into())
     }
 
     pub fn execute(mut self) -> Result<Verdict> {
-        let file = &self.take_file()?;
+        let file = &self.take_file();
         let visibility = if self.visibility == "hidden" { Visibility::Hidden } else { Visibility::Default };
-        Format::checked(file, self.model.compile.options(None)?.platform()?, visibility)?;
+        Format::checked(file, self.model.compile.options(None).platform()?, visibility)?;
         let meter = Meter::default();
         let (compiled, writing) = meter.during(|| {
             let (model, options) = self.model.open(self.tuned.threads)?;

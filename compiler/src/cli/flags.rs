@@ -61,23 +61,23 @@ fn names_file(value: &str) -> bool {
     [".npy", ".npz", ".pb"].iter().any(|ending| value.ends_with(ending))
 }
 
-/// A file, a scalar, or with commas a vector.
-fn constant(text: &str) -> Result<Tensor> {
+/// A scalar, or with commas a vector, if `text` is numbers or booleans.
+pub fn numbers(text: &str) -> Option<Result<Tensor>> {
     fn parsed<T: Element + FromStr>(text: &str) -> Option<Result<Tensor>> {
         let values: Vec<T> =
             text.split_terminator(',').map(|word| word.trim().parse().ok()).collect::<Option<_>>()?;
         Some(Tensor::new(&[values.len()][..usize::from(values.len() != 1 || text.contains(','))], &values))
     }
+    parsed::<i64>(text).or_else(|| parsed::<f64>(text)).or_else(|| parsed::<bool>(text))
+}
+
+fn constant(text: &str) -> Result<Tensor> {
     if names_file(text) {
         return Tensor::load(text);
     }
-    parsed::<i64>(text).or_else(|| parsed::<f64>(text)).or_else(|| parsed::<bool>(text)).unwrap_or_else(
-        || {
-            Err(Error::InvalidOption(format!(
-                "--const: `{text}` is not numbers, booleans or a .npy or .pb file"
-            )))
-        },
-    )
+    numbers(text).unwrap_or_else(|| {
+        Err(Error::InvalidOption(format!("--const: `{text}` is not numbers, booleans or a .npy or .pb file")))
+    })
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -113,7 +113,7 @@ pub struct LoadFlags {
     /// Compute a decoder's logits for the last token only
     #[arg(long)]
     last_token: bool,
-    /// Give this tensor in place of the model's outputs, and drop what it does not need
+    /// Give this tensor or stage in place of the model's outputs, and drop what it does not need
     #[arg(long = "output", value_name = "NAME")]
     pub outputs: Vec<OsString>,
     /// Make a run fail at the first node that makes a NaN or an infinity, and name it
@@ -123,6 +123,10 @@ pub struct LoadFlags {
 
 impl LoadFlags {
     pub fn load(&self, path: &Path) -> Result<Model> {
+        Model::load_with(path, &self.options()?)
+    }
+
+    pub fn options(&self) -> Result<LoadOptions> {
         let mut options = LoadOptions::new()
             .kv_in_place(self.kv_in_place)
             .last_token(self.last_token)
@@ -154,7 +158,7 @@ impl LoadFlags {
         if let Some(tokens) = self.kv_page_size {
             options = options.kv_page_size(tokens);
         }
-        Model::load_with(path, &options)
+        Ok(options)
     }
 }
 
@@ -164,10 +168,11 @@ pub struct CompileFlags {
     /// The prefix of every symbol [default: the file's stem]
     #[arg(long)]
     name: Option<String>,
-    /// The processor to compile for: native, sse4.2, avx2, avx512, ... or several, with commas [default: native]
+    /// The processor to compile for: native, sse4.2, avx2, avx512, ... or several, with commas
+    /// [default: a pipeline's own, or native]
     #[arg(long, value_name = "CPU,...")]
     cpu: Option<String>,
-    /// The system to compile for, such as aarch64-unknown-linux-gnu [default: this one]
+    /// The system to compile for, such as aarch64-unknown-linux-gnu [default: a pipeline's own, or this one]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
     /// Keep the weights out of the code: `olc compile` writes them to this file, which the program maps
@@ -188,9 +193,8 @@ pub struct CompileFlags {
 }
 
 impl CompileFlags {
-    /// Checks the flags, so that bad usage is reported before any work is done. `threads` selects
-    /// entries of the tuning file.
-    pub fn options(&self, threads: Option<u16>) -> Result<CompileOptions> {
+    /// `threads` selects entries of the tuning file.
+    pub fn options(&self, threads: Option<u16>) -> CompileOptions {
         let precision =
             if self.precision == "bf16" { crate::Precision::Bf16 } else { crate::Precision::Exact };
         let mut options = CompileOptions::new().winograd(!self.no_winograd).precision(precision);
@@ -200,8 +204,7 @@ impl CompileFlags {
         options.triple = self.target.clone();
         options.tuning = self.tuning.clone();
         options.threads = threads.map(usize::from);
-        options.resolve()?;
-        Ok(options)
+        options
     }
 
     /// Says what tuning did, and prints the times of the compiler's steps and then of `last` if asked to.
@@ -239,10 +242,33 @@ impl ModelFlags {
         paths.chain(constants.map(Path::new)).collect()
     }
 
+    /// The options are those of the flags alone.
     pub fn open(&self, threads: Option<u16>) -> Result<(Model, CompileOptions)> {
-        let options = self.compile.options(threads)?;
+        let options = self.compile.options(threads);
+        // Bad usage is reported before any work is done, but a pipeline's triple decides which CPUs there are.
+        if !olc_image::is_pipeline(&self.path) {
+            options.resolve()?;
+        }
         Ok((self.load.load(&self.path)?, options))
     }
+}
+
+/// The options with which a command runs `model`. It says so if they leave out a pipeline's own target.
+pub fn to_run_here(model: &Model, options: CompileOptions) -> CompileOptions {
+    let Some(pipeline) = &model.pipeline else { return options };
+    let here = options.or_table_here(&pipeline.target);
+    if let (Ok(wanted), Ok(taken)) = (model.with_defaults(&options).resolve(), here.resolve())
+        && taken.runs_here()
+        && !wanted.runs_here()
+    {
+        super::note(format_args!(
+            "note: the pipeline's target, {} on {}, cannot run here, so it is compiled for this machine, as {}",
+            wanted.name(),
+            wanted.platform(),
+            taken.name()
+        ));
+    }
+    here
 }
 
 /// For the commands that run nothing.

@@ -6,12 +6,15 @@ mod compile;
 mod cpu;
 mod depfile;
 mod flags;
+mod init;
 mod inputs;
 mod inspect;
 mod interrupt;
 mod kernels;
 mod memory;
 mod merge;
+mod outputs;
+mod pictures;
 mod progress;
 mod run;
 mod setup;
@@ -31,10 +34,11 @@ pub use memory::Allocator;
 
 use crate::{Error, Result, guard};
 
-/// Compiles ONNX models to native code that needs no inference runtime.
+/// Compiles ONNX models and image pipelines to native code that needs no runtime.
 #[derive(Parser)]
 #[command(name = "olc", version)]
 enum Command {
+    Init(init::Init),
     Compile(compile::Compile),
     Run(run::Run),
     Test(test::Test),
@@ -73,6 +77,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     guard::silence_panics();
     let outcome = guard::guarded(|| match command {
         Command::Compile(command) => interrupt::cleaning_up(|| command.execute()),
+        Command::Init(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Test(command) => command.execute(),
         Command::Bench(command) => command.execute(),

@@ -1,28 +1,24 @@
 //! `olc run`: compiles a model into memory and runs it once.
 
-use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use serde_json::json;
 
-use super::flags::{ModelFlags, SessionFlags};
+use super::flags::{ModelFlags, SessionFlags, to_run_here};
 use super::inputs::InputFlags;
+use super::outputs::OutputFlags;
 use super::progress::Meter;
 use super::table::{Table, counted};
 use super::{Verdict, note, say};
-use crate::staging::Staging;
-use crate::{Error, Port, Result, Tensor, check};
+use crate::{Port, Result, Tensor, check};
 
 /// Compile a model into memory and run it once
 #[derive(clap::Args)]
 pub struct Run {
     #[command(flatten)]
     inputs: InputFlags,
-    /// Write each output there, as NAME.npy
-    #[arg(short, long, value_name = "DIR")]
-    output_dir: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: OutputFlags,
     /// Run the reference interpreter, not compiled code
     #[arg(long, conflicts_with = "check")]
     interpret: bool,
@@ -39,12 +35,15 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn execute(self) -> Result<Verdict> {
+    pub fn execute(mut self) -> Result<Verdict> {
+        self.outputs.take_pictures(&mut self.model.load.outputs);
         let meter = Meter::default();
         let (model, options) = meter.during(|| self.model.open(Some(self.session.threads)))?;
+        let sources: Vec<_> = self.model.files(&model).into_iter().chain(self.inputs.files(&model)).collect();
+        let destinations = self.outputs.destinations(&model, &sources)?;
         let inputs = self.inputs.read(&model, self.session.seed)?;
         let execution = self.session.options();
-        let options = meter.watch(&options);
+        let options = meter.watch(&if self.interpret { options } else { to_run_here(&model, options) });
         if self.model.load.find_nan {
             holding_bad_numbers("input", model.inputs(), &inputs)?
                 .iter()
@@ -74,9 +73,8 @@ impl Run {
             let passed_on = holding_bad_numbers("output", model.outputs(), &outputs)?;
             passed_on.iter().for_each(|text| note(format!("note: {text}, from an input or a constant")));
         }
-        let files =
-            self.output_dir.as_ref().map(|folder| save(folder, model.outputs(), &outputs)).transpose()?;
-        let file = |position: usize| files.as_ref().map(|files| files[position].display().to_string());
+        destinations.write(&model, &outputs)?;
+        let file = |position: usize| destinations.file_of(position).map(|file| file.display().to_string());
         let results = model.outputs().iter().zip(&outputs).enumerate();
         if self.json {
             let entry = |(position, (port, tensor)): (_, (&Port, &Tensor))| {
@@ -86,7 +84,12 @@ impl Run {
             };
             say(format_args!("{:#}", json!({"outputs": results.map(entry).collect::<Vec<_>>()})))?;
         } else {
-            let mut table = Table::new(&["output", "type", if files.is_some() { "file" } else { "values" }]);
+            let heading = match (0..outputs.len()).filter_map(file).count() {
+                0 => "values",
+                written if written == outputs.len() => "file",
+                _ => "file or values",
+            };
+            let mut table = Table::new(&["output", "type", heading]);
             for (position, (port, tensor)) in results {
                 table.row([
                     port.name.clone(),
@@ -124,23 +127,4 @@ fn agreement(ports: &[Port], outputs: &[Tensor]) -> Result<String> {
     }
     let help = "help: --find-nan names the first node that makes a NaN or an infinity";
     Ok(format!("warning: {AGREES}, but in both, {}\n  {help}", bad.join(", and ")))
-}
-
-/// Writes all outputs or none. Each file's name is distinct and stays inside `folder`.
-fn save(folder: &Path, ports: &[Port], outputs: &[Tensor]) -> Result<Vec<PathBuf>> {
-    fs::create_dir_all(folder).map_err(Error::at(folder))?;
-    let mut staging = Staging::default();
-    let mut taken = HashSet::new();
-    let mut paths = Vec::new();
-    for (port, tensor) in ports.iter().zip(outputs) {
-        let safe = |c: char| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' };
-        let base: String = port.name.trim_start_matches('.').chars().map(safe).collect();
-        let base = if base.is_empty() { "output" } else { &base[..base.floor_char_boundary(200)] };
-        let mut names = [base.into()].into_iter().chain((2..).map(|number| format!("{base}_{number}")));
-        let name = names.find(|name| taken.insert(name.to_lowercase())).expect("the numbers do not end");
-        let path = folder.join(name + ".npy");
-        staging.add_bytes(&path, &tensor.to_npy()?)?;
-        paths.push(path);
-    }
-    staging.commit().map(|()| paths)
 }

@@ -8,11 +8,16 @@ use olc_ir::{Atom, Expr, SizeRange, Sym};
 /// The greatest number that a model is taken to need a multiple of.
 const MAX_MULTIPLE: i64 = 256;
 
-/// By their names, the greatest sizes in range that the model accepts. One with no greatest is its least above zero.
+/// By their names, the greatest sizes in range that the model accepts. One with no greatest is what its
+/// front end guesses, or else its least above zero.
 pub fn sizes(graph: &Graph) -> BTreeMap<String, usize> {
     let symbols = || graph.inputs.iter().flat_map(|port| &port.shape).filter_map(Expr::as_sym);
     let name = |sym: Sym| graph.symbols[sym.id as usize].as_str();
-    let ranges: BTreeMap<&str, SizeRange> = symbols().map(|sym| (name(sym), sym.range)).collect();
+    let range = |sym: Sym| match (sym.range.most(), sym.guess) {
+        (None, Some(guess)) => SizeRange::around(sym.range.least(), guess.get().into()),
+        _ => sym.range,
+    };
+    let ranges: BTreeMap<&str, SizeRange> = symbols().map(|sym| (name(sym), range(sym))).collect();
     let fit =
         |sizes: &BTreeMap<&str, i64>| accepts(graph, symbols().map(|sym| (sym, sizes[name(sym)])).collect());
     let multiples =

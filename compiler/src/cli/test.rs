@@ -3,20 +3,26 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::flags::{CompileFlags, LoadFlags, SessionFlags};
+use super::flags::{CompileFlags, LoadFlags, SessionFlags, to_run_here};
 use super::table::printable;
 use super::{Verdict, say};
 use crate::guard::guarded;
 use crate::session::check_runs_here;
+use crate::staging::folder_of;
 use crate::tensor::Tolerance;
 use crate::{CompileOptions, Error, Model, Port, Result, Tensor};
 
-const MODEL: &str = "model.onnx";
+/// A pipeline comes first, as the model beside it may be one of its stages.
+const MODELS: [&str; 2] = ["model.toml", "model.onnx"];
+
+fn model_of(case: &Path) -> Option<PathBuf> {
+    MODELS.map(|name| case.join(name)).into_iter().find(|path| path.exists())
+}
 
 /// Run folders in ONNX's test layout, and compare the outputs with the expected ones
 #[derive(clap::Args)]
 pub struct Test {
-    /// A folder with model.onnx and test_data_set_*, or a folder of such folders
+    /// A folder with model.onnx or model.toml and test_data_set_*, or a folder of such folders
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
     /// Run the reference interpreter, not compiled code
@@ -35,15 +41,16 @@ pub struct Test {
 
 impl Test {
     pub fn execute(self) -> Result<Verdict> {
-        let options = self.compile.options(Some(self.session.threads))?;
-        check_runs_here(options.platform()?)?;
+        let options = self.compile.options(Some(self.session.threads));
+        check_runs_here(options.resolve()?.platform())?;
         let cases = self.folders.iter().map(|folder| cases(folder)).collect::<Result<Vec<_>>>()?.concat();
         let mut failed = 0;
-        for case in &cases {
+        for path in &cases {
+            let case = folder_of(path);
             if self.verbose {
                 say(format_args!("running {}", case.display()))?;
             }
-            let (verdict, detail) = match guarded(|| self.mismatch(case, &options)) {
+            let (verdict, detail) = match guarded(|| self.mismatch(path, &options)) {
                 Ok(None) => continue,
                 Ok(Some(mismatch)) => ("wrong", mismatch),
                 Err(Error::InvalidModel(why) | Error::Unsupported(why)) => ("refused", why),
@@ -51,7 +58,7 @@ impl Test {
                 Err(error) => ("broke", error.to_string()),
             };
             failed += 1;
-            let detail = detail.strip_prefix(&format!("{}: ", case.join(MODEL).display())).unwrap_or(&detail);
+            let detail = detail.strip_prefix(&format!("{}: ", path.display())).unwrap_or(&detail);
             let detail = detail.split_whitespace().collect::<Vec<_>>().join(" ");
             say(printable(&format!("{verdict:8}{}: {detail}", case.display())))?;
         }
@@ -59,8 +66,9 @@ impl Test {
         Ok(if failed == 0 { Verdict::Passed } else { Verdict::Failed })
     }
 
-    /// Compiles a case once, and runs each of its data sets until one gives a wrong output.
-    fn mismatch(&self, case: &Path, options: &CompileOptions) -> Result<Option<String>> {
+    /// Compiles a case's model once, and runs each data set beside it until one gives a wrong output.
+    fn mismatch(&self, path: &Path, options: &CompileOptions) -> Result<Option<String>> {
+        let case = folder_of(path);
         let tolerance = tolerance(case)?;
         let is_data_set = |path: &Path| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_data_set_"))
@@ -69,10 +77,10 @@ impl Test {
         if data_sets.is_empty() {
             return Err(Error::InvalidTensor("it has no test_data_set_* folder".into()));
         }
-        let model = self.load.load(&case.join(MODEL))?;
+        let model = self.load.load(path)?;
         let mut session = None;
         if !self.interpret {
-            let compiled = model.compile(options)?;
+            let compiled = model.compile(&to_run_here(&model, options.clone()))?;
             self.compile.report(&compiled, None);
             session = Some(compiled.session(&self.session.options())?);
         }
@@ -89,6 +97,7 @@ impl Test {
             for (position, (name, expected)) in expected.iter().enumerate() {
                 let ports = model.outputs();
                 let position = ports.iter().position(|port| port.name == *name).unwrap_or(position);
+                let tolerance = Tolerance { is_image: model.gives_image(position), ..tolerance };
                 let problem = outputs
                     .get(position)
                     .map_or(Some("missing".into()), |got| tolerance.mismatch(got, expected));
@@ -111,12 +120,15 @@ fn entries(folder: &Path, test: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> 
     Ok(paths)
 }
 
+/// The model of `folder`, or else that of each folder in it.
 fn cases(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_case = |folder: &Path| folder.join(MODEL).exists();
-    let cases = if is_case(folder) { vec![folder.into()] } else { entries(folder, is_case)? };
+    let cases: Vec<PathBuf> = match model_of(folder) {
+        Some(own) => vec![own],
+        None => entries(folder, Path::is_dir)?.iter().filter_map(|case| model_of(case)).collect(),
+    };
     match cases.is_empty() {
         true => Err(Error::InvalidModel(format!(
-            "{}: neither it nor a folder in it has a {MODEL}",
+            "{}: neither it nor a folder in it has a model.onnx or a model.toml",
             folder.display()
         ))),
         false => Ok(cases),
@@ -133,10 +145,13 @@ fn tolerance(case: &Path) -> Result<Tolerance> {
     fs::read(&path).and_then(|text| Ok(serde_json::from_slice(&text)?)).map_err(Error::at(&path))
 }
 
-/// `KIND_0.pb`, `KIND_1.pb` and so on, each with the name that it holds.
+/// `KIND_0.pb`, `KIND_1.pb` and so on, each with the name that it holds. A `.npy` file, which holds none, may stand for one.
 fn numbered(folder: &Path, kind: &str) -> Result<Vec<(String, Tensor)>> {
-    let paths = (0..).map(|number| folder.join(format!("{kind}_{number}.pb")));
-    paths.take_while(|path| path.exists()).map(|path| Tensor::load_named(&path)).collect()
+    let find = |number: usize| {
+        let paths = ["pb", "npy"].map(|extension| folder.join(format!("{kind}_{number}.{extension}")));
+        paths.into_iter().find(|path| path.exists())
+    };
+    (0..).map_while(find).map(|path| Tensor::load_named(&path)).collect()
 }
 
 /// A data set's inputs in the model's order: by name, or by position where the names do not match.

@@ -2,6 +2,7 @@
 
 mod cpus;
 mod options;
+mod table;
 pub(crate) mod tuning_file;
 
 use std::collections::BTreeMap;
@@ -57,8 +58,10 @@ pub struct Compiled {
 }
 
 impl Model {
-    /// Optimises the model, and generates its kernels.
+    /// Optimises the model, and generates its kernels. A pipeline's `[target]` table gives the
+    /// [CPUs](CompileOptions::cpu) and the [target](CompileOptions::target), unless the options do.
     pub fn compile(&self, options: &CompileOptions) -> Result<Compiled> {
+        let options = &self.with_defaults(options);
         let cpus = options.cpus()?;
         let selections = selections(options, &cpus)?;
         let local = selections[cpus.local].as_ref();
@@ -66,8 +69,14 @@ impl Model {
         Ok(Compiled { tuning_note: local.map(|selection| selection.note(&compiled.lowered)), ..compiled })
     }
 
+    /// `options`, with what the model's file has to say where they are silent.
+    pub(crate) fn with_defaults(&self, options: &CompileOptions) -> CompileOptions {
+        self.pipeline.as_ref().map_or_else(|| options.clone(), |pipeline| options.or_table(&pipeline.target))
+    }
+
     /// The listing of what [`Self::compile`] has made of the model after one pass.
     pub(crate) fn listing_after(&self, options: &CompileOptions, last: Occurrence) -> Result<String> {
+        let options = &self.with_defaults(options);
         let cpus = options.cpus()?;
         let schedules = schedules(&selections(options, &cpus)?);
         let bundle = self.bundle(options, &cpus, &self.interface_for(options, &cpus), schedules);

@@ -29,7 +29,7 @@ pub enum Visibility {
     Hidden,
 }
 
-/// How to compile. The defaults suit the machine that compiles.
+/// How to compile. The defaults suit the machine that compiles, unless a pipeline names its own target.
 #[derive(Clone, Debug)]
 pub struct CompileOptions {
     pub(crate) name: Option<String>,

@@ -167,7 +167,11 @@ fn write_header(out: &mut String, compiled: &Compiled) -> fmt::Result {
     )?;
     for (role, ports) in [("input ", compiled.inputs()), ("output", compiled.outputs())] {
         for (position, port) in ports.iter().enumerate() {
-            writeln!(out, " * {role} {position}  {}", commented(&port.to_string()))?;
+            writeln!(
+                out,
+                " * {role} {position}  {}",
+                commented(&format!("{}: {}", port.name, port.contents()))
+            )?;
         }
     }
     writeln!(out, " */\n#ifndef OLC_MODEL_{name}_H\n#define OLC_MODEL_{name}_H\n")?;

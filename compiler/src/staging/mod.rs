@@ -121,6 +121,14 @@ impl Staging {
         staging.commit()
     }
 
+    /// Writes one file, and fails with [`io::ErrorKind::AlreadyExists`] if anything has its name.
+    pub fn create(path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut staging = Self::default();
+        staging.add_bytes(path, bytes)?;
+        let Staged { temporary, listed: _listed, .. } = staging.files.remove(0);
+        temporary.persist_noclobber(path).map_err(|failed| Error::at(path)(failed.error))
+    }
+
     /// Moves the files into place. No other process does so in their folders meanwhile.
     pub fn commit(self) -> Result<()> {
         let (files, _listed): (Vec<_>, Vec<_>) =

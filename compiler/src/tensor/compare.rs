@@ -3,7 +3,7 @@
 use super::Tensor;
 use crate::ElementType;
 
-/// How far floats may be off. Everything else must be equal.
+/// How far floats may be off. Everything else must be equal, unless it is an image.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(default)]
 pub(crate) struct Tolerance {
@@ -12,12 +12,15 @@ pub(crate) struct Tolerance {
     pub atol: f64,
     /// If set, the only bound: `|error| / |expected|` over the whole tensor.
     pub norm: Option<f64>,
+    /// Whether integers may be off by 1, as pixels that are rounded from floats can be.
+    #[serde(skip)]
+    pub is_image: bool,
 }
 
 impl Default for Tolerance {
     /// That of ONNX's own test runner.
     fn default() -> Self {
-        Self { rtol: 1e-3, atol: 1e-7, norm: None }
+        Self { rtol: 1e-3, atol: 1e-7, norm: None, is_image: false }
     }
 }
 
@@ -38,7 +41,8 @@ impl Tolerance {
         if dtype == ElementType::STRING {
             return differing(got, expected, all.filter(|&at| got.strings[at] != expected.strings[at]));
         } else if !dtype.is_float() {
-            return differing(got, expected, all.filter(|&at| got.number(at) != expected.number(at)));
+            let distance = |at| got.number(at).int().abs_diff(expected.number(at).int());
+            return differing(got, expected, all.filter(|&at| distance(at) > u64::from(self.is_image)));
         }
         let pairs = || all.clone().map(|at| (got.number(at).float(), expected.number(at).float()));
         let same = |(a, b): (f64, f64)| a == b || (a.is_nan() && b.is_nan());
@@ -97,6 +101,14 @@ mod tests {
             assert!(differs([1.0, f32::NAN, f32::MAX, 0.0]));
             assert!(differs([1.0, f32::NAN, f32::INFINITY, f32::NAN]));
         }
+    }
+
+    #[test]
+    fn pixels_may_be_off_by_one() {
+        let pixel = |value: u8| Tensor::new(&[1], &[value]).unwrap();
+        let tolerance = Tolerance { is_image: true, ..Tolerance::default() };
+        let differs = [0, 1, 2, 255].map(|value| tolerance.mismatch(&pixel(value), &pixel(0)).is_some());
+        assert_eq!(differs, [false, false, true, true]);
     }
 
     #[test]

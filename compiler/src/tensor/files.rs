@@ -18,6 +18,7 @@ enum Contents {
     Proto { name: String, tensor: Tensor },
     Array(Vec<u8>),
     Archive(Archive),
+    Other(Vec<u8>),
 }
 
 impl<'a> TensorFile<'a> {
@@ -32,13 +33,14 @@ impl<'a> TensorFile<'a> {
         let contents = match fs::read(path).map_err(Error::at(path))? {
             file if file.starts_with(npy::MAGIC) => Contents::Array(file),
             file if file.starts_with(npz::MAGIC) => Contents::Archive(Archive::new(file).map_err(invalid)?),
-            _ => {
-                return Err(invalid(
-                    "it is not a .npy or .npz file, and its name does not end in .pb".into(),
-                ));
-            }
+            file => Contents::Other(file),
         };
         Ok(Self { path, contents })
+    }
+
+    /// Its bytes, if it is in none of these formats.
+    pub fn other(&self) -> Option<&[u8]> {
+        if let Contents::Other(bytes) = &self.contents { Some(bytes) } else { None }
     }
 
     /// The names of its arrays, if it is an archive.
@@ -51,6 +53,9 @@ impl<'a> TensorFile<'a> {
         let tensor = match &mut self.contents {
             Contents::Proto { tensor, .. } => Ok(tensor.clone()),
             Contents::Array(file) => npy::decode(file, dtype),
+            Contents::Other(_) => {
+                Err("it is not a .npy or .npz file, and its name does not end in .pb".into())
+            }
             Contents::Archive(archive) => match (&archive.names()[..], name) {
                 ([only], _) => archive.member(only),
                 (names, Some(name)) if names.iter().any(|own| own == name) => archive.member(name),

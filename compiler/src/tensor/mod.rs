@@ -66,7 +66,7 @@ impl Tensor {
     }
 
     /// A tensor of any type but strings, whose bytes `fill` writes.
-    fn filled(dtype: ElementType, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Result<Self> {
+    pub(crate) fn filled(dtype: ElementType, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Result<Self> {
         let too_large =
             || Error::OutOfMemory(format!("memory ran out: {dtype}{shape:?} is too large to make"));
         let size = dtype.bytes_for(shape).ok_or_else(too_large)?;

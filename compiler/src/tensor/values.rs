@@ -49,7 +49,7 @@ impl Tensor {
     }
 
     /// It interprets a `Cast`, so that the importer alone defines each small format.
-    pub(super) fn cast(&self, dtype: ElementType) -> Result<Self> {
+    pub(crate) fn cast(&self, dtype: ElementType) -> Result<Self> {
         let to =
             proto::AttributeProto { name: "to".into(), i: Some(dtype.code().into()), ..Default::default() };
         let input = vec!["x".into()];
@@ -78,7 +78,7 @@ impl Tensor {
     }
 
     /// One element of a [widened](Self::widened) tensor of numbers.
-    pub(super) fn number(&self, position: usize) -> Number {
+    pub(crate) fn number(&self, position: usize) -> Number {
         let dtype = self.dtype.0.storage();
         let mut word = [0; 8];
         word[..dtype.bytes()].copy_from_slice(&self.bytes()[position * dtype.bytes()..][..dtype.bytes()]);

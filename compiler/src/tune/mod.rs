@@ -140,6 +140,7 @@ impl Model {
         let unnamed = || {
             Error::InvalidOption("tuning needs a file\n  help: name one with CompileOptions::tuning".into())
         };
+        let compile = &self.with_defaults(compile);
         let path = compile.tuning.as_deref().ok_or_else(unnamed)?;
         let start = Instant::now();
         self.interface.bind(inputs)?;

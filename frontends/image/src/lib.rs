@@ -47,6 +47,7 @@ use document::Table;
 pub use error::{Diagnostic, Error, SourceFile, Span, Spanned};
 use olc_ir::graph::{self, Graph};
 use olc_onnx::{Container, Declared, DeclaredPort, DeclaredSize, ImportOptions, ModelSource, Role};
+pub use ops::Levels;
 use outline::Outline;
 pub use pixels::{Colour, Encoding, Format, Layout, Range, Standard};
 pub use schedule::{Axis, Level, Schedule, Split};
@@ -89,6 +90,11 @@ pub fn import_text(file: SourceFile, options: &ImportOptions) -> Result<Imported
         declared,
         pipeline: Pipeline { file, target: outline.target, inputs, outputs, stages },
     })
+}
+
+/// A pipeline's `[target]` table. No stage is built, and no model read.
+pub fn target(path: &Path) -> Result<Target, Error> {
+    Ok(SourceFile::read(path)?.outline()?.target)
 }
 
 /// Every other file that a pipeline names: its models, and their external data. An import reads no more.

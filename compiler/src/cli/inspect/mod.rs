@@ -2,7 +2,9 @@
 
 mod listing;
 mod page;
+mod previews;
 mod scaling;
+mod stages;
 mod summary;
 
 use std::path::{Path, PathBuf};
@@ -37,7 +39,8 @@ pub struct Inspect {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Run the model, and write a page with its graph, its kernels' times, its workspace and missed fusions
+    /// Run the model, and write a page with its graph, its kernels' times, its workspace and missed fusions, and
+    /// for a pipeline each stage's picture and schedule
     #[arg(long, value_name = "FILE", conflicts_with_all = ["emit", "json"])]
     html: Option<PathBuf>,
     /// Write that page without running the model
@@ -75,9 +78,16 @@ impl Inspect {
                 if self.json {
                     let mut json = summary::json(&compiled);
                     json["scaling"] = scaling.json();
+                    if let Some(pipeline) = &model.pipeline {
+                        json["stages"] = stages::json(pipeline, &model.graph, &compiled);
+                    }
                     say(format_args!("{json:#}"))?;
                 } else {
-                    say(summary::text(&compiled, &scaling.text()))?;
+                    let stages = model
+                        .pipeline
+                        .as_ref()
+                        .map(|pipeline| stages::text(pipeline, &model.graph, &compiled));
+                    say(summary::text(&compiled, stages, &scaling.text()))?;
                 }
             }
         }
@@ -99,10 +109,22 @@ impl Inspect {
             let open = model.graph.inputs.iter().flat_map(|port| &port.shape).filter_map(Expr::as_sym);
             let by_name = stand_ins::sizes(&model.graph);
             let sizes = open.map(|sym| (sym.id, by_name[&model.graph.describe(&sym.into())]));
-            return page::write(path, &name, &page::data(&compiled, &sizes.collect()));
+            return page::write(path, &name, &page::data(model, &compiled, &sizes.collect()));
         }
         let inputs = self.inputs.read(model, 0)?;
-        let mut data = page::data(&compiled, &compiled.interface.bind(&inputs)?);
+        let mut data = page::data(model, &compiled, &compiled.interface.bind(&inputs)?);
+        if let Some(pipeline) = &model.pipeline {
+            let load = self.model.load.options()?;
+            data["is_test_card"] = json!(self.inputs.is_empty());
+            match meter.during(|| previews::json(model, pipeline, load, &inputs)) {
+                Ok(previews) => data["previews"] = previews,
+                Err(Error::Run(why) | Error::Unsupported(why) | Error::InvalidModel(why)) => {
+                    note(format_args!("note: the page has no pictures: {why}"));
+                    data["preview_failure"] = json!(why);
+                }
+                Err(error) => return Err(error),
+            }
+        }
         let benchmark = Benchmark {
             model,
             options,

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use crate::measure::evaluate;
 use crate::staging::Staging;
-use crate::{Compiled, Port, Result};
+use crate::{Compiled, Model, Port, Result};
 
 /// What the page shows without a run. `sizes` gives the open dimensions.
-pub fn data(compiled: &Compiled, sizes: &HashMap<u32, usize>) -> Value {
+pub fn data(model: &Model, compiled: &Compiled, sizes: &HashMap<u32, usize>) -> Value {
     let lowered = &compiled.lowered;
     let mut data = super::summary::json(compiled);
     let graph = &lowered.graph;
@@ -22,7 +22,10 @@ pub fn data(compiled: &Compiled, sizes: &HashMap<u32, usize>) -> Value {
     data["version"] = json!(env!("CARGO_PKG_VERSION"));
     for (key, ports) in [("inputs", compiled.inputs()), ("outputs", compiled.outputs())] {
         data[key] =
-            ports.iter().map(|port: &Port| json!({"name": port.name, "type": port.signature()})).collect();
+            ports.iter().map(|port: &Port| json!({"name": port.name, "type": port.contents()})).collect();
+    }
+    if let Some(pipeline) = &model.pipeline {
+        data["stages"] = super::stages::json(pipeline, &model.graph, compiled);
     }
     let mut open = Vec::new();
     for sym in graph.inputs.iter().flat_map(|port| &port.shape).filter_map(|size| size.as_sym()) {
@@ -95,11 +98,12 @@ fn steps(compiled: &Compiled, list: &[FlowStep]) -> Value {
 
 /// `name` is a C identifier.
 pub fn write(path: &Path, name: &str, data: &Value) -> Result<()> {
-    const SCRIPTS: [&str; 5] = [
+    const SCRIPTS: [&str; 6] = [
         include_str!("page/text.js"),
         include_str!("page/layout.js"),
         include_str!("page/graph.js"),
         include_str!("page/workspace.js"),
+        include_str!("page/stages.js"),
         include_str!("page/report.js"),
     ];
     let html = format!(

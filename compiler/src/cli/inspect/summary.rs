@@ -20,8 +20,8 @@ fn operators(compiled: &Compiled) -> BTreeMap<&str, usize> {
     tally(compiled.lowered.graph.sources.values().map(|source| source.operator.as_str()))
 }
 
-/// `scaling` is a paragraph on threads.
-pub fn text(compiled: &Compiled, scaling: &str) -> String {
+/// A pipeline's `stages` take the place of its operators. `scaling` is a paragraph on threads.
+pub fn text(compiled: &Compiled, stages: Option<String>, scaling: &str) -> String {
     let lowered = &compiled.lowered;
     let ports = ports_text(compiled);
     let used: Vec<_> =
@@ -31,6 +31,8 @@ pub fn text(compiled: &Compiled, scaling: &str) -> String {
         counted(lowered.graph.sources.len(), "node"),
         used.join(", ")
     ));
+
+    let nodes = stages.unwrap_or(nodes);
 
     let mut fusions = Table::new(&[">kernels", "kind", "operators in each"]);
     let operators =
@@ -60,7 +62,7 @@ pub fn text(compiled: &Compiled, scaling: &str) -> String {
 fn ports_text(compiled: &Compiled) -> Table {
     let mut table = Table::new(&["", "name", "type"]);
     for port in compiled.inputs() {
-        table.row(["input".into(), port.name.clone(), port.signature()]);
+        table.row(["input".into(), port.name.clone(), port.contents()]);
     }
     for (port, ceiling) in compiled.outputs().iter().zip(&compiled.lowered.ceilings.outputs) {
         let limit = match ceiling {
@@ -70,7 +72,7 @@ fn ports_text(compiled: &Compiled) -> Table {
             Err(Unbounded::Dimensions(_)) => String::new(),
             Err(why) => format!(", with no limit because {why}"),
         };
-        table.row(["output".into(), port.name.clone(), port.signature() + &limit]);
+        table.row(["output".into(), port.name.clone(), port.contents() + &limit]);
     }
     for &(input, output) in &compiled.lowered.graph.state {
         let input = &compiled.inputs()[input].name;

@@ -33,18 +33,18 @@ enum Recipe {
 }
 
 /// The codes of YUV for an image with a given white.
-struct Levels {
-    black: f64,
+pub struct Levels {
+    pub black: f64,
     /// From black to white.
-    luma: f64,
+    pub luma: f64,
     /// The chroma of grey.
-    neutral: f64,
+    pub neutral: f64,
     /// From the least chroma to the greatest.
-    chroma: f64,
+    pub chroma: f64,
 }
 
 impl Levels {
-    fn new(range: Range, white: f64) -> Self {
+    pub fn new(range: Range, white: f64) -> Self {
         // More bits add to the end of a byte's codes, and so do not quite reach white.
         let has_more_bits = white >= 255.0 && (white + 1.0).log2().fract() == 0.0;
         let step = if has_more_bits { (white + 1.0) / 256.0 } else { white / 255.0 };

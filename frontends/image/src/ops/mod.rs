@@ -17,6 +17,7 @@ pub use model::FILE as MODEL_FILE;
 use olc_ir::graph::Builder;
 use serde_json::{Value as Json, json};
 
+pub use self::colour::Levels;
 use crate::document::{Kind, Listed, Misfit, Node, spelling};
 use crate::error::Result;
 use crate::stage::{Results, Stage};

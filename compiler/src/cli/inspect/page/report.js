@@ -4,7 +4,7 @@
 const FAMILIES = ['attention', 'convolution', 'contraction', 'reduction', 'map'];
 /** Operators that say little about a kernel that also has others. */
 const MINOR = new Set(['Cast', 'Concat', 'Constant', 'ConstantOfShape', 'Expand', 'Flatten', 'Identity', 'Reshape',
-  'Shape', 'Slice', 'Squeeze', 'Transpose', 'Unsqueeze']);
+  'Shape', 'Slice', 'Squeeze', 'Transpose', 'Unsqueeze', 'input', 'output']);
 
 /** Adds to each kernel its measurements, and what the views call it by. */
 function prepare(report) {
@@ -142,7 +142,7 @@ function drawPorts({ inputs, outputs, state }) {
   add('ports', html('div', { class: 'panel scroll' }, table(['', 'Name', 'Type', ''], rows)));
 }
 
-function drawDetail({ kernels, missed_fusions: missed }, position, select) {
+function drawDetail({ kernels, stages, missed_fusions: missed }, position, select) {
   const kernel = kernels[position];
   const facts = kernel.ms == null ? [] : [
     ['Time', `${duration(kernel.ms)}, ${percent(kernel.share)} of all kernels`],
@@ -169,7 +169,7 @@ function drawDetail({ kernels, missed_fusions: missed }, position, select) {
     html('dl', {}, facts.map(([name, value]) => [html('dt', {}, name), html('dd', {}, value)])),
     part('Schedule', kernel.schedules.map(schedule => html('code', {}, schedule || 'one plain loop nest'))),
     part('Reads', operands(false)), part('Writes', operands(true)), part('Not fused with', misses),
-    part(counted(kernel.nodes.length, 'ONNX node'), kernel.nodes.map(({ name, operator }) => [html('b', {}, operator), aside(name)])));
+    part(counted(kernel.nodes.length, stages ? 'node' : 'ONNX node'), kernel.nodes.map(({ name, operator }) => [html('b', {}, operator), aside(name)])));
 }
 
 function main() {
@@ -180,6 +180,7 @@ function main() {
   }
   drawOverview(report, select);
   const views = [drawGraph, drawKernels, drawWorkspace].map(draw => draw(report, select));
+  if (report.stages) drawStages(report, select);
   drawMissed(report, select);
   drawPorts(report);
   if (report.kernels.length) select(Math.max(0, report.kernels.findIndex(kernel => kernel.heat === 1)), false);

@@ -1,0 +1,67 @@
+// Draws a pipeline's inputs and stages, each with its picture and its schedule.
+
+/** How many times the middle of a picture is enlarged. */
+const ENLARGEMENT = 3;
+
+function drawViews({ name, width, height, whole, detail, stretched }) {
+  const figure = (picture, scale, caption) => html('figure', {},
+    html('img', { src: picture.address, width: picture.width * scale, class: scale > 1 ? 'enlarged' : '', alt: `${printable(name)}: ${caption}` }),
+    html('figcaption', {}, caption));
+  const [least, most] = stretched?.map(value => Number(value.toPrecision(3))) ?? [];
+  const caption = `${width} by ${height}${stretched ? `, with black at ${least} and white at ${most}` : ''}`;
+  const isAllShown = detail.width === width && detail.height === height;
+  return html('div', { class: 'views' },
+    figure(whole, isAllShown ? ENLARGEMENT : 1, caption), !isAllShown && figure(detail, ENLARGEMENT, 'The middle, enlarged'));
+}
+
+function drawChoice({ kernel, group, fused, tile, slides, lanes, lane_bits: bits, parallel, schedule }, kernels, select) {
+  const { tasks } = kernels[kernel];
+  const sides = tile.map(side => `${side.size} of ${side.of}`).join(' by ');
+  const facts = [
+    group ? `in a group of ${counted(group, 'step')}` : 'in no group',
+    fused.length > 0 && `in one loop with ${fused.join(', ')}`,
+    sides ? `${slides ? 'sliding ' : ''}tiles of ${sides}` : 'one tile',
+    lanes > 1 ? `${lanes} lanes of ${bits} bits` : 'no vectors',
+    parallel ? `threads share ${tasks > 1 ? `its ${tasks} tasks` : 'it'}` : 'one thread',
+  ];
+  return html('li', {}, link(kernels[kernel], select), facts.filter(Boolean).join(' · '),
+    html('div', { class: 'quiet' }, html('code', {}, schedule)));
+}
+
+function drawStages({ stages, kernels, previews = [], preview_failure: failure, is_test_card: isTestCard }, select) {
+  const shown = new Map(previews.map(preview => [preview.name, preview]));
+  const card = (name, role, own, facts) => html('div', { class: 'panel stage' },
+    own.filter(preview => preview.whole).map(drawViews),
+    html('div', { class: 'facts' },
+      html('p', {}, html('b', {}, name), html('span', { class: 'quiet' }, ' ', role)),
+      html('dl', {}, [...facts, ...own.filter(preview => preview.values).map(preview =>
+        [preview.name === name ? 'Values' : preview.name, html('code', {}, preview.values)])]
+        .map(([term, value]) => [html('dt', {}, term), html('dd', {}, value)]))));
+  // A model with several outputs gives each under its stage's name and its own.
+  const previewsOf = ({ name }) => (shown.has(name) ? [shown.get(name)] : previews.filter(preview => preview.name.startsWith(`${name}.`)));
+  const ofStages = new Set(stages.flatMap(previewsOf));
+  const inputs = previews.filter(preview => !ofStages.has(preview))
+    .map(preview => card(preview.name, preview.whole ? 'input' : 'parameter', [preview], [['Type', preview.type]]));
+  const cards = stages.map(stage => {
+    const { name, operation, reads, result, asked, chosen } = stage;
+    const wishes = Object.entries(asked ?? {}).map(([key, value]) => html('div', {}, html('code', {}, `${key} = ${value}`)));
+    const choices = operation !== 'model' && chosen.length > 0
+      ? html('ul', {}, chosen.map(choice => drawChoice(choice, kernels, select)))
+      : stage.kernels.map(position => link(kernels[position], select));
+    return card(name, operation, previewsOf(stage), [
+      ['Reads', reads.join(', ')],
+      ['Result', result],
+      ['Asked for', wishes.length ? wishes : 'no schedule'],
+      ['Chosen', stage.kernels.length ? choices : 'no kernel: it is only a view or a constant, or no output needs it'],
+    ]);
+  });
+  const lacking = stages.filter(stage => !previewsOf(stage).length).length;
+  for (const id of ['stages', 'stages-link']) document.getElementById(id).hidden = false;
+  add('stages',
+    failure && html('p', { class: 'notice' }, `There are no pictures: ${failure.replaceAll('\n', ' ')}.`),
+    previews.length > 0 && [
+      quiet(isTestCard ? 'The pictures are made from a test card, with any parameters random. Give your own with --input.'
+        : 'The pictures are made from the inputs that were given.'),
+      lacking > 0 && html('p', { class: 'notice' }, `There is no picture of ${counted(lacking, 'later stage')}. Choose a part of the pipeline with --output.`)],
+    inputs, cards);
+}
