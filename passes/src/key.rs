@@ -25,7 +25,7 @@ pub fn of<P: Place + EntityRef>(
 }
 
 /// The 64-bit FNV-1a hash of a text.
-fn hash(text: &str) -> String {
+pub fn hash(text: &str) -> String {
     let mut hasher = fnv::FnvHasher::default();
     hasher.write(text.as_bytes());
     format!("{:016x}", hasher.finish())

@@ -23,7 +23,7 @@ pub struct Knob {
 enum Space {
     Schedules(Arc<Canonical>),
     Algorithms { layer: String, names: Vec<String>, default: usize },
-    Groups { description: String, default: String, others: Vec<String> },
+    Groups { description: String, default: String, others: Vec<String>, is_closed: bool },
 }
 
 /// A value one step from another.
@@ -74,9 +74,9 @@ impl Knob {
     }
 
     pub(crate) fn group(choice: GroupChoice) -> (Self, Vec<Source>) {
-        let GroupChoice { key, description, chosen, default, others, sources } = choice;
+        let GroupChoice { key, description, chosen, default, others, is_closed, sources } = choice;
         let others = others.iter().map(ToString::to_string).collect();
-        let space = Space::Groups { description, default: default.to_string(), others };
+        let space = Space::Groups { description, default: default.to_string(), others, is_closed };
         (Self { key, value: chosen.to_string(), space }, sources)
     }
 
@@ -96,7 +96,7 @@ impl Knob {
     /// The cost model's value.
     pub fn default_value(&self) -> String {
         match &self.space {
-            Space::Schedules(canonical) => canonical.problem().choose().to_string(),
+            Space::Schedules(canonical) => canonical.choose().to_string(),
             Space::Algorithms { names, default, .. } => names[*default].clone(),
             Space::Groups { default, .. } => default.clone(),
         }
@@ -105,7 +105,7 @@ impl Knob {
     /// A schedule that is meant to be slow. Any other choice stays the cost model's.
     pub fn naive_value(&self) -> String {
         match &self.space {
-            Space::Schedules(canonical) => canonical.problem().naive().to_string(),
+            Space::Schedules(canonical) => canonical.naive().to_string(),
             Space::Algorithms { .. } | Space::Groups { .. } => self.default_value(),
         }
     }
@@ -127,8 +127,7 @@ impl Knob {
     pub fn moves(&self, value: &str, threads: usize) -> Vec<Move> {
         match &self.space {
             Space::Schedules(canonical) => {
-                let problem = canonical.problem();
-                let near = problem.parse(value).map(|from| problem.neighbours(&from, threads));
+                let near = canonical.parse(value).map(|from| canonical.neighbours(&from, threads));
                 let near = near.into_iter().flatten();
                 near.map(|near| Move {
                     value: near.schedule.to_string(),
@@ -137,8 +136,8 @@ impl Knob {
                 })
                 .collect()
             }
-            Space::Groups { others, .. } => {
-                let near = GroupSchedule::parse(value).into_iter().flat_map(GroupSchedule::neighbours);
+            Space::Groups { others, is_closed, .. } => {
+                let near = GroupSchedule::parse(value).into_iter().filter(|_| !is_closed).flat_map(GroupSchedule::neighbours);
                 let near = near.map(|(kind, schedule)| (kind, schedule.to_string()));
                 let others =
                     others.iter().filter(|other| *other != value).map(|other| ("group", other.clone()));

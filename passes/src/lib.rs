@@ -2,6 +2,7 @@
 
 mod bundle;
 pub mod ceilings;
+mod directed;
 mod estimate;
 pub mod explain;
 pub mod generate;

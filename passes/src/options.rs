@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use olc_ir::Machine;
+use olc_ir::graph::directive::Refusal;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -48,6 +49,8 @@ impl Options {
 pub enum Error {
     /// One of [`Options::schedules`] is not legal.
     Schedule(String),
+    /// One of the graph's directives cannot be carried out.
+    Directive(Refusal),
     /// A node is beyond one of the compiler's limits.
     Limit(String),
     /// The verifier has found a fault in what the passes made.
@@ -61,9 +64,17 @@ impl Error {
     }
 }
 
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Directive(refusal)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Schedule(why) | Self::Limit(why) | Self::Internal(why)) = self;
-        f.write_str(why)
+        match self {
+            Self::Directive(refusal) => refusal.fmt(f),
+            Self::Schedule(why) | Self::Limit(why) | Self::Internal(why) => f.write_str(why),
+        }
     }
 }

@@ -152,6 +152,10 @@ impl Model {
         match error {
             olc_passes::Error::Limit(why) => Error::Unsupported(format!("{}: {why}", self.path.display())),
             olc_passes::Error::Internal(why) => Error::Internal(format!("{}: {why}", self.path.display())),
+            olc_passes::Error::Directive(refusal) => match &self.pipeline {
+                Some(pipeline) => Error::from_pipeline(pipeline.refuse(&refusal)),
+                None => Error::InvalidModel(format!("{}: {refusal}", self.path.display())),
+            },
             olc_passes::Error::Schedule(why) => {
                 let file = options.tuning.as_ref().unwrap_or(&self.path).display();
                 Error::InvalidTuning(format!("{file}: {why}\n  help: correct that entry, or delete it"))

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use olc_ir::graph::{Builder, Graph};
+use olc_ir::graph::directive::Directive;
+use olc_ir::graph::{Builder, Graph, Node};
 use olc_onnx::ImportOptions;
 
 use crate::description::{self, PortImage};
+use crate::directives::{self, Given, Selection};
 use crate::document::{Table, spelling};
 use crate::error::{Diagnostic, Result, Spanned};
 use crate::ops::{MODEL, Operation};
@@ -46,17 +48,19 @@ pub fn assemble(outline: &Outline, folder: &Path, options: &ImportOptions) -> Re
     whole.add_parts()?;
     whole.add_schedules()?;
     let outputs = whole.outputs()?;
+    let needed = whole.needed_by(&outputs)?;
+    let selection = Selection { is_probed: whole.is_probed(&outputs)?, needed };
     if options.outputs.is_empty() {
-        return whole.finish(&outputs);
+        return whole.finish(&outputs, &selection);
     }
-    let mut chosen = Assembly::new(outline, folder, options, Some(whole.needed_by(&outputs)?))?;
+    let mut chosen = Assembly::new(outline, folder, options, Some(selection.needed.clone()))?;
     chosen.add_parts()?;
     for stage in &mut chosen.stages {
         stage.schedule =
             whole.stages.iter_mut().find(|own| own.name == stage.name).and_then(|own| own.schedule.take());
     }
     chosen.files = whole.files;
-    chosen.finish(&outputs)
+    chosen.finish(&outputs, &selection)
 }
 
 fn check_options(outline: &Outline, options: &ImportOptions) -> Result<()> {
@@ -195,7 +199,9 @@ impl<'a> Assembly<'a> {
         let parts: Vec<(String, Item)> =
             parts.into_iter().map(|(own, item)| (format!("{name}.{own}"), item)).collect();
         let image = if let Item::Image(image) = &main { Some(image) } else { None };
-        let axes = image.into_iter().flat_map(|image| {
+        let counted = reads.first().filter(|_| operation.name != MODEL).and_then(|read| self.names.find(read));
+        let counted = if let Some(Named { item: Item::Image(image), .. }) = counted { Some(image) } else { None };
+        let axes = image.or(counted).into_iter().flat_map(|image| {
             let frames = image.grid().frames.iter().map(|_| Axis::Frame);
             frames.chain([Axis::Y, Axis::X]).chain(image.is_packed().then_some(Axis::Channel))
         });
@@ -210,6 +216,7 @@ impl<'a> Assembly<'a> {
             axes: axes.collect(),
             parts: parts.iter().map(|(name, item)| (name.clone(), item.tensors()[0])).collect(),
             schedule: None,
+            subject: Directive::blank(name.clone(), source, Vec::new(), Vec::new()),
         });
         let stands_for_parts = !operation.gives_image && parts.len() > 1;
         let outputs = parts.iter().filter(|_| stands_for_parts).map(|(name, _)| name.clone()).collect();
@@ -238,8 +245,8 @@ impl<'a> Assembly<'a> {
         Ok(())
     }
 
-    /// Those that the options name, or else those of the file.
-    fn outputs(&self) -> Result<Vec<Output>> {
+    /// Those of the file.
+    fn own_outputs(&self) -> Result<Vec<Output>> {
         let last = self.outline.stages.last().map_or(&self.outline.inputs[0], |(part, _)| part);
         let read = |entry| {
             let output = Output::read(entry, &last.name.value)?;
@@ -248,8 +255,14 @@ impl<'a> Assembly<'a> {
         let own =
             self.outline.outputs.iter().map(|entry| read(entry).map_err(|error| error.about("an output")));
         let mut own = own.collect::<Result<Vec<_>>>()?;
+        own.extend(own.is_empty().then(|| Output::plain(last.name.clone())));
+        Ok(own)
+    }
+
+    /// Those that the options name, or else those of the file.
+    fn outputs(&self) -> Result<Vec<Output>> {
+        let mut own = self.own_outputs()?;
         if self.options.outputs.is_empty() {
-            own.extend(own.is_empty().then(|| Output::plain(last.name.clone())));
             return Ok(own);
         }
         let mut seen = HashSet::new();
@@ -265,11 +278,20 @@ impl<'a> Assembly<'a> {
         self.options.outputs.iter().filter(|name| seen.insert(*name)).map(choose).collect()
     }
 
+    /// The part that each of `outputs` gives.
+    fn owners(&self, outputs: &[Output]) -> Result<Vec<String>> {
+        outputs.iter().map(|output| self.names.get(&output.from).map(|named| named.owner.clone())).collect()
+    }
+
+    /// Whether `outputs` give other parts than those of the file do.
+    fn is_probed(&self, outputs: &[Output]) -> Result<bool> {
+        let parts = |outputs: &[Output]| self.owners(outputs).map(HashSet::<String>::from_iter);
+        Ok(parts(outputs)? != parts(&self.own_outputs()?)?)
+    }
+
     /// The names of the parts that `outputs` need.
     fn needed_by(&self, outputs: &[Output]) -> Result<HashSet<String>> {
-        let owners =
-            outputs.iter().map(|output| self.names.get(&output.from).map(|named| named.owner.clone()));
-        let mut needed = owners.collect::<Result<HashSet<_>>>()?;
+        let mut needed = HashSet::from_iter(self.owners(outputs)?);
         for stage in self.stages.iter().rev() {
             if needed.contains(&stage.name) {
                 needed.extend(stage.reads.iter().cloned());
@@ -278,8 +300,10 @@ impl<'a> Assembly<'a> {
         Ok(needed)
     }
 
-    fn finish(mut self, outputs: &[Output]) -> Result<Assembled> {
+    fn finish(mut self, outputs: &[Output], selection: &Selection) -> Result<Assembled> {
         let mut ports = Vec::new();
+        // For each port, the name of what it gives.
+        let mut givers = Vec::new();
         for output in outputs {
             let name = output.name.as_ref().unwrap_or(&output.from.value);
             // What lays a result out for its port is credited to its stage.
@@ -292,8 +316,11 @@ impl<'a> Assembly<'a> {
             ports.extend(
                 added.map_err(|error| error.at(output.from.span).about(format!("output \"{name}\"")))?,
             );
+            givers.resize(ports.len(), self.names.get(&output.from)?.name.clone());
         }
         let mut graph = self.b.finish();
+        add_subjects(&mut self.stages, &graph, &ports, &givers, selection);
+        graph.directives = directives::of(&self.stages, selection)?;
         olc_onnx::pair_state(&mut graph, &self.options.state, &[])?;
         let image_of =
             |name: &String| self.images.iter().find(|(own, _)| own == name).map(|(_, image)| image.clone());
@@ -308,6 +335,25 @@ impl<'a> Assembly<'a> {
             outputs: ports,
             stages: self.stages,
         })
+    }
+}
+
+/// A stage that only one port needs writes that port in its own loops.
+fn add_subjects(
+    stages: &mut [description::Stage],
+    graph: &Graph,
+    ports: &[description::Port],
+    givers: &[String],
+    selection: &Selection,
+) {
+    let needed = stages.iter().filter(|stage| selection.needed.contains(&stage.name));
+    let read: HashSet<String> = needed.flat_map(|stage| stage.reads.clone()).collect();
+    for stage in stages {
+        let mut own = (0..ports.len()).filter(|&port| givers[port] == stage.name);
+        let only = own.next().filter(|_| own.next().is_none() && !read.contains(&stage.name));
+        let given = |port: usize| Some(Given { tensor: graph.outputs[port].value, image: ports[port].image.as_ref()? });
+        let nodes: Vec<&Node> = graph.nodes.iter().filter(|node| node.sources == stage.sources[..1]).collect();
+        stage.subject = directives::subject(graph, stage, &nodes, only.and_then(given));
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a pipeline's file says that its graph does not hold.
 
+use olc_ir::graph::directive::Directive;
 use olc_ir::graph::{Source, Value};
 use olc_ir::{DType, Expr};
 
@@ -66,11 +67,13 @@ pub struct Stage {
     pub image: Option<PortImage>,
     /// The tensors that hold its result, as the graph is imported: one, or one for each channel.
     pub tensors: Vec<Value>,
-    /// For an image, what each dimension of those tensors runs along.
+    /// For an image, what each dimension of those tensors runs along. A count has the axes of what it counts.
     pub axes: Vec<Axis>,
     /// Its other results, by the names that an output may give.
     pub parts: Vec<(String, Value)>,
     pub schedule: Option<Schedule>,
+    /// What a schedule of it is about.
+    pub(crate) subject: Directive,
 }
 
 impl PortImage {

@@ -12,6 +12,7 @@
 //! | `formula` | Parses and evaluates the formulas of `expression` |
 //! | `ops` | Composes each operation from those |
 //! | `target`, `schedule`, `description` | Hold what the graph does not |
+//! | `directives` | Hands the schedules on to the passes |
 //! | `ports` | Makes the inputs, the parameters and the outputs |
 //! | `outline`, `assembly` | Find the parts of a file, and build them in order |
 //! | `reference` | Writes the manual's tables and the JSON Schema |
@@ -24,6 +25,7 @@ mod error;
 mod arithmetic;
 mod assembly;
 mod description;
+mod directives;
 mod document;
 mod filter;
 mod formula;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::document::{Entries, Entry, Key, Listed, Node, Subtable, Table, Text, Whole};
 use crate::error::{Diagnostic, Result, Spanned};
-use crate::ops::{Operation, OperationName};
+use crate::ops::{MODEL, Operation, OperationName};
 use crate::ports::{inputs, parameters};
 use crate::stage::{Names, keys};
 use crate::target::Target;
@@ -50,7 +50,8 @@ pub const IMAGE_KEYS: &[&dyn Listed] = &[&keys::TYPE, &keys::LAYOUT, &SCHEDULE];
 pub fn keys_of(operation: &Operation) -> Vec<&'static dyn Listed> {
     let common = STAGE_KEYS.iter().chain(IMAGE_KEYS.iter().filter(|_| operation.gives_image));
     let is_hidden = |key: &dyn Listed| operation.keys.iter().any(|own| own.is_spelled(key.outline().name));
-    operation.keys.iter().chain(common.filter(|key| !is_hidden(**key))).copied().collect()
+    let counts = [&SCHEDULE as &dyn Listed].into_iter().filter(|_| !operation.gives_image && operation.name != MODEL);
+    operation.keys.iter().chain(common.filter(|key| !is_hidden(**key))).copied().chain(counts).collect()
 }
 
 /// An input, a parameter or a stage.

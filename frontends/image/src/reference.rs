@@ -73,7 +73,7 @@ pub fn markdown() -> String {
     _ = write!(page, "\n## Stages\n\nEvery stage has these keys.\n\n{}", key_table(STAGE_KEYS));
     _ = write!(
         page,
-        "\nAll but {} have these too.\n\n{}",
+        "\nAll but {} have these too, and `histogram` has `schedule`.\n\n{}",
         code_list(&others).replace(", ", " and "),
         key_table(IMAGE_KEYS)
     );

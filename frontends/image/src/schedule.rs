@@ -1,4 +1,4 @@
-//! A stage's `schedule` table, which is read and checked here, and handed on as data.
+//! A stage's `schedule` table, which is read and checked here, as far as the file alone shows.
 
 use serde_json::{Value as Json, json};
 
@@ -177,6 +177,10 @@ impl Loops<'_> {
 }
 
 impl Schedule {
+    pub(crate) fn is_inline(&self) -> bool {
+        self.compute_at.as_ref().is_some_and(|place| place.value == Level::Inline)
+    }
+
     /// That of the stage `own`, among all `stages`.
     pub(crate) fn read(node: &Node, own: &Loops, stages: &[Loops]) -> Result<Self> {
         let table = Table::new(node, KEYS)?;
@@ -208,6 +212,10 @@ impl Schedule {
         };
         if let Some(Spanned { value, span }) = &schedule.vectorize {
             ensure!(value.len() <= 1, *span, "can have vectors along one axis, not {}", value.len());
+        }
+        let of_loops = [&schedule.tile, &schedule.vectorize, &schedule.parallel, &schedule.reorder];
+        if let Some(splits) = of_loops.into_iter().flatten().next().filter(|_| schedule.is_inline()) {
+            return Err(Diagnostic::invalid("is inline, and so has no loops of its own").at(splits.span));
         }
         match (schedule.compute_at.as_ref().map(|level| &level.value), &schedule.store_at) {
             (None, Some(store)) => {

@@ -3,6 +3,7 @@
 mod build;
 mod constant;
 mod constant_cache;
+pub mod directive;
 pub mod forest;
 mod forest_text;
 mod interpret;
@@ -22,6 +23,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 pub use build::{BuildError, Builder, Columns, IntoTerm, MadeTie, OpenRegion, Scope, Term, Tie};
 pub use constant::{Constant, Recipe};
 pub use constant_cache::ConstantCache;
+use directive::Directive;
 pub use forest::Forest;
 pub(crate) use interpret::run_compute;
 pub use interpret::{Interpreter, RunError};
@@ -116,6 +118,8 @@ pub struct Graph {
     /// The same model with fewer sizes tied, for the runs in which some differ. Its inputs' symbols have the
     /// same numbers, and its failures start with these.
     pub general: Option<Box<Graph>>,
+    /// What its author has decided about the loops of its own nodes, which lie in no region.
+    pub directives: Vec<Directive>,
     pub nodes: Vec<Node>,
 }
 

@@ -77,6 +77,8 @@ impl GraphReader {
             self.graph.state.push((input, output));
         } else if parser.eat("paging") {
             self.graph.paging = Some(Record::parse_fields(parser)?);
+        } else if parser.eat("directive") {
+            self.graph.directives.push(Record::parse_fields(parser)?);
         } else if parser.eat("ties") {
             self.graph.ties = parser.separated(Parser::read)?;
         } else if parser.sees_numbered("failure") {

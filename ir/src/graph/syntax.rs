@@ -1,11 +1,13 @@
 //! The parts of a graph that are written within a line.
 
-use super::{Counter, Groups, Labels, Levels, Paging, QuantisedMatrix, Value, ZeroPoints};
+use super::directive::{Directive, Labelled, Length, Placement, Split, Stride, Vectorise};
+use super::{Counter, Groups, Labels, Levels, Paging, QuantisedMatrix, Source, Value, ZeroPoints};
 use crate::scalar::NamedPlace;
 use crate::text::{Parser, Printer, Result, Syntax, numbered, records, variants};
 use crate::{DType, Expr, Sym};
 
 numbered!(Value, "t", "a tensor");
+numbered!(Source, "source", "a source");
 
 impl NamedPlace for Value {
     fn index_at(positions: Vec<Expr>) -> Option<Vec<Expr>> {
@@ -17,8 +19,15 @@ records! {
     Paging { table, size, count, length }
     QuantisedMatrix { columns, depth, codes, bits, block_size, scales, levels }
     Groups { blocks, failure }
+    Directive { name, source, loops, results, place, steps, slides, tile, vector, parallel, order }
+    Labelled { tensor, loops }
+    Stride { along, length }
+    Split { along, size }
 }
 
+variants!(Placement, "`root`, `inline` or `within`": Root "root", Inline "inline", Within "within" (host));
+variants!(Length, "`least`, `chosen` or `exactly`": Least "least", Chosen "chosen", Exactly "exactly" (size));
+variants!(Vectorise, "`scalar` or `lanes`": Scalar "scalar", Along "lanes" { along, width });
 variants!(Levels, "`linear` or `codebook`": Linear "linear" { zero_points, groups }, Codebook "codebook" (levels));
 variants!(ZeroPoints, "`middle`, `codes` or `real`": Middle "middle", Codes "codes" (codes), Real "real" (reals));
 variants!(Labels, "`integers` or `strings`": Integers "integers" (integers), Strings "strings" (strings));

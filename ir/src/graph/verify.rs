@@ -24,6 +24,7 @@ pub fn verify(graph: &Graph) -> Result {
         scope.symbols.insert(sym);
     }
     graph.general.as_deref().map_or(Ok(()), verify)?;
+    graph.directives.iter().try_for_each(|directive| directive.verify(graph))?;
     graph.nodes.iter().try_for_each(|node| scope.node(node))?;
     graph.outputs.iter().try_for_each(|port| scope.value(port.value).and(scope.exprs(port.exprs())))
 }

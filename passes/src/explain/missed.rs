@@ -97,6 +97,7 @@ impl<'a> Finder<'a> {
                 return None;
             }
         };
+        let verdict = Obstacle::Directed.unless(!self.graph.keeps(tensor)).and(verdict);
         Some((fusion, verdict.err().unwrap_or(Obstacle::TooLate)))
     }
 }

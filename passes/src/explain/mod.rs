@@ -2,6 +2,7 @@
 //! which fusions were missed. Nothing is worked out until it is asked for.
 
 mod flow;
+mod loops;
 mod missed;
 
 use std::ops::Range;

@@ -9,9 +9,9 @@ use olc_ir::plan::Plan;
 use super::context::Context;
 use super::pass::{Action, Pass};
 use crate::plan::layout::LaidOut;
-use crate::plan::{layout, lower, memory, order, outputs, pack, prefetch, schedule};
+use crate::plan::{gather, layout, lower, memory, order, outputs, pack, prefetch, schedule};
 use crate::simplify::{
-    algebra, attention, dead_channels, dead_code, epilogues, fold_constants, fold_scales, inline, loop_state,
+    algebra, attention, dead_channels, dead_code, epilogues, fold_constants, fold_scales, inline, inline_directed, join_directed, loop_state,
     share, siblings, softmax, tie_tables, unmerge,
 };
 use crate::specialise::{
@@ -38,6 +38,7 @@ pub(super) const PIPELINE: &[Pass] = &[
     DEAD_CODE,
     Pass::new("packed-weights", Action::Rewrite(packed_weights::run)).precedes(INLINING),
     // Simplify.
+    Pass::new("inline-directed", Action::Graph(run_inline_directed)).needs(&["dead-code"]).precedes(&["inline-views", "inline-maps", "share"]),
     Pass::new("loop-state", Action::Rewrite(loop_state::read_first)).needs(&["dead-code"]),
     INLINE_VIEWS,
     SHARE,
@@ -83,6 +84,7 @@ pub(super) const PIPELINE: &[Pass] = &[
     SHARE.if_found("epilogues"),
     DEAD_CODE.if_found("epilogues"),
     Pass::new("unmerge", Action::Rewrite(unmerge::run)).needs(&["epilogues"]),
+    Pass::new("join-directed", Action::Rewrite(join_directed::run)).needs(&["epilogues"]),
     Pass::new("fold-scales", Action::Rewrite(fold_scales::run)).needs(&["epilogues"]),
     Pass::new("dead-channels", Action::Rewrite(dead_channels::run)).needs(&["fold-scales"]),
     // Specialise what is fused, for the leading variant.
@@ -123,6 +125,7 @@ pub(super) const PIPELINE: &[Pass] = &[
     Pass::new("trees", Action::Graph(run_trees)),
     // Finish the graph, which all variants share.
     Pass::new("order", Action::Graph(run_order)).precedes(&["outputs"]),
+    Pass::new("gather", Action::Graph(run_gather)).needs(&["order"]).precedes(&["outputs"]),
     Pass::new("verify-graph", Action::Graph(run_verify_graph)).undone_by(&[
         "inline-views",
         "inline-maps",
@@ -144,6 +147,10 @@ pub(super) const PIPELINE: &[Pass] = &[
 ];
 
 // Each of these hands a pass its share of the context.
+
+fn run_inline_directed(graph: &mut Graph, _: &mut Context) -> Result<(), Error> {
+    Ok(inline_directed::run(graph)?)
+}
 
 fn run_row_blocks(graph: &mut Graph, context: &mut Context) -> Result<(), Error> {
     row_blocks::run(graph, context.machine());
@@ -203,6 +210,10 @@ fn run_split_sums(graph: &mut Graph, context: &mut Context) -> Result<(), Error>
 fn run_order(graph: &mut Graph, context: &mut Context) -> Result<(), Error> {
     order::run(graph, context.machine());
     Ok(())
+}
+
+fn run_gather(graph: &mut Graph, _: &mut Context) -> Result<(), Error> {
+    Ok(gather::run(graph)?)
 }
 
 fn run_verify_graph(graph: &mut Graph, context: &mut Context) -> Result<(), Error> {

@@ -12,6 +12,7 @@
 
 mod block_starts;
 mod borders;
+pub mod gather;
 pub mod layout;
 pub mod lower;
 pub mod memory;

@@ -43,7 +43,7 @@ pub fn move_maps(graph: &mut Graph, wanted: fn(&Compute) -> bool, credit: Credit
                     map.inputs().filter_map(|input| Some((made.producer(input)?, input))).collect();
                 producers.sort_unstable_by(|a, b| b.cmp(a));
                 producers.into_iter().find_map(|(from, value)| {
-                    let producer = placed[from].as_ref()?;
+                    let producer = placed[from].as_ref().filter(|_| !graph.keeps(value))?;
                     if overwritten.writers(producer).into_iter().any(|new| made.producer(new) > Some(from)) {
                         return None;
                     }

@@ -39,12 +39,17 @@ pub fn as_reshape(graph: &Graph, compute: &Compute) -> Option<Value> {
 
 /// `reader` with `map` in the place of its reads of the map's target, unless that is too large.
 pub fn substituted(reader: &Compute, map: &Compute) -> Option<Compute> {
+    substituted_within(reader, map, MAX_SCALARS)
+}
+
+/// Like [`substituted`], with another limit on the scalars.
+pub fn substituted_within(reader: &Compute, map: &Compute, most: usize) -> Option<Compute> {
     let store = &map.stores[0];
     let fused = reader.rewrite(&mut |writer, value, index| {
         (value == store.target).then(|| Copier::at(map, index).scalar(writer, store.value, &mut keep_reads))
     });
     let atoms = |(_, op): (_, &ScalarOp)| op.exprs().iter().map(Expr::size).sum::<usize>();
-    let small = fused.scalars.len() <= MAX_SCALARS.max(reader.scalars.len())
+    let small = fused.scalars.len() <= most.max(reader.scalars.len())
         && fused.ops().map(atoms).all(|atoms| atoms <= MAX_INDEX_ATOMS);
     small.then_some(fused)
 }

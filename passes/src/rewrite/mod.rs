@@ -10,7 +10,7 @@ mod tables;
 mod uses;
 pub mod vectors;
 
-pub use maps::{MAX_SCALARS, as_reshape, as_view, is_map, is_simple, substituted};
+pub use maps::{MAX_SCALARS, as_reshape, as_view, is_map, is_simple, substituted, substituted_within};
 pub use obstacle::Obstacle;
 pub use regions::{for_each_region, merge_sources, replace_computes};
 pub use tables::{Tables, constant_of, reads_inside};

@@ -34,6 +34,7 @@ pub enum Obstacle {
     Rearranged,
     Concatenated,
     ControlFlow,
+    Directed,
     /// None, by the time that the rewrites had ended.
     TooLate,
 }
@@ -120,6 +121,7 @@ impl Obstacle {
                 ("concatenated", "the result is a concatenation, which several steps write")
             }
             Self::ControlFlow => ("control-flow", "the edge of an If or a Loop lies between them"),
+            Self::Directed => ("scheduled", "a schedule that was written by hand keeps them apart"),
             Self::TooLate => ("too-late", "only later fusions made this one possible"),
         }
     }

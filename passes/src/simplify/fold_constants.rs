@@ -43,7 +43,8 @@ fn fold(graph: &mut Graph, nodes: &mut Vec<Node>, spared: fn(&Compute) -> bool) 
         let [output] = outputs[..] else { return true };
         let budget =
             FREE_BYTES.max(MAX_GROWTH * inputs.iter().map(|&input| bytes(graph, input)).sum::<f64>());
-        if !inputs.iter().all(|&input| graph.is_constant(input)) || bytes(graph, output) > budget {
+        let is_known = inputs.iter().all(|&input| graph.is_constant(input));
+        if !is_known || bytes(graph, output) > budget || graph.keeps(output) {
             return true;
         }
         graph.values[output].constant = match &node.op {

@@ -57,7 +57,7 @@ fn inline(graph: &Graph, nodes: &mut Vec<Node>, kept: &[Value], kind: Kind, over
                 let map = nodes[from].compute().filter(|map| is_map(map) && reader.initial != Some(value))?;
                 let mut writers =
                     overwritten.writers(&nodes[from]).into_iter().filter_map(|new| uses.producer(new));
-                if writers.any(|writer| (from..=position).contains(&writer)) {
+                if graph.keeps(value) || writers.any(|writer| (from..=position).contains(&writer)) {
                     return None;
                 }
                 let wanted = is_free(map)

@@ -8,6 +8,8 @@ pub mod epilogues;
 pub mod fold_constants;
 pub mod fold_scales;
 pub mod inline;
+pub mod inline_directed;
+pub mod join_directed;
 pub mod loop_state;
 pub mod share;
 pub mod siblings;

@@ -42,13 +42,14 @@ fn share(graph: &Graph, nodes: &mut Vec<Node>, mut seen: Seen, twins: &mut FxHas
             share(graph, &mut region.nodes, Seen { outer: Some(&seen), ..Seen::default() }, twins);
         }
         node.rename_inputs(&|value| twins.get(&value).copied().unwrap_or(value));
+        let is_directed = graph.directs(node);
         match &mut node.op {
             Op::Assert { holds, .. } => {
                 holds.retain(|expr| !seen.scopes().any(|scope| scope.asserted.contains(expr)));
                 seen.asserted.extend(holds.iter().cloned());
                 !holds.is_empty()
             }
-            Op::Compute(compute) if is_simple(compute) => {
+            Op::Compute(compute) if is_simple(compute) && !is_directed => {
                 let mut key = compute.clone();
                 let target = std::mem::replace(&mut key.stores[0].target, Value::reserved_value());
                 // Of two equal checks only the first can fail, whatever the second would have said.

@@ -45,7 +45,8 @@ fn joined(graph: &Graph, uses: &Uses, nodes: &[Node], last: &Node) -> Option<Com
     let is_made = |tensor: Value| first.outputs().any(|output| output == tensor);
     let is_awaited =
         |node: &Node| node.compute().is_none_or(|own| own.is_update() || own.inputs().any(is_made));
-    if first.shape() != second.shape() || nodes[1..].iter().any(is_awaited) {
+    let is_directed = graph.directs(&nodes[0]) || graph.directs(last);
+    if is_directed || first.shape() != second.shape() || nodes[1..].iter().any(is_awaited) {
         return None;
     }
     let is_taken = |tensor: Value| second.inputs().any(|input| input == tensor);

@@ -22,6 +22,7 @@ impl Layouts {
         for compute in nodes.iter().filter_map(Node::compute) {
             let target = compute.stores[0].target;
             if self.fixed.contains(&target)
+                && !graph.keeps(target)
                 && !matches!(self.aliases.get(&target), Some(Alias::Part { .. }))
                 && let Some(source) = as_reshape(graph, compute)
                 && made.contains(&source)

@@ -2,6 +2,7 @@
 //!
 //! It leaves each nest with plain loops, and each buffer without a home.
 
+mod apart;
 mod attention;
 mod draft;
 mod flat_rows;
@@ -29,6 +30,7 @@ use self::normalise::normalise;
 use self::routines::Routines;
 use self::storage::Storage;
 use super::layout::LaidOut;
+use crate::directed::Directed;
 use crate::rewrite::{Uses, merge_sources};
 use crate::typical::Typical;
 use crate::{Error, Options};
@@ -45,6 +47,7 @@ struct Lowering<'a> {
     options: &'a Options,
     machine: &'a Machine,
     typical: &'a Typical,
+    directed: &'a Directed<'a>,
     grouping: &'a mut Grouping,
     storage: Storage,
     /// Those of `laid_out`, less those of the tensors that groups keep to themselves.
@@ -70,6 +73,7 @@ pub fn run(
         options,
         machine: &options.machine,
         typical: &Typical::of(graph),
+        directed: &Directed::of(graph),
         grouping,
         storage,
         views: laid_out.views.clone(),
@@ -128,7 +132,7 @@ impl Lowering<'_> {
     /// The tensors that are `kept` must outlast `nodes`.
     fn steps(&mut self, nodes: &[Node], kept: &[Value]) -> Result<Vec<Step>, Error> {
         let uses = Uses::new(nodes, kept);
-        let grouper = Grouper::new(self.laid_out, self.typical, self.options, nodes, &uses);
+        let grouper = Grouper::new(self.laid_out, self.typical, self.directed, self.options, nodes, &uses);
         let groups = grouper.choose(&mut self.grouping.choices)?;
         self.grouping.missed.extend(grouper.missed(&groups));
         let mut steps = Vec::new();
@@ -145,6 +149,7 @@ impl Lowering<'_> {
                     covered.iter().for_each(|node| merge_sources(&mut kernel.sources, &node.sources));
                     if matches!(kernel.work, Work::Nest | Work::Group(_)) {
                         flat_rows::merge(kernel);
+                        apart::split(kernel, self.directed);
                     }
                 }
             }
@@ -242,7 +247,9 @@ impl Lowering<'_> {
         let computes: Vec<&Compute> = nodes.iter().filter_map(Node::compute).collect();
         let kernel =
             self.describe(&computes, Kernel { grid, scratch, ..kernels::kernel(Work::Group(group), stages) });
-        Kernel { parallel: kernels::is_worth_sharing(&kernel.cost, self.machine), ..kernel }
+        let asked = self.directed.of_compute(chain.last().compute).and_then(|loops| loops.directive.parallel.as_ref());
+        let parallel = asked.map_or_else(|| kernels::is_worth_sharing(&kernel.cost, self.machine), |loops| !loops.is_empty());
+        Kernel { parallel, ..kernel }
     }
 
     /// Fills in what `kernel`, which does the work of `computes`, writes and costs.

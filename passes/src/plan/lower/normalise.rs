@@ -54,6 +54,20 @@ pub fn merge_with_digits(mut draft: Draft, [outer, inner]: [Axis; 2]) -> Draft {
     draft
 }
 
+/// Makes two axes of one of the index space, of which the second starts with `digit`.
+pub fn split_before_digit(mut draft: Draft, axis: Axis, digit: Axis) -> Draft {
+    let digits = draft.origin.axes[axis].clone();
+    let parts: [&[Axis]; 2] = digits.split_at(digits.iter().take_while(|&&own| own != digit).count()).into();
+    let extents = parts.map(|part| part.iter().map(|&own| &draft.origin.digits[own]).product::<Expr>());
+    let depth = draft.body.axes.iter().take_while(|&&own| own != axis).count();
+    let (body, renaming) = reindex(&draft.body, &[axis], &extents, |new| vec![&new[0] * &extents[1] + &new[1]]);
+    rename(&mut draft, body, &renaming);
+    for (&new, part) in draft.body.axes[depth..].iter().zip(parts) {
+        draft.origin.axes[new] = part.to_vec();
+    }
+    draft
+}
+
 /// Replaces the body by a copy in which each axis has become one axis, or is gone.
 fn rename(draft: &mut Draft, body: Body, renaming: &Renaming) {
     let mut axes = SecondaryMap::<Axis, Vec<Axis>>::new();

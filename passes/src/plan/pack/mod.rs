@@ -25,6 +25,7 @@ use self::tables::PackedTable;
 use super::lower::kernels;
 use super::schedule;
 use super::vectors::{Selector, is_packable};
+use crate::directed::Directed;
 use crate::plan::schedule::Knobs;
 use crate::{Error, Options, estimate};
 
@@ -95,7 +96,7 @@ impl Packing<'_> {
             };
             let packing = kernels::packing(self.buffers, &self.options.machine, body);
             let mut packing = Kernel { sources: kernel.sources.clone(), ..packing };
-            schedule::kernel(self.buffers, &mut packing, self.options, self.knobs).map(|()| packing)
+            schedule::kernel(self.buffers, &mut packing, &Directed::default(), self.options, self.knobs).map(|()| packing)
         };
         copies.into_iter().map(fill).collect()
     }

@@ -6,7 +6,7 @@ use olc_ir::plan::{Block, Jam, Schedule, Vectors};
 use super::{Problem, Setting};
 
 /// The most points in a register tile, which bounds the size of the code.
-const MAX_TILE: usize = 32;
+pub const MAX_TILE: usize = 32;
 
 impl Problem<'_> {
     /// Reads a schedule. An error is words that follow "the schedule".

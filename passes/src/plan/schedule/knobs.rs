@@ -5,6 +5,7 @@ use std::sync::Arc;
 use olc_ir::plan::Schedule;
 use rustc_hash::FxHashMap;
 
+use super::demands::Demands;
 use super::{Canonical, Problem};
 use crate::plan::block_starts::BlockStarts;
 use crate::{Error, Options};
@@ -19,15 +20,15 @@ pub struct Knobs {
 
 impl Knobs {
     /// Schedules a nest, as `options` say or by the cost model, and gives its key.
-    pub fn schedule(&mut self, problem: &Problem, options: &Options) -> Result<(String, Schedule), Error> {
+    pub fn schedule(&mut self, problem: &Problem, demands: Demands, options: &Options) -> Result<(String, Schedule), Error> {
         let problem = &Problem { body: &self.block_starts.first_block(problem.body), ..*problem };
-        let canonical = Canonical::of(problem);
+        let canonical = Canonical::of(problem, demands);
         let key = canonical.key();
         let schedule = match options.schedules.get(&key) {
-            Some(text) => problem
+            Some(text) => canonical
                 .parse(text)
                 .map_err(|why| Error::illegal_schedule(&key, &canonical.summary(), &why))?,
-            None => problem.choose(),
+            None => canonical.demands.choose(problem),
         };
         self.problems.entry(key.clone()).or_insert_with(|| canonical.into());
         Ok((key, schedule))

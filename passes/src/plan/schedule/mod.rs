@@ -7,6 +7,8 @@ mod check;
 mod choose;
 mod contraction;
 mod cycles;
+mod demands;
+mod directives;
 mod knobs;
 mod loops;
 mod microkernels;
@@ -22,20 +24,24 @@ use olc_ir::{Axis, DType};
 
 pub use self::canonical::Canonical;
 pub use self::contraction::LEAST_STREAMS;
+use self::directives::Directions;
 pub use self::knobs::Knobs;
 pub use self::problem::{Problem, Setting};
 use super::block_starts::BlockStarts;
 use super::borders::{Borders, Samples};
+use crate::directed::Directed;
 use crate::{Error, Options, estimate, lanes};
 
 pub fn run(plan: &mut Plan, options: &Options, knobs: &mut Knobs) -> Result<(), Error> {
     knobs.block_starts = BlockStarts::of(&plan.graph);
-    kernels_mut(&mut plan.steps).into_iter().try_for_each(|each| kernel(&plan.buffers, each, options, knobs))
+    let directed = Directed::of(&plan.graph);
+    kernels_mut(&mut plan.steps).into_iter().try_for_each(|each| kernel(&plan.buffers, each, &directed, options, knobs))
 }
 
 pub fn kernel(
     buffers: &Buffers,
     kernel: &mut Kernel,
+    directed: &Directed,
     options: &Options,
     knobs: &mut Knobs,
 ) -> Result<(), Error> {
@@ -46,8 +52,9 @@ pub fn kernel(
         _ => Setting::Stage,
     };
     let samples = Samples::of(kernel);
+    let directions = Directions::new(directed, kernel);
     for nest in kernel.nests_mut() {
-        schedule(buffers, nest, &samples, setting, options, knobs)?;
+        schedule(buffers, nest, &samples, setting, &directions, options, knobs)?;
     }
     if let Some(nest) = kernel.lone_nest().filter(|_| setting == Setting::Alone) {
         kernel.parallel = nest.schedule.parallel;
@@ -65,6 +72,7 @@ fn schedule(
     nest: &mut Nest,
     samples: &Samples,
     setting: Setting,
+    directions: &Directions,
     options: &Options,
     knobs: &mut Knobs,
 ) -> Result<(), Error> {
@@ -86,7 +94,7 @@ fn schedule(
         machine: &options.machine,
         setting,
     };
-    let (key, schedule) = knobs.schedule(&problem, options)?;
+    let (key, schedule) = knobs.schedule(&problem, directions.demands(nest, &problem)?, options)?;
     nest.lane_bytes = schedule.vector.and_then(|vector| problem.lane_bytes_of(vector)).unwrap_or(0) as u8;
     slide_down(&mut nest.body, &borders, &schedule);
     nest.key = key;

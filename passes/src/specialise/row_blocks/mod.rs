@@ -30,7 +30,8 @@ const LEAST_GAIN: usize = 2;
 
 pub fn run(graph: &mut Graph, machine: &Machine) {
     // A state is changed in place, which a loop around its nodes would prevent.
-    if !graph.state.is_empty() || graph.paging.is_some() {
+    // Directives have decided the loops already.
+    if !graph.state.is_empty() || graph.paging.is_some() || !graph.directives.is_empty() {
         return;
     }
     let Some(batch) = Batch::find(graph, fewest_rows(machine)) else { return };

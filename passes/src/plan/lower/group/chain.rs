@@ -157,6 +157,12 @@ impl<'a> Chainer<'a> {
         Ok((1..=axes.len()).map(grow).collect())
     }
 
+    /// Those that end at `last`, and whose levels are these axes of its compute.
+    pub fn along(&self, last: usize, axes: Vec<Axis>) -> Result<Chains<'a>, Obstacle> {
+        let compute = self.eligible(last)?;
+        Ok(self.grow(Link { position: last, compute, axes, passed: Vec::new(), escapes: true }))
+    }
+
     /// The axes longer than one, in the order in which the node before it has laid out what `compute` reads.
     fn outer_axes(&self, compute: &Compute, position: usize) -> Option<Vec<Axis>> {
         let before = self.nodes[position.checked_sub(1)?].outputs();

@@ -1,5 +1,7 @@
 //! Says why each large tensor goes through memory from one compute to the next, and is not held by a group.
 
+use std::ops::Range;
+
 use olc_ir::graph::Value;
 
 use super::chain::Chains;
@@ -27,13 +29,21 @@ impl Grouper<'_> {
                     if let Some(maker) =
                         maker.filter(|_| seen.insert(tensor) && self.pricer.is_evicted(tensor))
                     {
-                        missed.push(MissedGroup { tensor, obstacle: self.obstacle(maker, reader) });
+                        let obstacle = match self.obstacle(maker, reader) {
+                            Obstacle::NoGain if self.is_directed(maker..reader + 1) => Obstacle::Directed,
+                            obstacle => obstacle,
+                        };
+                        missed.push(MissedGroup { tensor, obstacle });
                     }
                 }
             }
             first = end;
         }
         missed
+    }
+
+    fn is_directed(&self, nodes: Range<usize>) -> bool {
+        self.chainer.nodes[nodes].iter().any(|node| self.directed.of_node(node).is_some())
     }
 
     fn obstacle(&self, maker: usize, reader: usize) -> Obstacle {

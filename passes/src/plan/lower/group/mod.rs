@@ -4,6 +4,7 @@
 //! normalisation a few rows at a time, in the first-level cache. Across convolutions it gives bands or rectangles of
 //! an image in the second. The rows between two tiles are worked out twice, unless the tiles slide.
 
+mod asked;
 mod bounds;
 mod chain;
 mod footprint;
@@ -17,6 +18,7 @@ mod tiling;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use olc_ir::graph::Node;
 
@@ -28,6 +30,7 @@ pub use self::schedule::GroupSchedule;
 pub use self::sites::GroupChoice;
 pub use self::tile::{Tiled, Tiler};
 pub use self::tiling::Tiling;
+use crate::directed::Directed;
 use crate::plan::layout::LaidOut;
 use crate::rewrite::{Uses, merge_sources};
 use crate::typical::Typical;
@@ -37,6 +40,7 @@ use crate::{Error, Options};
 pub struct Grouper<'a> {
     chainer: Chainer<'a>,
     pricer: Pricer<'a>,
+    directed: &'a Directed<'a>,
     options: &'a Options,
     /// That of each node which has been a link.
     costs: Vec<OnceCell<LinkCost>>,
@@ -70,6 +74,7 @@ impl<'a> Grouper<'a> {
     pub fn new(
         laid_out: &'a LaidOut,
         typical: &'a Typical,
+        directed: &'a Directed<'a>,
         options: &'a Options,
         nodes: &'a [Node],
         uses: &'a Uses,
@@ -77,6 +82,7 @@ impl<'a> Grouper<'a> {
         Self {
             chainer: Chainer { laid_out, nodes, uses },
             pricer: Pricer { laid_out, typical, machine: &options.machine },
+            directed,
             options,
             costs: nodes.iter().map(|_| OnceCell::new()).collect(),
         }
@@ -84,13 +90,22 @@ impl<'a> Grouper<'a> {
 
     /// Where the options ask for them or give some, it adds to `choices`.
     pub fn choose(&self, choices: &mut Vec<GroupChoice>) -> Result<Groups<'a>, Error> {
-        let defaults = self.best(&BTreeMap::new());
+        let asked = self.asked(choices)?;
+        let taken: Vec<Range<usize>> = asked.iter().map(|group| group.chain.nodes()).collect();
+        let mut chosen = self.choose_beside(&taken, choices)?;
+        taken.iter().zip(asked).for_each(|(nodes, group)| chosen[nodes.start] = Some(group));
+        Ok(chosen)
+    }
+
+    /// The groups that hold none of the nodes that are `taken`.
+    fn choose_beside(&self, taken: &[Range<usize>], choices: &mut Vec<GroupChoice>) -> Result<Groups<'a>, Error> {
+        let defaults = self.best(taken, &BTreeMap::new());
         if !self.options.lists_groups && self.options.schedules.is_empty() {
             return Ok(defaults);
         }
         let mut sites = BTreeMap::new();
         let mut given = BTreeMap::new();
-        for (first, mut chains) in self.chains() {
+        for (first, mut chains) in self.chains(taken) {
             chains.retain(|chain| (0..chain.levels()).all(|level| chain.unit(level).is_some()));
             chains.retain(|chain| {
                 (0..chain.levels().saturating_sub(2)).all(|level| chain.unit(level) == Some(1))
@@ -107,7 +122,7 @@ impl<'a> Grouper<'a> {
             }
             sites.insert(first, (key, description, chains));
         }
-        let mut chosen = self.best(&given);
+        let mut chosen = self.best(taken, &given);
         let is_given: Vec<bool> = (0..chosen.len()).map(|first| given.contains_key(&first)).collect();
         given.into_iter().for_each(|(first, group)| chosen[first] = group);
         let mut first = 0;
@@ -120,6 +135,7 @@ impl<'a> Grouper<'a> {
                     chosen: schedule_of(chosen[first].as_ref()),
                     default: schedule_of(if is_given[first] { &defaults } else { &chosen }[first].as_ref()),
                     others: Vec::new(),
+                    is_closed: false,
                     sources: Vec::new(),
                 };
                 if first >= searched && self.options.lists_groups {
@@ -156,11 +172,11 @@ impl<'a> Grouper<'a> {
     }
 
     /// The chains that start at each node, from the last node to the first. Those of one node come shortest first.
-    fn chains(&self) -> impl Iterator<Item = (usize, Vec<Chain<'a>>)> {
+    fn chains(&self, taken: &[Range<usize>]) -> impl Iterator<Item = (usize, Vec<Chain<'a>>)> {
         let mut waiting = BTreeMap::<usize, Vec<Chain>>::new();
         (0..self.chainer.nodes.len()).rev().map(move |position| {
             let ending = self.chainer.ending_at(position).into_iter().flatten();
-            for chain in ending.flat_map(|found| found.chains) {
+            for chain in ending.flat_map(|found| found.chains).filter(|chain| self.is_free(chain, taken)) {
                 waiting.entry(chain.nodes().start).or_default().push(chain);
             }
             let mut own = waiting.remove(&position).unwrap_or_default();
@@ -172,10 +188,10 @@ impl<'a> Grouper<'a> {
     /// For each node, the group with the greatest gain over it and all later nodes. None holds a node that is `given`.
     ///
     /// The longest group is not always the best: it may end at a large tensor that the next could have held.
-    fn best(&self, given: &BTreeMap<usize, Option<Candidate>>) -> Groups<'a> {
+    fn best(&self, taken: &[Range<usize>], given: &BTreeMap<usize, Option<Candidate>>) -> Groups<'a> {
         let mut gains = vec![0.0; self.chainer.nodes.len() + 1];
         let mut chosen = Vec::new();
-        for (first, chains) in self.chains() {
+        for (first, chains) in self.chains(taken) {
             let free = chains.into_iter().filter(|chain| given.range(chain.nodes()).next().is_none());
             // In whole cycles, so that sums tie exactly. The last of equals is the longest.
             let total = |group: &Candidate| group.gain.round() + gains[group.chain.nodes().end];

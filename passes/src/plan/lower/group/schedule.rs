@@ -77,7 +77,7 @@ impl GroupSchedule {
         shapes.extend(columns.map(|columns| ("group columns", Shape { columns: Some(columns), ..shape })));
         let strips = shape.strip.into_iter().flat_map(near);
         shapes.extend(strips.map(|strip| ("group strips", Shape { strip: Some(strip), ..shape })));
-        shapes.extend(shape.slides.then_some(("group slide", Shape { slides: false, ..shape })));
+        shapes.push(("group slide", Shape { slides: !shape.slides, ..shape }));
         if shared > 1 && shape.columns.is_none() && !shape.slides {
             shapes.push(("group rows", Shape { rows: 2, columns: Some(shape.rows), ..shape }));
         }

@@ -22,6 +22,8 @@ pub struct GroupChoice {
     pub default: GroupSchedule,
     /// Its best tiles for each other group that could start here, and that would leave the later groups as they are.
     pub others: Vec<GroupSchedule>,
+    /// Whether a directive allows no group but those.
+    pub is_closed: bool,
     /// Those of all the nodes that these cover. There are none if an earlier choice covers this one's node.
     pub sources: Vec<Source>,
 }
