@@ -127,7 +127,8 @@ impl Ranges {
         };
         let Some(own) = expr.terms().iter().find(|term| term.atoms == first.atoms) else { return false };
         let [a, b] = [own, first].map(|term| term.coefficient.abs());
-        a.max(b) <= MAX_SCALE && self.interval(&(expr * b - fact * a)).0 >= 0
+        // A multiple of `b` that is above `-b` is at least zero.
+        a.max(b) <= MAX_SCALE && self.interval(&(expr * b - fact * a)).0 > -b
     }
 
     /// An upper or lower bound that uses no axis or scalar.

@@ -113,6 +113,8 @@ pub struct WidenedPanel {
 pub struct Prefetches {
     pub rows: Option<RowStream>,
     pub inputs: Vec<InputStream>,
+    /// What a fold reads down the columns of long rows. Each of its steps fetches further along its own row.
+    pub columns: Vec<InputStream>,
     /// For a small window over a planar image: the axis of the rows, of which the next is fetched.
     pub next_row: Option<Axis>,
     /// The buffers that are too large for any near cache. A contraction fetches what its epilogue uses of them.
@@ -128,7 +130,7 @@ pub struct RowStream {
     pub width: i64,
 }
 
-/// An input of a long map, which is fetched so many elements ahead.
+/// A read that is fetched so many elements ahead.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InputStream {
     pub read: Scalar,

@@ -66,7 +66,7 @@ records! {
     WidenedPanel { buffer, address, depth, least_tiles }
     MicrokernelChoice { fold, microkernel }
     PackedRead { read, point }
-    Prefetches { rows, inputs, next_row, far } = default
+    Prefetches { rows, inputs, columns, next_row, far } = default
     RowStream { read, axis, width }
     InputStream { read, distance, level }
 

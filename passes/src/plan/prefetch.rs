@@ -6,6 +6,7 @@ use olc_ir::kernel::CacheLevel;
 use olc_ir::plan::{Buffer, Buffers, InputStream, Nest, Op, Plan, Prefetches, RowStream, kernels_mut};
 use olc_ir::{Axis, Expr, Machine};
 
+use super::vectors::rows;
 use crate::estimate;
 
 /// With more queries than this, the arithmetic on a row of keys hides the wait for the next.
@@ -14,6 +15,8 @@ const MOST_QUERIES: i64 = 16;
 const LONG_MAP: f64 = 12.0;
 /// The most steps of a window whose rows are fetched one by one.
 const SMALL_WINDOW: i64 = 256;
+/// How many register tiles further along its rows a fold down their columns fetches.
+const TILES_AHEAD: i64 = 2;
 
 struct Chooser<'a> {
     buffers: &'a Buffers,
@@ -29,6 +32,7 @@ pub fn run(plan: &mut Plan, machine: &Machine) {
             nest.prefetches = Prefetches {
                 rows: chooser.rows(),
                 inputs: chooser.inputs(is_tiled),
+                columns: chooser.columns(),
                 next_row: chooser.next_row(),
                 far: chooser.far(),
             };
@@ -95,6 +99,27 @@ impl Chooser<'_> {
             }
         }
         streams
+    }
+
+    /// A fold that takes a little of each of many long rows comes back to each too seldom for the hardware to follow.
+    fn columns(&self) -> Vec<InputStream> {
+        let Nest { body, schedule, contraction, .. } = self.nest;
+        let Some(vector) = rows::long_vectors(body, schedule).filter(|_| contraction.is_none()) else {
+            return Vec::new();
+        };
+        let goes_down = |address: &Expr, axis: Axis| {
+            let is_near = |stride: Expr| estimate::size(&stride).abs() < rows::LONG_ROW;
+            address.uses(axis) && !address.stride(axis).is_some_and(is_near)
+        };
+        let is_column = |buffer: Buffer, address: &Expr| {
+            let steady = self.nest.steady(address);
+            self.is_far(buffer, 1.0)
+                && steady.stride(vector.axis).is_some_and(|stride| stride == 1)
+                && body.folds().any(|(_, fold)| matches!(fold.axes[..], [axis] if goes_down(&steady, axis)))
+        };
+        let distance = TILES_AHEAD * vector.width();
+        let reads = body.reads().filter(|(_, buffer, address)| is_column(*buffer, address));
+        reads.map(|(read, ..)| InputStream { read, distance, level: CacheLevel::L1 }).collect()
     }
 
     /// Whether another read goes less than a line ahead of `address`, and so fetches its lines.

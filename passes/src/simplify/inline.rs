@@ -19,6 +19,8 @@ const HEAVY_INSTRUCTIONS: f64 = 16.0;
 const GENERATED_INSTRUCTIONS: f64 = 4.0;
 /// How many times dearer a map of several elements is if each is gathered, than in whole and perhaps narrow vectors.
 const GATHERING: f64 = 16.0;
+/// The fewest reads of a map that is worth a loop of its own, in narrow lanes.
+const STENCIL_READS: usize = 6;
 /// The most elements of a tensor that is too small for vectors to matter.
 const FEW_ELEMENTS: f64 = 64.0;
 
@@ -177,6 +179,9 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> Resul
     if large && heavy(reader) && check_lanes(reader, width).is_ok() {
         check_lanes(map, width)?;
     }
+    if large && is_stencil_of_bytes(map) && has_floats(reader) {
+        return Err(Obstacle::LaneWidth);
+    }
     if is_peeled(map, reader) {
         return Ok(());
     }
@@ -188,6 +193,15 @@ fn pays(graph: &Graph, map: &Compute, reader: &Compute, readers: usize) -> Resul
     Obstacle::Shared.unless(readers == 1 || generated)?;
     let dearness = if has_one_operand || !is_gathered(reader, &reads) { 1.0 } else { GATHERING };
     Obstacle::Repeated.unless(repeats * dearness <= 1.0 || generated)
+}
+
+fn has_floats(compute: &Compute) -> bool {
+    compute.scalars.values().any(|(_, dtype)| dtype.is_float())
+}
+
+/// Whether it adds up so many bytes that narrow lanes would save more than storing its result costs.
+fn is_stencil_of_bytes(map: &Compute) -> bool {
+    !has_floats(map) && map.reads().filter(|(read, ..)| map.dtype(*read) == DType::U8).count() >= STENCIL_READS
 }
 
 /// Whether `reads` look their positions up along the axis that the vectors of `reader` are likely to take.

@@ -11,11 +11,11 @@ use crate::arithmetic::{
 };
 use crate::document::Extent;
 use crate::error::Result;
-use crate::pixels::{Border, Direction, Pixelwise, Point, Sheet, Size, pixelwise};
+use crate::pixels::{Border, Direction, Grid, Pixelwise, Point, Sheet, Size, pixelwise};
 
 /// The most taps of a kernel with rows and columns that are terms of one formula.
 const MOST_WRITTEN_OUT_DENSE: i64 = 49;
-/// The longest side of a kernel that is one pass over floats, even if it is separable.
+/// The longest side of a kernel that is one pass, even if it is separable.
 const MOST_MERGED: i64 = 3;
 /// What the weights that a run gives are taken to multiply an error by.
 const GIVEN_GAIN: f64 = 4.0;
@@ -91,13 +91,20 @@ impl Pass {
         Self { extent, arithmetic, form }
     }
 
-    /// A short pass down the columns and one along the rows, as one.
-    fn merged(passes: &[Self]) -> Option<Self> {
-        let [first, second] = passes else { return None };
-        let (Form::Terms(down), Form::Terms(across)) = (&first.form, &second.form) else { return None };
+    /// `passes`, or one in place of a short pass down the columns and one along the rows.
+    fn merged(passes: Vec<Self>) -> Vec<Self> {
+        let [first, second] = &passes[..] else { return passes };
         let extent = Extent { width: second.extent.width, height: first.extent.height };
-        let form = Form::Rows { down: down.clone(), across: across.clone() };
-        (extent.width.max(extent.height) <= MOST_MERGED).then_some(Self { extent, form, ..*first })
+        // In fixed point, each pass is scaled for its place in the order.
+        let commutes = !matches!(first.arithmetic, Arithmetic::Fixed(_));
+        let is_short = extent.width.max(extent.height) <= MOST_MERGED;
+        match (&first.form, &second.form) {
+            (Form::Terms(down), Form::Terms(across)) if is_short && commutes => {
+                let form = Form::Rows { down: down.clone(), across: across.clone() };
+                vec![Self { extent, form, arithmetic: second.arithmetic }]
+            }
+            _ => passes,
+        }
     }
 
     /// The weighted sum of what `read` gives at each offset, which is to the right and down.
@@ -174,6 +181,12 @@ pub struct Filtered {
 }
 
 impl Filtered {
+    /// The same result from a compute of its own, which the passes may give narrower lanes than its reader.
+    pub fn stored(self, b: &mut Builder, grid: &Grid) -> Result<Self> {
+        let sheet = grid.compute(b, self.sum)?;
+        Ok(Self { sum: pixelwise(move |scope, at| sheet.read(scope, at)), ..self })
+    }
+
     pub fn at<'a>(&self, calculator: Calculator<'a>, at: &Point) -> Amount<'a> {
         calculator.within((self.sum)(calculator.scope, at), self.bounds) * calculator.constant(self.gain)
     }
@@ -186,7 +199,7 @@ impl Filter {
             Bounds::of(source).and_then(|input| self.exact(input).or_else(|| self.fixed(input, accuracy)));
         if let Some((sums, gain)) = in_integers {
             let passes = self.kernels.iter().zip(sums).map(|(kernel, sum)| Pass::new(b, kernel.extent, sum));
-            return Ok(Prepared { passes: passes.collect(), gain });
+            return Ok(Prepared { passes: Pass::merged(passes.collect()), gain });
         }
         let dtype = self.float_type(source, accuracy);
         let mut prepared = Prepared { passes: Vec::new(), gain: self.gain };
@@ -204,10 +217,7 @@ impl Filter {
                 },
             });
         }
-        if let Some(both) = Pass::merged(&prepared.passes) {
-            prepared.passes = vec![both];
-        }
-        Ok(prepared)
+        Ok(Prepared { passes: Pass::merged(prepared.passes), ..prepared })
     }
 
     fn known_weights(&self) -> Option<Vec<&[f64]>> {

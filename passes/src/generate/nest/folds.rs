@@ -206,6 +206,13 @@ impl Tile<'_, '_> {
         roles.reloads_for_each_row(points, vectors, self.cx.machine).then_some(vectors)
     }
 
+    /// Those of the term of a sum, if one instruction is to multiply and add them. That takes longer than an addition,
+    /// which only the sums of a row of points, side by side, can hide.
+    fn factors(&self, folding: Folding) -> Option<[Scalar; 2]> {
+        let is_sum = folding.fold.kind == FoldKind::Sum && self.stores_vectors();
+        self.fusable_product(folding.terms[0]).filter(|_| is_sum)
+    }
+
     /// Adds one term for each point.
     pub fn step(&mut self, folding: Folding, mut points: Vec<Point>, totals: &mut [Value], pass: i64) {
         let Folding { fold, dtype, vector, .. } = folding;
@@ -215,6 +222,8 @@ impl Tile<'_, '_> {
         }
         self.prepare(&mut points, folding.terms.iter().copied());
         self.work_abreast(&mut points, folding.terms.iter().copied());
+        self.fetch_columns(&mut points, folding.terms);
+        let factors = self.factors(folding);
         // A lane that a point's own tail leaves out is never stored, but one that the fold leaves out must not change.
         let masks = self.nest.schedule.vector.is_some_and(|along| {
             fold.axes.contains(&along.axis) || self.dependence.of_exprs(&fold.guards).contains(along.axis)
@@ -230,8 +239,8 @@ impl Tile<'_, '_> {
                 self.fetch_near(fold, &mut points, number);
             }
             let point = &mut points[number];
-            let terms: Vec<Value> =
-                folding.terms.iter().map(|&term| self.value(point, term, vector)).collect();
+            let terms = factors.as_ref().map_or(folding.terms, |factors| factors);
+            let terms: Vec<Value> = terms.iter().map(|&term| self.value(point, term, vector)).collect();
             let old = totals[point.slot];
             let machine = self.cx.machine;
             let mask = point.mask.filter(|_| masks && vector);
@@ -248,6 +257,7 @@ impl Tile<'_, '_> {
                     let sides = fold.bytes().map_or([0, 1], Bytes::sides);
                     microkernel::step(b, own, pass, old, sides.map(|side| terms[side]))
                 }
+                None if factors.is_some() => b.fma(terms[0], terms[1], old),
                 None => combine(b, machine, folding, old, terms[0]),
             };
             totals[point.slot] = mask.map_or(new, |mask| b.select(mask, new, old));

@@ -55,6 +55,17 @@ impl<'b> Tile<'_, 'b> {
         self.fetch_epilogue(points);
     }
 
+    /// Fetches further along the rows from which one step of a fold reads its `terms`.
+    pub fn fetch_columns(&mut self, points: &mut [Point], terms: &[Scalar]) {
+        let nest = self.nest;
+        for &InputStream { read, distance, level } in &nest.prefetches.columns {
+            if self.unconditional(terms.iter().copied())[read] {
+                let (buffer, address) = self.read(read);
+                self.fetch_points(level, points, buffer, &(address + distance), &mut Vec::new());
+            }
+        }
+    }
+
     fn read(&self, read: Scalar) -> (Buffer, &'b Expr) {
         let plan::Op::Read(buffer, address) = self.body.op(read) else {
             unreachable!("only reads are fetched")

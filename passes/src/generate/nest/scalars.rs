@@ -132,6 +132,12 @@ impl Tile<'_, '_> {
             .all(|dtype| dtype.is_integer() && dtype.bytes() <= 4)
     }
 
+    /// The factors of a product of floats that has one use, if the machine can add it with no rounding between.
+    pub fn fusable_product(&self, product: Scalar) -> Option<[Scalar; 2]> {
+        let plan::Op::Binary(scalar::Binary::Mul, a, b) = *self.body.op(product) else { return None };
+        (self.cx.machine.fma && self.body.dtype(product).is_float() && self.uses[product] == 1).then_some([a, b])
+    }
+
     /// A sum of which one side is a product that nothing else uses, with one rounding.
     fn multiply_add(
         &mut self,
@@ -140,17 +146,12 @@ impl Tile<'_, '_> {
         sides: [Scalar; 2],
         vector: bool,
     ) -> Option<Value> {
-        if op != scalar::Binary::Add || !self.body.dtype(sides[0]).is_float() || !self.cx.machine.fma {
+        if op != scalar::Binary::Add {
             return None;
         }
-        let (a, b, addend) = [(sides[0], sides[1]), (sides[1], sides[0])].into_iter().find_map(
-            |(product, addend)| match *self.body.op(product) {
-                plan::Op::Binary(scalar::Binary::Mul, a, b) if self.uses[product] == 1 => {
-                    Some((a, b, addend))
-                }
-                _ => None,
-            },
-        )?;
+        let ([a, b], addend) = [(sides[0], sides[1]), (sides[1], sides[0])]
+            .into_iter()
+            .find_map(|(product, addend)| Some((self.fusable_product(product)?, addend)))?;
         let [a, b, c] = [a, b, addend].map(|operand| self.value(point, operand, vector));
         Some(self.cx.code.b.fma(a, b, c))
     }

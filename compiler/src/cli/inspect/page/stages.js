@@ -14,18 +14,10 @@ function drawViews({ name, width, height, whole, detail, stretched }) {
     figure(whole, isAllShown ? ENLARGEMENT : 1, caption), !isAllShown && figure(detail, ENLARGEMENT, 'The middle, enlarged'));
 }
 
-function drawChoice({ kernel, group, fused, tile, slides, lanes, lane_bits: bits, parallel, schedule }, kernels, select) {
-  const { tasks } = kernels[kernel];
-  const sides = tile.map(side => `${side.size} of ${side.of}`).join(' by ');
-  const facts = [
-    group ? `in a group of ${counted(group, 'step')}` : 'in no group',
-    fused.length > 0 && `in one loop with ${fused.join(', ')}`,
-    sides ? `${slides ? 'sliding ' : ''}tiles of ${sides}` : 'one tile',
-    lanes > 1 ? `${lanes} lanes of ${bits} bits` : 'no vectors',
-    parallel ? `threads share ${tasks > 1 ? `its ${tasks} tasks` : 'it'}` : 'one thread',
-  ];
-  return html('li', {}, link(kernels[kernel], select), facts.filter(Boolean).join(' · '),
-    html('div', { class: 'quiet' }, html('code', {}, schedule)));
+/** The keys of a schedule, as the lines of a file, or else `absent`. */
+function drawKeys(keys, absent) {
+  const lines = Object.entries(keys ?? {}).map(([key, value]) => html('div', {}, html('code', {}, `${key} = ${value}`)));
+  return lines.length ? lines : absent;
 }
 
 function drawStages({ stages, kernels, previews = [], preview_failure: failure, is_test_card: isTestCard }, select) {
@@ -44,15 +36,13 @@ function drawStages({ stages, kernels, previews = [], preview_failure: failure, 
     .map(preview => card(preview.name, preview.whole ? 'input' : 'parameter', [preview], [['Type', preview.type]]));
   const cards = stages.map(stage => {
     const { name, operation, reads, result, asked, chosen } = stage;
-    const wishes = Object.entries(asked ?? {}).map(([key, value]) => html('div', {}, html('code', {}, `${key} = ${value}`)));
-    const choices = operation !== 'model' && chosen.length > 0
-      ? html('ul', {}, chosen.map(choice => drawChoice(choice, kernels, select)))
-      : stage.kernels.map(position => link(kernels[position], select));
+    const links = stage.kernels.map(position => link(kernels[position], select));
     return card(name, operation, previewsOf(stage), [
       ['Reads', reads.join(', ')],
       ['Result', result],
-      ['Asked for', wishes.length ? wishes : 'no schedule'],
-      ['Chosen', stage.kernels.length ? choices : 'no kernel: it is only a view or a constant, or no output needs it'],
+      ['Kernels', links.length ? links : 'none: it is only a view or a constant, or no output needs it'],
+      ['Asked for', drawKeys(asked, 'no schedule')],
+      ['Schedule', drawKeys(chosen, 'no loops of its own')],
     ]);
   });
   const lacking = stages.filter(stage => !previewsOf(stage).length).length;

@@ -447,7 +447,10 @@ impl<'a> Priced<'a> {
         cost += tiles * weights
             / if is_resident { RESIDENT_SPEED_UP * far } else { self.pricer.bandwidth(weights) };
         cost += tiles * costs.loops.start * links as f64;
-        cost += (counts[last] - 1.0) * self.streams.iter().sum::<f64>() * f64::from(costs.stream_start);
+        // Bands of whole rows that wait for no weights leave their streams as good as unbroken.
+        if !(self.chain.is_light() && last == 0) {
+            cost += (counts[last] - 1.0) * self.streams.iter().sum::<f64>() * f64::from(costs.stream_start);
+        }
         for strips in &tiling.strips {
             let bands = tiling.bands.iter().map(|bands| bands[strips.links.start]);
             let along = |(band, size): (Band, &Option<i64>)| {
