@@ -71,7 +71,13 @@ fn probe(model: &Model, reference: &Interpreter, value: Value) -> Option<Probe> 
         labels: None,
         absent: Vec::new(),
     };
-    let graph = Graph { outputs: vec![port], state: Vec::new(), general: None, directives: Vec::new(), ..reference.graph().clone() };
+    let graph = Graph {
+        outputs: vec![port],
+        state: Vec::new(),
+        general: None,
+        directives: Vec::new(),
+        ..reference.graph().clone()
+    };
     // The interpreter's strings lie at other addresses than those of compiled code.
     let may_be_strings = info.dtype == olc_ir::DType::U64 && graph.text.is_some();
     (info.shape.len() <= olc_runtime::abi::MAX_RANK && !may_be_strings)

@@ -137,7 +137,10 @@ impl Knob {
                 .collect()
             }
             Space::Groups { others, is_closed, .. } => {
-                let near = GroupSchedule::parse(value).into_iter().filter(|_| !is_closed).flat_map(GroupSchedule::neighbours);
+                let near = GroupSchedule::parse(value)
+                    .into_iter()
+                    .filter(|_| !is_closed)
+                    .flat_map(GroupSchedule::neighbours);
                 let near = near.map(|(kind, schedule)| (kind, schedule.to_string()));
                 let others =
                     others.iter().filter(|other| *other != value).map(|other| ("group", other.clone()));

@@ -115,16 +115,34 @@ pub fn narrowest<P: Place>(dag: &Dag<P>, axis: Axis) -> Option<usize> {
         Op::Binary(Binary::Div | Binary::Rem, _, divisor) => is_literal(divisor).then_some(HALF),
         Op::Binary(Binary::Shl | Binary::Shr, _, count) => is_literal(count).then_some(1),
         Op::Fold(ref fold) => (!fold.kind.is_dot()).then_some(1),
+        Op::Read(..) if byte_look_up(dag, scalar).is_some() => Some(1),
         Op::Read(..) => {
             dag.op(scalar).operands().into_iter().all(|index| !vectors.varies(index)).then_some(1)
         }
         Op::Bitcast(_) | Op::TextByte(_) => None,
         _ => Some(1),
     };
+    // A look-up takes its byte as it is.
+    let is_position = |scalar: Scalar| {
+        let looks_up = |(read, op): (Scalar, &Op<P>)| {
+            !op.operands().contains(&scalar) || byte_look_up(dag, read).is_some()
+        };
+        dag.dtype(scalar) == DType::I64 && vectors.varies(scalar) && dag.ops().all(looks_up)
+    };
     let held = vectors
         .all()
+        .filter(|&scalar| !is_position(scalar))
         .try_fold(1, |bytes, scalar| is_small(scalar).then(|| bytes.max(dag.dtype(scalar).bytes())))?;
     vectors.varying().try_fold(held, |bytes, scalar| Some(bytes.max(least_bytes(scalar)?)))
+}
+
+/// The byte that is the whole position of `read`, if that gives a byte. Shuffles can do such a look-up.
+pub fn byte_look_up<P: Place>(dag: &Dag<P>, read: Scalar) -> Option<Scalar> {
+    let (op @ Op::Read(..), DType::U8) = &dag.scalars[read] else { return None };
+    let [position] = op.exprs() else { return None };
+    let Atom::Scalar(index) = *position.as_atom()? else { return None };
+    let Op::Cast(byte) = *dag.op(index) else { return None };
+    (dag.dtype(byte) == DType::U8).then_some(byte)
 }
 
 /// Whether an axis of this extent is so short that it is best worked out whole, with vectors along another.

@@ -199,8 +199,10 @@ impl<'a> Assembly<'a> {
         let parts: Vec<(String, Item)> =
             parts.into_iter().map(|(own, item)| (format!("{name}.{own}"), item)).collect();
         let image = if let Item::Image(image) = &main { Some(image) } else { None };
-        let counted = reads.first().filter(|_| operation.name != MODEL).and_then(|read| self.names.find(read));
-        let counted = if let Some(Named { item: Item::Image(image), .. }) = counted { Some(image) } else { None };
+        let counted =
+            reads.first().filter(|_| operation.name != MODEL).and_then(|read| self.names.find(read));
+        let counted =
+            if let Some(Named { item: Item::Image(image), .. }) = counted { Some(image) } else { None };
         let axes = image.or(counted).into_iter().flat_map(|image| {
             let frames = image.grid().frames.iter().map(|_| Axis::Frame);
             frames.chain([Axis::Y, Axis::X]).chain(image.is_packed().then_some(Axis::Channel))
@@ -351,8 +353,11 @@ fn add_subjects(
     for stage in stages {
         let mut own = (0..ports.len()).filter(|&port| givers[port] == stage.name);
         let only = own.next().filter(|_| own.next().is_none() && !read.contains(&stage.name));
-        let given = |port: usize| Some(Given { tensor: graph.outputs[port].value, image: ports[port].image.as_ref()? });
-        let nodes: Vec<&Node> = graph.nodes.iter().filter(|node| node.sources == stage.sources[..1]).collect();
+        let given = |port: usize| {
+            Some(Given { tensor: graph.outputs[port].value, image: ports[port].image.as_ref()? })
+        };
+        let nodes: Vec<&Node> =
+            graph.nodes.iter().filter(|node| node.sources == stage.sources[..1]).collect();
         stage.subject = directives::subject(graph, stage, &nodes, only.and_then(given));
     }
 }

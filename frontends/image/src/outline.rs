@@ -50,7 +50,8 @@ pub const IMAGE_KEYS: &[&dyn Listed] = &[&keys::TYPE, &keys::LAYOUT, &SCHEDULE];
 pub fn keys_of(operation: &Operation) -> Vec<&'static dyn Listed> {
     let common = STAGE_KEYS.iter().chain(IMAGE_KEYS.iter().filter(|_| operation.gives_image));
     let is_hidden = |key: &dyn Listed| operation.keys.iter().any(|own| own.is_spelled(key.outline().name));
-    let counts = [&SCHEDULE as &dyn Listed].into_iter().filter(|_| !operation.gives_image && operation.name != MODEL);
+    let counts =
+        [&SCHEDULE as &dyn Listed].into_iter().filter(|_| !operation.gives_image && operation.name != MODEL);
     operation.keys.iter().chain(common.filter(|key| !is_hidden(**key))).copied().chain(counts).collect()
 }
 

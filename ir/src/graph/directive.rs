@@ -79,7 +79,10 @@ pub struct Split {
 pub enum Vectorise {
     Scalar,
     /// `width` counts the lanes of all the vectors that lie side by side.
-    Along { along: LoopId, width: Option<u32> },
+    Along {
+        along: LoopId,
+        width: Option<u32>,
+    },
 }
 
 /// A part of a directive.

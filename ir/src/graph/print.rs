@@ -54,7 +54,9 @@ impl Graph {
         for directive in &self.directives {
             // A result that has been taken into its readers is declared nowhere.
             let mut shown = directive.clone();
-            shown.results.retain(|result| self.nodes.iter().any(|node| node.outputs().contains(&result.tensor)));
+            shown
+                .results
+                .retain(|result| self.nodes.iter().any(|node| node.outputs().contains(&result.tensor)));
             printer.line(format!("directive {}", shown.print_fields(printer)));
         }
         self.failures.iter().for_each(|(failure, message)| printer.line(format!("{failure} = {message:?}")));

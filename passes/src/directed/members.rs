@@ -59,7 +59,8 @@ impl<'a> Directed<'a> {
         for host in (0..self.directives.len()).filter(|&host| !self.directives[host].steps.is_empty()) {
             let members = self.members(nodes, host);
             self.check(graph, nodes, &members)?;
-            let shared = |other: &Members| members.nodes.iter().copied().find(|own| other.nodes.contains(own));
+            let shared =
+                |other: &Members| members.nodes.iter().copied().find(|own| other.nodes.contains(own));
             match groups.iter().find_map(|other| Some((other, shared(other)?))) {
                 Some((other, position)) => {
                     if let Some(guest) = members.guest_at(position) {
@@ -79,7 +80,9 @@ impl<'a> Directed<'a> {
         let mut guests = Vec::<(usize, &Directive)>::new();
         let mut placed = Vec::new();
         let mut own = Vec::new();
-        for (position, loops) in nodes.iter().enumerate().filter_map(|(n, node)| Some((n, self.of_node(node)?))) {
+        for (position, loops) in
+            nodes.iter().enumerate().filter_map(|(n, node)| Some((n, self.of_node(node)?)))
+        {
             if loops.position == host {
                 own.push(position);
             } else if loops.directive.place == Some(Placement::Within(host)) {
@@ -119,7 +122,8 @@ impl<'a> Directed<'a> {
                 || !between.steps.is_empty()
                 || between.parallel.as_ref().is_some_and(|parallel| !parallel.is_empty());
             if let Some(guest) = members.guest_at(position).filter(|_| needs_kernel && !is_listed) {
-                let why = format!("\"{}\" lies between them, and its schedule puts it elsewhere", between.name);
+                let why =
+                    format!("\"{}\" lies between them, and its schedule puts it elsewhere", between.name);
                 let help = format!("have \"{}\" worked out at the same place", between.name);
                 return Err(members.refuse(guest, &why).help(help));
             }

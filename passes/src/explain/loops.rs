@@ -29,7 +29,9 @@ impl Planned {
         let describe = |(position, subject): (usize, &Directive)| {
             let Directive { name, source, loops, results, .. } = subject.clone();
             let blank = Directive::blank(name, source, loops, results);
-            let is_taken_in = |kernel: &&Kernel| kernel.sources.split_last().is_some_and(|(_, earlier)| earlier.contains(&source));
+            let is_taken_in = |kernel: &&Kernel| {
+                kernel.sources.split_last().is_some_and(|(_, earlier)| earlier.contains(&source))
+            };
             match makers.iter().rfind(|maker| maker.loops.position == position) {
                 Some(maker) => maker.describe(blank, &directed),
                 None if !subject.results.is_empty() && kernels.iter().any(is_taken_in) => {
@@ -54,7 +56,8 @@ impl Maker<'_> {
     fn main_loop(&self, axis: Axis) -> Option<(LoopId, Option<i64>)> {
         let origin = &self.nest.origin;
         let along = *self.loops_of([axis]).first()?;
-        let inner = long_digits(origin, axis).filter(|&digit| self.loops.of_digit(origin, digit) != Some(along));
+        let inner =
+            long_digits(origin, axis).filter(|&digit| self.loops.of_digit(origin, digit) != Some(along));
         Some((along, inner.map(|digit| &origin.digits[digit]).product::<Expr>().as_const()))
     }
 
@@ -75,7 +78,8 @@ impl Maker<'_> {
             None => Some(Vectorise::Scalar),
         };
         let block = |block: &Block| {
-            let across = schedule.vector.filter(|vector| vector.axis == block.axis).map(|vector| vector.width());
+            let across =
+                schedule.vector.filter(|vector| vector.axis == block.axis).map(|vector| vector.width());
             let down = schedule.jam.filter(|jam| jam.axis == block.axis).map(|jam| i64::from(jam.count));
             let positions = i64::from(block.tiles) * across.or(down).unwrap_or(1);
             let (along, inner) = self.main_loop(block.axis)?;
@@ -102,9 +106,8 @@ impl Maker<'_> {
             let place = if is_private { host.map(Placement::Within) } else { lone.place };
             return Directive { place, parallel: None, ..lone };
         }
-        let split = |cut: &Cut| {
-            Some(Split { along: self.loops.of_axis(cut.axis)?, size: cut.band.step as u32 })
-        };
+        let split =
+            |cut: &Cut| Some(Split { along: self.loops.of_axis(cut.axis)?, size: cut.band.step as u32 });
         let splits: Vec<Split> = last.cuts.iter().filter_map(split).collect();
         let cut = distinct(splits.iter().map(|split| split.along));
         let step = |split: &Split| Stride { along: split.along, length: Length::Exactly(split.size) };

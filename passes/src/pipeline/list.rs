@@ -11,8 +11,8 @@ use super::pass::{Action, Pass};
 use crate::plan::layout::LaidOut;
 use crate::plan::{gather, layout, lower, memory, order, outputs, pack, prefetch, schedule};
 use crate::simplify::{
-    algebra, attention, dead_channels, dead_code, epilogues, fold_constants, fold_scales, inline, inline_directed, join_directed, loop_state,
-    share, siblings, softmax, tie_tables, unmerge,
+    algebra, attention, dead_channels, dead_code, epilogues, fold_constants, fold_scales, inline,
+    inline_directed, join_directed, loop_state, share, siblings, softmax, tie_tables, unmerge,
 };
 use crate::specialise::{
     bfloat, crossed, integer, narrow, narrow_weights, packed_weights, partial_sums, requantise, row_blocks,
@@ -38,7 +38,11 @@ pub(super) const PIPELINE: &[Pass] = &[
     DEAD_CODE,
     Pass::new("packed-weights", Action::Rewrite(packed_weights::run)).precedes(INLINING),
     // Simplify.
-    Pass::new("inline-directed", Action::Graph(run_inline_directed)).needs(&["dead-code"]).precedes(&["inline-views", "inline-maps", "share"]),
+    Pass::new("inline-directed", Action::Graph(run_inline_directed)).needs(&["dead-code"]).precedes(&[
+        "inline-views",
+        "inline-maps",
+        "share",
+    ]),
     Pass::new("loop-state", Action::Rewrite(loop_state::read_first)).needs(&["dead-code"]),
     INLINE_VIEWS,
     SHARE,

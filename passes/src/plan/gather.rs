@@ -11,7 +11,9 @@ pub fn run(graph: &mut Graph) -> Result<(), Refusal> {
     let count = Directed::of(graph).groups(graph, &graph.nodes)?.len();
     for group in 0..count {
         let groups = Directed::of(graph).groups(graph, &graph.nodes)?;
-        let Some(order) = groups.get(group).and_then(|members| members.gathered(&graph.nodes)) else { continue };
+        let Some(order) = groups.get(group).and_then(|members| members.gathered(&graph.nodes)) else {
+            continue;
+        };
         let mut old: Vec<Option<Node>> = graph.nodes.drain(..).map(Some).collect();
         graph.nodes.extend(order.into_iter().filter_map(|position| old[position].take()));
     }

@@ -201,7 +201,8 @@ fn has_floats(compute: &Compute) -> bool {
 
 /// Whether it adds up so many bytes that narrow lanes would save more than storing its result costs.
 fn is_stencil_of_bytes(map: &Compute) -> bool {
-    !has_floats(map) && map.reads().filter(|(read, ..)| map.dtype(*read) == DType::U8).count() >= STENCIL_READS
+    !has_floats(map)
+        && map.reads().filter(|(read, ..)| map.dtype(*read) == DType::U8).count() >= STENCIL_READS
 }
 
 /// Whether `reads` look their positions up along the axis that the vectors of `reader` are likely to take.

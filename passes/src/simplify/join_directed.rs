@@ -29,7 +29,8 @@ pub fn run(graph: &mut Graph) {
 fn joined(nodes: &[Node]) -> Option<Compute> {
     let first = nodes[0].compute()?;
     let last = nodes[nodes.len() - 1].compute()?;
-    let is_awaited = |node: &Node| node.inputs().into_iter().any(|input| first.outputs().any(|own| own == input));
+    let is_awaited =
+        |node: &Node| node.inputs().into_iter().any(|input| first.outputs().any(|own| own == input));
     if first.is_update()
         || last.is_update()
         || first.shape() != last.shape()

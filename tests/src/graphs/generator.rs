@@ -77,9 +77,15 @@ impl Family {
             }
             Self::Pixels => {
                 let formulas: &[Step] = &[G::stencil, G::stencil, G::window, G::blend, G::blend, G::resample];
-                let moves: &[Step] =
-                    &[G::mix_channels, G::repeat_columns, G::transpose, G::disguise, G::slice];
-                return [formulas, formulas, moves, &[G::cast, G::binary]].concat();
+                let moves: &[Step] = &[
+                    G::mix_channels,
+                    G::repeat_columns,
+                    G::halve_columns,
+                    G::transpose,
+                    G::disguise,
+                    G::slice,
+                ];
+                return [formulas, formulas, moves, &[G::cast, G::binary, G::look_up_bytes]].concat();
             }
             Self::Mixed => {
                 let all =

@@ -166,6 +166,25 @@ impl Generator {
         })
     }
 
+    /// The entry of a table for each byte.
+    pub fn look_up_bytes(&mut self, x: Value) -> Result {
+        let bytes = self.b.cast(x, U8)?;
+        let entries = self.pick(&[256, 256, 300]);
+        let table = self.operand(U8, &[entries.into()], 1.0)?;
+        self.b.map(bytes, |byte| byte.scope().read(table, &[byte.as_index()]))
+    }
+
+    /// The mean of each two columns.
+    pub fn halve_columns(&mut self, x: Value) -> Result {
+        suits(self.b.rank(x) >= 2)?;
+        let shape = self.b.shape(x);
+        let finish = self.finishing(&[2]);
+        self.b.compute(&moved(&shape, 1, shape[1].div_floor(2)), |scope, index| {
+            let column = |right: i64| scope.read(x, &moved(index, 1, &index[1] * 2 + right)).cast(I32);
+            finish.apply(column(0) + column(1))
+        })
+    }
+
     /// Each column several times.
     pub fn repeat_columns(&mut self, x: Value) -> Result {
         suits(self.b.rank(x) >= 2)?;

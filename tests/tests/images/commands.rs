@@ -42,3 +42,30 @@ fn all_of_each_example_is_proved() {
         assert_eq!(report["checks"], serde_json::json!([]), "{}", path.display());
     }
 }
+
+#[test]
+fn the_target_table_counts_unless_a_flag_does_or_the_code_must_run_here() {
+    let folder = Folder::with(&[]);
+    folder.write("p.toml", format!("{BLUR}[target]\ntriple = 'aarch64-unknown-linux-gnu'\ncpus = 'neon'"));
+    let machine = |flags: &str| {
+        const ELF_MACHINE: usize = 18;
+        folder.run(&format!("olc compile p.toml -o p.o {flags}")).succeeds();
+        folder.read("p.o")[ELF_MACHINE]
+    };
+    assert_eq!([machine(""), machine("--target x86_64-unknown-linux-gnu")], [183, 62]);
+    let run = folder.run("olc run p.toml --dim width=9 --dim height=4 --check").succeeds();
+    assert!(run.err.contains("cannot run here"), "{run:?}");
+}
+
+#[test]
+fn a_pipeline_is_a_case_of_olc_test() {
+    let folder = Folder::with(&[]);
+    folder.write("case/model.toml", BLUR);
+    let grey = |level: u8| olc::Tensor::new(&[2, 2, 3], &[level; 12]).unwrap();
+    folder.write("case/test_data_set_0/about.txt", "");
+    grey(9).save(folder.path("case/test_data_set_0/input_0.npy")).unwrap();
+    for (expected, code) in [(9, 0), (10, 0), (11, 1)] {
+        grey(expected).save(folder.path("case/test_data_set_0/output_0.npy")).unwrap();
+        assert_eq!(folder.run("olc test case").code, Some(code));
+    }
+}

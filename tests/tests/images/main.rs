@@ -8,4 +8,6 @@ mod commands;
 mod folder;
 mod models;
 mod operations;
+mod pictures;
 mod pitch;
+mod schedules;

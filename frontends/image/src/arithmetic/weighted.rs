@@ -44,9 +44,10 @@ impl Arithmetic {
         if let Self::Fixed(fixed) = self { fixed.product(operand, weight) } else { operand * weight }
     }
 
-    /// A sum whose weights come from a table. Its type says what no pass could work out from those.
+    /// A sum whose weights come from a table. Its type and its limit say what no pass could work out from those.
     pub fn narrowed(self, sum: Term) -> Term {
-        sum.cast(self.table_type())
+        let sum = sum.cast(self.table_type());
+        if let Self::Fixed(fixed) = self { sum.min(fixed.result.high) } else { sum }
     }
 }
 

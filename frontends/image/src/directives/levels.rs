@@ -26,7 +26,8 @@ impl Site {
         let Some(Spanned { value: Level::Within { stage: name, axis }, span }) = &places[guest] else {
             return Ok(None);
         };
-        let refuse = |why: &str| Diagnostic::invalid(format!("cannot lie within \"{name}\", {why}")).at(*span);
+        let refuse =
+            |why: &str| Diagnostic::invalid(format!("cannot lie within \"{name}\", {why}")).at(*span);
         let host = stages.iter().position(|stage| stage.name == *name);
         let host = host.ok_or_else(|| refuse("which no output needs"))?;
         let stage = stages[host];
@@ -43,17 +44,20 @@ impl Site {
             Some(Spanned { value: Level::Within { .. }, span: outer }) => {
                 let mut site = Self::of(stages, places, host).map_err(|error| stage.blame(error))?;
                 let is_tiled = tile.is_some_and(|tile| !tile.value.is_empty());
-                match site.take().filter(|site| !is_tiled && axis.is_none_or(|axis| site.axis == Some(axis))) {
-                    Some(site) => Ok(Some(Self { named: [vec![host], site.named].concat(), span: *span, ..site })),
+                match site.take().filter(|site| !is_tiled && axis.is_none_or(|axis| site.axis == Some(axis)))
+                {
+                    Some(site) => {
+                        Ok(Some(Self { named: [vec![host], site.named].concat(), span: *span, ..site }))
+                    }
                     None => Err(refuse("in tiles of their own, since that lies within another stage")
                         .note(*outer, "this decides its tiles")
                         .help("have both stages worked out at the same place")),
                 }
             }
             _ if let Some(tile) = tile.filter(|tile| tile.value.is_empty() && axis.is_none()) => {
-                Err(refuse("which has no tiles").note(tile.span, "this says so").help(format!(
-                    "name one of its loops, as in \"{name}.y\""
-                )))
+                Err(refuse("which has no tiles")
+                    .note(tile.span, "this says so")
+                    .help(format!("name one of its loops, as in \"{name}.y\"")))
             }
             _ if *axis == Some(Axis::Channel) && !stage.axes.contains(&Axis::Channel) => {
                 Err(no_loop_of_channels(stage, *span))
@@ -79,14 +83,21 @@ pub fn add_steps(directive: &mut Directive, host: &Stage, guests: &[(&Stage, &Si
                 "cannot lie at another level of \"{}\" than \"{}\" does, since they share its tiles",
                 host.name, first.name
             );
-            return Err(guest.blame(Diagnostic::invalid(message).at(site.span).note(first_site.span, "that is here")));
+            return Err(
+                guest.blame(Diagnostic::invalid(message).at(site.span).note(first_site.span, "that is here"))
+            );
         }
-        let Some(store) = guest.schedule.as_ref().and_then(|schedule| schedule.store_at.as_ref()) else { continue };
+        let Some(store) = guest.schedule.as_ref().and_then(|schedule| schedule.store_at.as_ref()) else {
+            continue;
+        };
         let slides = slides(directive, host, site, store).map_err(|error| guest.blame(error))?;
         let (agreed, other) = stored.get_or_insert((slides.clone(), store.span));
         if slides != *agreed {
-            let message = format!("cannot be kept at another level than the other stages within \"{}\"", host.name);
-            return Err(guest.blame(Diagnostic::invalid(message).at(store.span).note(*other, "one is kept here")));
+            let message =
+                format!("cannot be kept at another level than the other stages within \"{}\"", host.name);
+            return Err(
+                guest.blame(Diagnostic::invalid(message).at(store.span).note(*other, "one is kept here"))
+            );
         }
     }
     directive.slides = stored.map(|(slides, _)| slides).unwrap_or_default();

@@ -37,7 +37,8 @@ impl Stage {
     /// Its loops in the order of memory.
     fn loops(&self) -> Vec<Axis> {
         let first = self.subject.results.first();
-        let mut loops: Vec<Axis> = first.iter().flat_map(|result| &result.loops).map(|&along| LOOPS[along]).collect();
+        let mut loops: Vec<Axis> =
+            first.iter().flat_map(|result| &result.loops).map(|&along| LOOPS[along]).collect();
         loops.retain(|&axis| axis != Axis::Channel || self.axes.contains(&axis));
         loops.dedup();
         loops
@@ -88,7 +89,8 @@ fn loops_of(stage: &Stage) -> Result<Directive> {
         "has no loops to schedule, since it changes no pixel of what it reads"
     );
     check_planes(stage, schedule)?;
-    let ids = |splits: &Spanned<Vec<schedule::Split>>| splits.value.iter().map(|split| id(split.axis)).collect();
+    let ids =
+        |splits: &Spanned<Vec<schedule::Split>>| splits.value.iter().map(|split| id(split.axis)).collect();
     let size = |split: &schedule::Split| split.size.map(|size| size as u32);
     let cut = |split: &schedule::Split| Split { along: id(split.axis), size: size(split).unwrap_or(1) };
     let vector = |splits: &Spanned<Vec<schedule::Split>>| match splits.value.first() {

@@ -19,13 +19,16 @@ pub struct Given<'a> {
 pub fn subject(graph: &Graph, stage: &Stage, nodes: &[&Node], given: Option<Given>) -> Directive {
     let computes = || nodes.iter().filter_map(|node| node.compute());
     let is_own = |tensor: &Value| computes().any(|compute| compute.outputs().any(|own| own == *tensor));
-    let labelled = |tensor: Value, axes: &[Axis]| Labelled { tensor, loops: axes.iter().copied().map(id).collect() };
+    let labelled =
+        |tensor: Value, axes: &[Axis]| Labelled { tensor, loops: axes.iter().copied().map(id).collect() };
     let port = given.and_then(|Given { tensor, image }| Some(labelled(tensor, &port_axes(image)?)));
-    let port = port.filter(|port| is_own(&port.tensor) && graph.values[port.tensor].shape.len() == port.loops.len());
+    let port =
+        port.filter(|port| is_own(&port.tensor) && graph.values[port.tensor].shape.len() == port.loops.len());
     let mut tensors: Vec<Value> = match stage.image {
         Some(_) => stage.tensors.iter().copied().filter(is_own).collect(),
         None => {
-            let counts = computes().filter(|compute| is_scatter(compute) && compute.axes.len() == stage.axes.len());
+            let counts =
+                computes().filter(|compute| is_scatter(compute) && compute.axes.len() == stage.axes.len());
             counts.flat_map(Compute::outputs).collect()
         }
     };

@@ -18,7 +18,9 @@ impl Pipeline {
         };
         let span = |schedule: &Schedule| {
             let splits = match refusal.clause {
-                Clause::Place => return schedule.compute_at.as_ref().map_or(schedule.span, |place| place.span),
+                Clause::Place => {
+                    return schedule.compute_at.as_ref().map_or(schedule.span, |place| place.span);
+                }
                 Clause::Tile => &schedule.tile,
                 Clause::Vector => &schedule.vectorize,
                 Clause::Parallel => &schedule.parallel,
@@ -46,7 +48,9 @@ fn keys(directive: &Directive, all: &[Directive]) -> Vec<(&'static str, String)>
         true => "false".into(),
         false => format!("{open}{}{close}", items.join(", ")),
     };
-    let list = |loops: &Vec<LoopId>| unless_empty(loops.iter().map(|&along| format!("{:?}", name(along))).collect(), "[", "]");
+    let list = |loops: &Vec<LoopId>| {
+        unless_empty(loops.iter().map(|&along| format!("{:?}", name(along))).collect(), "[", "]")
+    };
     let split = |split: &Split| format!("{} = {}", name(split.along), split.size);
     let vector = |vector| match vector {
         Vectorise::Scalar => "false".into(),
@@ -62,7 +66,10 @@ fn keys(directive: &Directive, all: &[Directive]) -> Vec<(&'static str, String)>
     let keys = [
         ("compute_at", directive.place.map(place)),
         ("store_at", slides.then(|| place(Placement::Root))),
-        ("tile", directive.tile.as_ref().map(|tile| unless_empty(tile.iter().map(split).collect(), "{ ", " }"))),
+        (
+            "tile",
+            directive.tile.as_ref().map(|tile| unless_empty(tile.iter().map(split).collect(), "{ ", " }")),
+        ),
         ("vectorize", directive.vector.map(vector)),
         ("parallel", directive.parallel.as_ref().map(list)),
         ("reorder", directive.order.as_ref().map(list)),

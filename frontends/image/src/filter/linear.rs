@@ -15,6 +15,8 @@ use crate::pixels::{Border, Direction, Grid, Pixelwise, Point, Sheet, Size, pixe
 
 /// The most taps of a kernel with rows and columns that are terms of one formula.
 const MOST_WRITTEN_OUT_DENSE: i64 = 49;
+/// The same for a row. The borders of a loop over its taps would be read a pixel at a time.
+const MOST_WRITTEN_OUT_ACROSS: i64 = 41;
 /// The longest side of a kernel that is one pass, even if it is separable.
 const MOST_MERGED: i64 = 3;
 /// What the weights that a run gives are taken to multiply an error by.
@@ -66,7 +68,11 @@ struct Pass {
 }
 
 fn is_written_out(extent: Extent, taps: i64) -> bool {
-    taps <= if extent.width.min(extent.height) == 1 { MOST_WRITTEN_OUT } else { MOST_WRITTEN_OUT_DENSE }
+    taps <= match extent {
+        Extent { height: 1, .. } => MOST_WRITTEN_OUT_ACROSS,
+        Extent { width: 1, .. } => MOST_WRITTEN_OUT,
+        _ => MOST_WRITTEN_OUT_DENSE,
+    }
 }
 
 impl Pass {
@@ -75,14 +81,13 @@ impl Pass {
         let arithmetic = *arithmetic;
         let taps = Spread::of(weights).count as i64;
         let is_line = extent.width.min(extent.height) == 1;
-        let form = if is_written_out(extent, taps) {
-            Form::Terms(weighted)
-        } else if is_line
-            && !matches!(arithmetic, Arithmetic::Fixed(_))
-            && weights.iter().all(|&weight| weight == 1.0)
-        {
+        let is_box =
+            !matches!(arithmetic, Arithmetic::Fixed(_)) && weights.iter().all(|&weight| weight == 1.0);
+        let form = if is_line && is_box && taps > MOST_WRITTEN_OUT {
             let direction = if extent.width == 1 { Direction::Down } else { Direction::Across };
             Form::Run(Run { direction, length: taps, op: Binary::Add, dtype: arithmetic.dtype() })
+        } else if is_written_out(extent, taps) {
+            Form::Terms(weighted)
         } else {
             let table =
                 Tensor::from_floats(arithmetic.table_type(), &[weights.len()], weights.iter().copied());

@@ -71,8 +71,10 @@ pub fn edge_detect(stage: &Stage, b: &mut Builder) -> Result<Results> {
     };
     let filters = kernels.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
     let edges = image.map_sheets(|sheet| {
-        let parts =
-            filters.iter().map(|filter| filter.over(b, sheet, &border)?.stored(b, &sheet.grid)).collect::<Result<Vec<_>>>()?;
+        let parts = filters
+            .iter()
+            .map(|filter| filter.over(b, sheet, &border)?.stored(b, &sheet.grid))
+            .collect::<Result<Vec<_>>>()?;
         sheet.grid.compute(b, |scope, at| {
             let calculator = Calculator { scope, real: accuracy.real };
             let part = |position: usize| parts[position].at(calculator, at);

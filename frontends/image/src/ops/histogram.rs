@@ -1,6 +1,6 @@
 //! Counts of values.
 
-use olc_ir::graph::{Binary, Builder, Value};
+use olc_ir::graph::{Binary, Builder, Term, Value};
 use olc_ir::{DType, Expr};
 
 use crate::arithmetic::{Bounds, Calculator};
@@ -30,6 +30,35 @@ struct Bins {
     count: i64,
     low: f64,
     high: f64,
+}
+
+/// The bin of a value, and what it adds there: 1, or 0 if it lies outside them all.
+struct Hit<'a> {
+    bin: Term<'a>,
+    weight: Term<'a>,
+}
+
+impl Bins {
+    fn hit(self, value: Term) -> Hit {
+        let scope = value.scope();
+        if let Some(width) = self.width_over_all(value.dtype()) {
+            let bin = if width == 1 { value } else { value.cast(DType::I32) / width };
+            return Hit { bin, weight: scope.int(1, DType::I32) };
+        }
+        // The edges of bins are told apart in `f64`, as a float that is near one must fall on its own side.
+        let value = Calculator { scope, real: DType::F64 }.of(value);
+        let [low, high] = [self.low, self.high].map(|end| value.like(end));
+        let bin = ((value - low) * value.like(self.count as f64)).div_floor(high - low).store(DType::I32);
+        let is_inside = low.compare(Binary::Le, value) & value.compare(Binary::Le, high);
+        Hit { bin: bin.clamp(0, self.count - 1), weight: is_inside.cast(DType::I32) }
+    }
+
+    /// The values in each bin, if the bins share out all those of an unsigned type evenly.
+    fn width_over_all(self, dtype: DType) -> Option<i64> {
+        let values = Bounds::of(dtype).filter(|range| range.low == 0)?.high + 1;
+        let are_even = self.low == 0.0 && self.high == values as f64 && values % self.count == 0;
+        are_even.then(|| values / self.count)
+    }
 }
 
 pub fn histogram(stage: &Stage, b: &mut Builder) -> Result<Results> {
@@ -77,13 +106,8 @@ fn count(b: &mut Builder, sheet: &Sheet, bins: Bins) -> Result<Value> {
     let zeros = b.fill(DType::I32, &place(&grid.frames, &channels, bins.count.into()), 0.0)?;
     Ok(b.update(zeros, &grid.shape(), |scope, counts, index| {
         let at = grid.point(index);
-        // The edges of bins are told apart in `f64`, as a float that is near one must fall on its own side.
-        let calculator = Calculator { scope, real: DType::F64 };
-        let value = calculator.of(sheet.read(scope, &at));
-        let [low, high] = [bins.low, bins.high].map(|end| value.like(end));
-        let bin = ((value - low) * value.like(bins.count as f64)).div_floor(high - low).store(DType::I32);
-        let place = place(&at.frame, &at.channel, bin.clamp(0, bins.count - 1).as_index());
-        let is_inside = low.compare(Binary::Le, value) & value.compare(Binary::Le, high);
-        scope.store(counts, &place, Vec::new(), scope.read(counts, &place) + is_inside.cast(DType::I32));
+        let Hit { bin, weight } = bins.hit(sheet.read(scope, &at));
+        let place = place(&at.frame, &at.channel, bin.as_index());
+        scope.store(counts, &place, Vec::new(), scope.read(counts, &place) + weight);
     })?)
 }

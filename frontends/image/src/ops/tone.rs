@@ -142,9 +142,13 @@ pub fn look_up(stage: &Stage, b: &mut Builder) -> Result<Results> {
             })?;
         }
     }
+    let has_every_byte = entries.as_const().is_some_and(|entries| entries > u8::MAX.into());
     let result = result.remake(b, image.size(), |scope, sheet, at| {
         let value = Calculator { scope, real: real_type([sheet.dtype]) }.of(sheet.read(scope, at));
-        let entry = value.store(DType::I32).max(0).min(small_index(scope, &(entries - 1))).as_index();
+        let entry = match has_every_byte && sheet.dtype == DType::U8 {
+            true => sheet.read(scope, at).as_index(),
+            false => value.store(DType::I32).max(0).min(small_index(scope, &(entries - 1))).as_index(),
+        };
         let column = if columns == 1 { Expr::ZERO } else { at.channel.clone() };
         scope.read(table, &[entry, column][..shape.len()])
     })?;

@@ -139,15 +139,20 @@ impl Image {
         let chroma = [self.halved(b, 1)?.value, self.halved(b, 2)?.value];
         let is_nv12 = self.format.layout == Layout::Nv12;
         let both = if is_nv12 { b.stack(&chroma, rows + 2)? } else { b.concat(&chroma, rows)? };
-        let half = width.div_floor(2);
-        let below = luma.grid.resized(Size::new(width, height.div_floor(2))).compute(b, |scope, at| {
-            let read = |place: &[Expr]| scope.read(both, &[&at.frame, place].concat());
-            if is_nv12 {
-                return read(&[at.y.clone(), at.x.div_floor(2), at.x.modulo(2)]);
-            }
-            let left = read(&[&at.y * 2, at.x.clone()]);
-            scope.when(vec![&half - 1 - &at.x], left, read(&[&at.y * 2 + 1, (&at.x - &half).at_least(0)]))
-        })?;
-        Ok(b.concat(&[luma.value, below.value], rows)?)
+        let mut part = |columns: Expr, place: &dyn Fn(&Point) -> Vec<Expr>| {
+            let grid = luma.grid.resized(Size::new(columns, height.div_floor(2)));
+            grid.compute(b, |scope, at| scope.read(both, &[at.frame.clone(), place(at)].concat()))
+                .map(|sheet| sheet.value)
+        };
+        let below = if is_nv12 {
+            part(width.clone(), &|at| vec![at.y.clone(), at.x.div_floor(2), at.x.modulo(2)])?
+        } else {
+            // Two rows of chroma lie in each of the tensor's.
+            let half = width.div_floor(2);
+            let right = part(width - &half, &|at| vec![&at.y * 2 + 1, at.x.clone()])?;
+            let left = part(half, &|at| vec![&at.y * 2, at.x.clone()])?;
+            b.concat(&[left, right], rows + 1)?
+        };
+        Ok(b.concat(&[luma.value, below], rows)?)
     }
 }

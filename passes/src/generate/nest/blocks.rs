@@ -15,7 +15,7 @@ use crate::plan::vectors::channels::BLOCK;
 use crate::plan::vectors::neighbours::Reach;
 
 /// The most windows that one block of a vector takes its elements from.
-const MOST_WINDOWS: usize = 4;
+const MOST_WINDOWS: usize = 8;
 /// The pick of a byte that is to be zero.
 const NO_BYTE: u64 = 0x80;
 

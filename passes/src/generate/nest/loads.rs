@@ -49,7 +49,11 @@ impl Tile<'_, '_> {
         let may_share =
             ty.is_vector() && !self.changes(buffer) && channels::is_shuffled(self.body.dtype(read));
         let is_looked_up = self.body.op(read).operands().into_iter().any(|index| self.varies(index));
-        if may_share && is_looked_up && point.mask.is_none() && usize::from(self.nest.lane_bytes) == WORD {
+        if is_looked_up && let Some(value) = self.look_up_bytes(point, read, buffer, ty) {
+            return value;
+        }
+        let is_scattered = is_looked_up || self.has_far_channels(read, position);
+        if may_share && is_scattered && point.mask.is_none() && usize::from(self.nest.lane_bytes) == WORD {
             let reach = self.reach(point, read);
             if let Some(value) = self.load_from_record(point, read, reach, ty) {
                 return value;
@@ -66,11 +70,23 @@ impl Tile<'_, '_> {
         self.load_placed(buffer, &placed, mask, ty)
     }
 
+    /// Whether `read` takes small channels, and its lanes are pixels too far apart for shuffles.
+    fn has_far_channels(&self, read: Scalar, position: &Expr) -> bool {
+        let dtype = self.body.dtype(read);
+        let stride = self.nest.schedule.vector.and_then(|vector| position.stride(vector.axis));
+        dtype.bytes() < WORD
+            && channels::axis_of(self.body, position).is_some()
+            && stride.is_some_and(|stride| stride != 0 && stride != 1 && !channels::is_near(&stride, dtype))
+            && self.stores_vectors()
+            && self.nest.contraction.is_none()
+    }
+
     /// Whether shuffles of bytes may be the best way to some addresses. Whole words have quicker ones, for most.
     fn is_pattern(&self, buffer: Buffer, placed: &Expr) -> bool {
-        let is_small = self.cx.infos[buffer].dtype.bytes() < WORD;
+        let dtype = self.cx.infos[buffer].dtype;
+        let is_small = dtype.bytes() < WORD;
         match self.as_linear(placed) {
-            Some((_, step)) if is_small => step == -1 || channels::is_interleaved(&step),
+            Some((_, step)) if is_small => channels::is_near(&step, dtype),
             Some((_, step)) => step != 2 && channels::is_interleaved(&step),
             None => is_small,
         }

@@ -193,8 +193,13 @@ impl Loops<'_, '_> {
             return None;
         }
         let needed = self.tile.unconditional(self.roots());
-        let is_invariant = |read: Scalar| needed[read] && !self.tile.dependence.of(read).contains(along) && body.op(read).operands().is_empty();
-        let reads: Vec<Scalar> = body.reads().map(|(read, ..)| read).filter(|&read| is_invariant(read)).collect();
+        let is_invariant = |read: Scalar| {
+            needed[read]
+                && !self.tile.dependence.of(read).contains(along)
+                && body.op(read).operands().is_empty()
+        };
+        let reads: Vec<Scalar> =
+            body.reads().map(|(read, ..)| read).filter(|&read| is_invariant(read)).collect();
         if reads.is_empty() {
             return None;
         }

@@ -5,6 +5,7 @@
 //! are then emitted together, by a [`Tile`](tile::Tile), to which each of the other files adds one ability.
 
 mod blocks;
+mod byte_tables;
 mod extremes;
 mod fold_loops;
 mod folds;

@@ -3,7 +3,7 @@
 //! Each lane loads a window of its *record*, and a transposition within blocks of four lanes makes a vector of each
 //! word. All the reads of the record share those, where each would otherwise be a gather.
 
-use olc_ir::kernel::{Access, Binary, Builder, Elem, Type, Value};
+use olc_ir::kernel::{self, Access, Binary, Builder, Elem, Type, Value};
 use olc_ir::plan::{Buffer, Op};
 use olc_ir::scalar::{self, Scalar};
 use olc_ir::{DType, Expr};
@@ -21,7 +21,7 @@ const BLOCK_LANES: u8 = 4;
 const SHORT_INDEX: usize = 3;
 
 impl Tile<'_, '_> {
-    /// Loads `read` in every lane of a vector of words, if its record has more than one element and a word at least.
+    /// Loads `read` in every lane of a vector of words, if its record has more than one element.
     pub fn load_from_record(
         &mut self,
         point: &mut Point,
@@ -33,12 +33,19 @@ impl Tile<'_, '_> {
         let dtype = self.cx.infos[*buffer].dtype;
         let size = dtype.bytes() as i64;
         let length = reach.elements() * size;
-        let width = window_within(length).filter(|_| reach.elements() > 1)?;
+        if reach.elements() == 1 {
+            return None;
+        }
         let byte = -reach.first * size;
-        let start = (byte - byte % width).min(length - width);
         let records = self.lane_accesses(point, read, *buffer, address);
         let b = &mut self.cx.code.b;
         let words = ty.of(Elem::I32);
+        let Some(width) = window_within(length) else {
+            let starts = records.into_iter().map(|access| moved(access, -byte));
+            let word = short_records(b, starts, length, words);
+            return Some(field(b, word, byte as usize, dtype));
+        };
+        let start = (byte - byte % width).min(length - width);
         let rows = std::array::from_fn(|row| {
             let lanes = records[row..].iter().step_by(BLOCK_LANES.into());
             let places: Vec<Access> = lanes.map(|&access| moved(access, start - byte)).collect();
@@ -110,6 +117,21 @@ impl Tile<'_, '_> {
         self.lanes = lanes;
         accesses
     }
+}
+
+/// A word for each lane, which starts with the two or three bytes of its record.
+fn short_records(b: &mut Builder, starts: impl Iterator<Item = Access>, length: i64, words: Type) -> Value {
+    let zero = b.int(words, 0);
+    (0..).zip(starts).fold(zero, |vector, (lane, start)| {
+        let mut word = b.shared(kernel::Op::Load(Access { format: DType::U16, ..start }), Type::I32);
+        if length > 2 {
+            let third =
+                b.shared(kernel::Op::Load(moved(Access { format: DType::U8, ..start }, 2)), Type::I32);
+            let raised = b.binary_imm(Binary::Shl, third, u16::BITS.into());
+            word = b.binary(Binary::Or, word, raised);
+        }
+        b.shared(kernel::Op::Insert(vector, word, lane), words)
+    })
 }
 
 /// In each block, word `number` of each of the four `rows`.

@@ -135,7 +135,8 @@ impl Tile<'_, '_> {
     /// The factors of a product of floats that has one use, if the machine can add it with no rounding between.
     pub fn fusable_product(&self, product: Scalar) -> Option<[Scalar; 2]> {
         let plan::Op::Binary(scalar::Binary::Mul, a, b) = *self.body.op(product) else { return None };
-        (self.cx.machine.fma && self.body.dtype(product).is_float() && self.uses[product] == 1).then_some([a, b])
+        (self.cx.machine.fma && self.body.dtype(product).is_float() && self.uses[product] == 1)
+            .then_some([a, b])
     }
 
     /// A sum of which one side is a product that nothing else uses, with one rounding.

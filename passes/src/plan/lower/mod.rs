@@ -247,8 +247,12 @@ impl Lowering<'_> {
         let computes: Vec<&Compute> = nodes.iter().filter_map(Node::compute).collect();
         let kernel =
             self.describe(&computes, Kernel { grid, scratch, ..kernels::kernel(Work::Group(group), stages) });
-        let asked = self.directed.of_compute(chain.last().compute).and_then(|loops| loops.directive.parallel.as_ref());
-        let parallel = asked.map_or_else(|| kernels::is_worth_sharing(&kernel.cost, self.machine), |loops| !loops.is_empty());
+        let asked = self
+            .directed
+            .of_compute(chain.last().compute)
+            .and_then(|loops| loops.directive.parallel.as_ref());
+        let parallel = asked
+            .map_or_else(|| kernels::is_worth_sharing(&kernel.cost, self.machine), |loops| !loops.is_empty());
         Kernel { parallel, ..kernel }
     }
 

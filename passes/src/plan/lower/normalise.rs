@@ -60,7 +60,8 @@ pub fn split_before_digit(mut draft: Draft, axis: Axis, digit: Axis) -> Draft {
     let parts: [&[Axis]; 2] = digits.split_at(digits.iter().take_while(|&&own| own != digit).count()).into();
     let extents = parts.map(|part| part.iter().map(|&own| &draft.origin.digits[own]).product::<Expr>());
     let depth = draft.body.axes.iter().take_while(|&&own| own != axis).count();
-    let (body, renaming) = reindex(&draft.body, &[axis], &extents, |new| vec![&new[0] * &extents[1] + &new[1]]);
+    let (body, renaming) =
+        reindex(&draft.body, &[axis], &extents, |new| vec![&new[0] * &extents[1] + &new[1]]);
     rename(&mut draft, body, &renaming);
     for (&new, part) in draft.body.axes[depth..].iter().zip(parts) {
         draft.origin.axes[new] = part.to_vec();
@@ -150,8 +151,10 @@ fn reindex(
 impl Split {
     /// Whether it would leave parts shorter than a vector, where vectors along the whole axis are full.
     fn leaves_lanes_idle(&self, buffers: &Buffers, body: &Body, lanes: usize) -> bool {
+        let is_free = |read| is_packable(buffers, body, read);
         self.by.as_const().is_some_and(|by| by < lanes as i64)
-            && spread::fills_vectors(body, self.axis, lanes, |read| is_packable(buffers, body, read))
+            && (spread::fills_vectors(body, self.axis, lanes, is_free)
+                || spread::fills_narrow_vectors(body, self.axis, lanes))
     }
 
     fn apply(&self, body: &Body) -> (Body, Renaming) {

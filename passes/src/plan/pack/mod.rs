@@ -96,7 +96,8 @@ impl Packing<'_> {
             };
             let packing = kernels::packing(self.buffers, &self.options.machine, body);
             let mut packing = Kernel { sources: kernel.sources.clone(), ..packing };
-            schedule::kernel(self.buffers, &mut packing, &Directed::default(), self.options, self.knobs).map(|()| packing)
+            schedule::kernel(self.buffers, &mut packing, &Directed::default(), self.options, self.knobs)
+                .map(|()| packing)
         };
         copies.into_iter().map(fill).collect()
     }

@@ -11,7 +11,7 @@ use crate::estimate;
 use crate::lanes::WORD;
 use crate::plan::vectors::neighbours::Neighbours;
 use crate::plan::vectors::words::{self, WORD_BYTES};
-use crate::plan::vectors::{channels, is_packable, spread};
+use crate::plan::vectors::{byte_tables, channels, is_packable, spread};
 
 /// The shortest axis that is worth transposing along.
 const LEAST_TRANSPOSED: f64 = 3.0;
@@ -76,6 +76,9 @@ impl<'a> Problem<'a> {
         let dtype = self.body.dtype(read);
         let is_looked_up =
             self.body.op(read).operands().iter().any(|&index| dependence.of(index).contains(along.axis));
+        if is_looked_up && self.is_narrow(along) {
+            return costs.instruction * byte_tables::INSTRUCTIONS;
+        }
         let is_shuffled = channels::is_shuffled(dtype)
             && match address.stride(along.axis) {
                 _ if is_looked_up => {
@@ -84,7 +87,8 @@ impl<'a> Problem<'a> {
                         neighbours.reach(read, |axis| (axis != along.axis).then_some(0)).elements();
                     dtype.bytes() <= WORD && elements > 1 && elements as usize * dtype.bytes() >= WORD
                 }
-                Some(stride) => channels::is_interleaved(&stride) || (stride == -1 && dtype.bytes() < WORD),
+                Some(stride) if dtype.bytes() < WORD => channels::is_near(&stride, dtype),
+                Some(stride) => channels::is_interleaved(&stride),
                 None => dtype.bytes() < WORD && spread::is_compact(address, along.axis, along.lanes.into()),
             };
         if is_shuffled {

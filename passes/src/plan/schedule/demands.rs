@@ -26,7 +26,10 @@ pub struct Demands {
 pub enum Vector {
     None,
     /// `width` is a multiple of the lanes of some vector along the axis.
-    Along { axis: Axis, width: Option<i64> },
+    Along {
+        axis: Axis,
+        width: Option<i64>,
+    },
 }
 
 impl Demands {

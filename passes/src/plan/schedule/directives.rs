@@ -45,7 +45,10 @@ impl<'a> Directions<'a> {
     pub fn demands(&self, nest: &Nest, problem: &Problem) -> Result<Demands, Refusal> {
         let is_alone = problem.setting == Setting::Alone;
         let Some(loops) = self.directed.of_nest(nest) else {
-            return Ok(Demands { parallel: (self.is_serial && is_alone).then(Vec::new), ..Demands::default() });
+            return Ok(Demands {
+                parallel: (self.is_serial && is_alone).then(Vec::new),
+                ..Demands::default()
+            });
         };
         let translator = Translator { loops, origin: &nest.origin, problem };
         let own_group = self.host.as_ref().filter(|(host, _)| *host == loops.position);
@@ -115,16 +118,25 @@ impl Translator<'_> {
             let listed: Vec<String> = lanes.iter().map(u8::to_string).collect();
             let bits = problem.machine.vector_bits;
             return Err(match lanes.first() {
-                Some(&least) => refuse(format!("a vector of {bits} bits holds {} of its values", listed.join(" or ")))
-                    .help(format!("use a multiple of {least} up to {}, or give no number", usize::from(least) * MAX_TILE)),
+                Some(&least) => {
+                    refuse(format!("a vector of {bits} bits holds {} of its values", listed.join(" or ")))
+                        .help(format!(
+                            "use a multiple of {least} up to {}, or give no number",
+                            usize::from(least) * MAX_TILE
+                        ))
+                }
                 None if lanes::calls_libm(problem.body) => {
                     refuse("it calls the C maths library, which takes one number at a time".into())
                 }
-                None => refuse("it has numbers of 64 bits, which vectors cannot convert, look up or guard".into()),
+                None => {
+                    refuse("it has numbers of 64 bits, which vectors cannot convert, look up or guard".into())
+                }
             });
         };
         let tile = directive.tile_along(along).map(|size| i64::from(size) * self.channels(axis));
-        if let Some(tile) = tile.filter(|&tile| width.is_some_and(|width| width > tile) && self.loops.is_final) {
+        if let Some(tile) =
+            tile.filter(|&tile| width.is_some_and(|width| width > tile) && self.loops.is_final)
+        {
             return Err(refuse(format!("its tile has only {tile} values along {name}")));
         }
         Ok(Some(Vector::Along { axis, width }))
@@ -139,8 +151,8 @@ impl Translator<'_> {
         let mut chained = order.clone();
         chained.retain(|&axis| self.problem.sequential.contains(axis));
         let Some(pair) = chained.windows(2).find(|pair| pair[0] > pair[1]) else { return Ok(Some(order)) };
-        let [outer, inner] =
-            [pair[0], pair[1]].map(|axis| self.loop_of(axis).map_or("another loop", |along| self.loops.name(along)));
+        let [outer, inner] = [pair[0], pair[1]]
+            .map(|axis| self.loop_of(axis).map_or("another loop", |along| self.loops.name(along)));
         let why = format!(
             "cannot have {outer} outside {inner}: its points along them depend on each other, as those of a running \
              sum or a count do"

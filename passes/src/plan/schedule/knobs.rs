@@ -20,7 +20,12 @@ pub struct Knobs {
 
 impl Knobs {
     /// Schedules a nest, as `options` say or by the cost model, and gives its key.
-    pub fn schedule(&mut self, problem: &Problem, demands: Demands, options: &Options) -> Result<(String, Schedule), Error> {
+    pub fn schedule(
+        &mut self,
+        problem: &Problem,
+        demands: Demands,
+        options: &Options,
+    ) -> Result<(String, Schedule), Error> {
         let problem = &Problem { body: &self.block_starts.first_block(problem.body), ..*problem };
         let canonical = Canonical::of(problem, demands);
         let key = canonical.key();

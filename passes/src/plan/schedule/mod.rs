@@ -35,7 +35,9 @@ use crate::{Error, Options, estimate, lanes};
 pub fn run(plan: &mut Plan, options: &Options, knobs: &mut Knobs) -> Result<(), Error> {
     knobs.block_starts = BlockStarts::of(&plan.graph);
     let directed = Directed::of(&plan.graph);
-    kernels_mut(&mut plan.steps).into_iter().try_for_each(|each| kernel(&plan.buffers, each, &directed, options, knobs))
+    kernels_mut(&mut plan.steps)
+        .into_iter()
+        .try_for_each(|each| kernel(&plan.buffers, each, &directed, options, knobs))
 }
 
 pub fn kernel(

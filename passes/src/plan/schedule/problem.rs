@@ -1,9 +1,10 @@
 //! All that the choice of a schedule depends on.
 
 use olc_ir::plan::{Body, Buffers, Vectors};
-use olc_ir::scalar::AxisSet;
+use olc_ir::scalar::{AxisSet, Scalar};
 use olc_ir::{Axis, Machine};
 
+use crate::plan::vectors::byte_tables;
 use crate::{estimate, lanes};
 
 /// Where a nest runs.
@@ -48,7 +49,12 @@ impl Problem<'_> {
 
     /// The sizes of the narrow lanes that vectors along `axis` can have, widest first.
     pub(super) fn narrow_lane_bytes(&self, axis: Axis) -> impl Iterator<Item = usize> + use<> {
-        let least = lanes::narrowest(self.body, axis).filter(|_| self.lane_bytes(axis).is_some());
+        let body = self.body;
+        let lacks_entries = |(read, ..): (Scalar, _, _)| {
+            lanes::byte_look_up(body, read).is_some() && byte_tables::key(self.buffers, body, read).is_none()
+        };
+        let least = lanes::narrowest(body, axis)
+            .filter(|_| self.lane_bytes(axis).is_some() && !body.reads().any(lacks_entries));
         least.into_iter().flat_map(|least| (least..=lanes::HALF).rev())
     }
 

@@ -217,7 +217,10 @@ impl Problem<'_> {
     /// For a fold in each lane, along an axis that has at `most` so many vectors.
     fn window_tile(&self, fold: &Fold, axis: Axis, most: u8) -> Shape {
         let taps = self.body.volume(fold.axes.iter().copied()).as_const();
-        let is_window = fold.kind != FoldKind::Iterate && taps.is_some_and(|taps| taps <= MOST_TAPS);
+        // The steps of a loop share no loads, and a long line of taps stays a loop.
+        let is_line = fold.axes.len() == 1 && !fold.kind.is_dot();
+        let most_taps = if is_line { Schedule::MAX_WINDOW } else { MOST_TAPS };
+        let is_window = fold.kind != FoldKind::Iterate && taps.is_some_and(|taps| taps <= most_taps);
         let accumulators = self.machine.costs.pipes * self.machine.costs.latency;
         match self.other_axis(Some(axis)) {
             // Neighbouring windows overlap, so a row of them shares its loads.

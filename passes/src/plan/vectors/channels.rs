@@ -13,6 +13,14 @@ pub fn is_interleaved(stride: &Expr) -> bool {
     lanes::is_channels(stride) || lanes::is_channels(&-stride)
 }
 
+/// Whether shuffles suit lanes of small elements that lie `stride` apart: a row that is reversed, or one channel of
+/// every pixel or of every other.
+pub fn is_near(stride: &Expr, dtype: DType) -> bool {
+    let skips_pixels =
+        dtype.bytes() == 1 && stride.div_exact(&2.into()).is_some_and(|half| is_interleaved(&half));
+    *stride == -1 || is_interleaved(stride) || skips_pixels
+}
+
 /// Whether the bytes of an element are those of its lane, or an integer that is extended to fill it.
 pub fn is_shuffled(dtype: DType) -> bool {
     !matches!(dtype, DType::F16 | DType::BF16)

@@ -1,5 +1,6 @@
 //! Which reads a vector can take cheaply, whatever their strides. Several passes of planning ask.
 
+pub mod byte_tables;
 pub mod channels;
 pub mod neighbours;
 mod packable;

@@ -19,4 +19,3 @@ pub fn are_long(body: &Body, schedule: &Schedule) -> bool {
         |vector: Vectors| schedule.jam.is_some_and(|jam| jam.count == vector.lanes) && vector.count == 1;
     body.folds().next().is_none() && long_vectors(body, schedule).is_some_and(|vector| !transposes(vector))
 }
-

@@ -7,6 +7,7 @@ use olc_ir::scalar::{AxisSet, Scalar};
 use olc_ir::{Axis, DType, Expr};
 
 use super::channels::is_interleaved;
+use crate::lanes;
 
 /// How far past the first lane's element each lane's lies, if all are within one vector of it.
 /// `address` is that of lane `lane`.
@@ -56,4 +57,14 @@ pub fn fills_vectors(body: &Body, axis: Axis, lanes: usize, is_free: impl Fn(Sca
         && body.scalars.values().all(simple)
         && body.stores.iter().all(|store| store.index.stride(axis).is_some_and(|stride| stride == 1))
         && body.reads().all(readable)
+}
+
+/// Whether narrow lanes along `axis`, which is the innermost, can read and store by shuffles of bytes.
+pub fn fills_narrow_vectors(body: &Body, axis: Axis, lanes: usize) -> bool {
+    let addresses = body.reads().map(|(.., address)| address);
+    lanes::likely_axes(body).any(|likely| likely == axis)
+        && lanes::narrowest(body, axis).is_some()
+        && addresses
+            .chain(body.stores.iter().map(|store| &store.index))
+            .all(|address| is_compact(address, axis, lanes))
 }

@@ -85,7 +85,8 @@ impl<'a> Grouper<'a> {
 
     fn last_loops(&self, members: &Members) -> (&Compute, &Loops<'a>) {
         let last = members.nodes.last().and_then(|&last| self.chainer.nodes[last].compute());
-        last.and_then(|last| Some((last, self.directed.of_compute(last)?))).expect("a group ends with its host")
+        last.and_then(|last| Some((last, self.directed.of_compute(last)?)))
+            .expect("a group ends with its host")
     }
 
     /// A step that takes all of an axis is none.
@@ -97,8 +98,7 @@ impl<'a> Grouper<'a> {
             for &axis in &axes {
                 let length = if axes.last() == Some(&axis) { step.length } else { Length::Least };
                 let extent = compute.extents[axis].as_const();
-                let is_whole =
-                    matches!((length, extent), (Length::Exactly(size), Some(extent)) if extent <= size.into());
+                let is_whole = matches!((length, extent), (Length::Exactly(size), Some(extent)) if extent <= size.into());
                 levels.extend((!is_whole).then_some(Level { axis, along: step.along, length }));
             }
         }
@@ -140,7 +140,8 @@ impl<'a> Grouper<'a> {
             return Err(host.refuse(Clause::Tile, why));
         }
         // The outermost in memory keeps whole rows together.
-        let mut kept: Vec<usize> = (outer..levels.len()).filter(|&n| host.slides.contains(&levels[n].along)).collect();
+        let mut kept: Vec<usize> =
+            (outer..levels.len()).filter(|&n| host.slides.contains(&levels[n].along)).collect();
         kept.sort_by_key(|&level| levels[level].axis);
         let overlaps = |&level: &usize| {
             let bands = chain.bands(level, units[level]);
@@ -273,7 +274,8 @@ impl<'a> Grouper<'a> {
         }
         let last = levels.len() - 1;
         let grown = |growth: i64| {
-            let size = |level: usize| sizes[level] + if *slides == Some(level) { growth * units[level] } else { 0 };
+            let size =
+                |level: usize| sizes[level] + if *slides == Some(level) { growth * units[level] } else { 0 };
             let is_band = last == 0 || (sizes[last - 1] == 1 && *slides != Some(last - 1));
             let rows = size(if is_band { last } else { last - 1 });
             let columns = (!is_band).then(|| size(last));
@@ -281,7 +283,8 @@ impl<'a> Grouper<'a> {
         };
         let most_growth = if slides.is_some() { MOST_GROWTH } else { 0 };
         let tiling = (0..=most_growth).find_map(grown);
-        let tiling = tiling.ok_or_else(|| self.explain(members, levels, members.nodes[0], Obstacle::OutOfStep))?;
+        let tiling =
+            tiling.ok_or_else(|| self.explain(members, levels, members.nodes[0], Obstacle::OutOfStep))?;
         if let Some(level) = *slides
             && let Length::Exactly(size) = levels[level].length
             && tiling.shape.rows != i64::from(size)
@@ -297,7 +300,8 @@ impl<'a> Grouper<'a> {
             let info = &self.chainer.laid_out.graph.values[window.tensor];
             let size = |(dimension, size): (usize, &Expr)| {
                 let level = window.dimensions.iter().position(|&own| own == dimension);
-                level.map_or_else(|| self.pricer.typical.size(size), |level| tiling.span(window, level) as f64)
+                level
+                    .map_or_else(|| self.pricer.typical.size(size), |level| tiling.span(window, level) as f64)
             };
             info.shape.iter().enumerate().map(size).product::<f64>() * info.dtype.bytes() as f64
         });
@@ -331,14 +335,16 @@ impl<'a> Grouper<'a> {
         }
         let others: Vec<_> = all.iter().map(Some).map(schedule_of).collect();
         let chains = std::slice::from_ref(&asked.chain);
-        let key = key::hash(&format!("{}, {}", sites::key(&self.chainer.laid_out.graph, chains), fixed(&asked)));
+        let key =
+            key::hash(&format!("{}, {}", sites::key(&self.chainer.laid_out.graph, chains), fixed(&asked)));
         let description = format!("{}, within \"{}\"", sites::describe(chains), asked.members.host.name);
         let position = match self.options.schedules.get(&key) {
             None => 0,
             Some(text) => {
                 let illegal = |why: &str| Error::illegal_schedule(&key, &description, why);
                 let given = GroupSchedule::parse(text).map_err(|why| illegal(&why))?;
-                let listed = || others.iter().map(|other| format!("\"{other}\"")).collect::<Vec<_>>().join(", ");
+                let listed =
+                    || others.iter().map(|other| format!("\"{other}\"")).collect::<Vec<_>>().join(", ");
                 let position = others.iter().position(|other| *other == given);
                 position.ok_or_else(|| illegal(&format!("must be one of {}", listed())))?
             }
@@ -347,7 +353,15 @@ impl<'a> Grouper<'a> {
         let nodes = &self.chainer.nodes[asked.chain.nodes()];
         nodes.iter().for_each(|node| merge_sources(&mut sources, &node.sources));
         let chosen = others[position];
-        choices.push(GroupChoice { key, description, chosen, default: others[0], others, is_closed: true, sources });
+        choices.push(GroupChoice {
+            key,
+            description,
+            chosen,
+            default: others[0],
+            others,
+            is_closed: true,
+            sources,
+        });
         Ok(all.swap_remove(position))
     }
 
@@ -360,7 +374,9 @@ impl<'a> Grouper<'a> {
                 Length::Chosen => &ROWS,
                 Length::Least | Length::Exactly(_) => &[1],
             };
-            let longer = |outer: &Vec<i64>| sizes.iter().map(|size| [outer, &[*size][..]].concat()).collect::<Vec<_>>();
+            let longer = |outer: &Vec<i64>| {
+                sizes.iter().map(|size| [outer, &[*size][..]].concat()).collect::<Vec<_>>()
+            };
             trials = trials.iter().flat_map(longer).collect();
         }
         trials
@@ -386,10 +402,14 @@ fn keeps_loops(link: &Link, loops: &Loops) -> bool {
     long.retain(|&axis| link.compute.extents[axis] != 1);
     let is_in_order = directive.order.is_none()
         || directive.ordered(&long, |axis| loops.of_axis(axis)).starts_with(&link.axes);
-    let is_shared = directive.parallel.as_ref().filter(|parallel| !parallel.is_empty()).is_none_or(|parallel| {
-        parallel.iter().all(|&along| cut.contains(&Some(along)))
-            && cut[cut.len() - 1].is_some_and(|along| parallel.contains(&along))
-    });
+    let is_shared =
+        directive.parallel.as_ref().filter(|parallel| !parallel.is_empty()).is_none_or(|parallel| {
+            parallel.iter().all(|&along| cut.contains(&Some(along)))
+                && cut[cut.len() - 1].is_some_and(|along| parallel.contains(&along))
+        });
     let is_placed = matches!(directive.place, Some(Placement::Within(_)));
-    is_in_order && is_shared && !is_placed && directive.vector_loop().is_none_or(|along| !cut.contains(&Some(along)))
+    is_in_order
+        && is_shared
+        && !is_placed
+        && directive.vector_loop().is_none_or(|along| !cut.contains(&Some(along)))
 }

@@ -98,7 +98,11 @@ impl<'a> Grouper<'a> {
     }
 
     /// The groups that hold none of the nodes that are `taken`.
-    fn choose_beside(&self, taken: &[Range<usize>], choices: &mut Vec<GroupChoice>) -> Result<Groups<'a>, Error> {
+    fn choose_beside(
+        &self,
+        taken: &[Range<usize>],
+        choices: &mut Vec<GroupChoice>,
+    ) -> Result<Groups<'a>, Error> {
         let defaults = self.best(taken, &BTreeMap::new());
         if !self.options.lists_groups && self.options.schedules.is_empty() {
             return Ok(defaults);

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use olc_ir::plan::{Body, Microkernel, MicrokernelChoice, Nest, Op};
 use olc_ir::scalar::{Binary, Fold, FoldKind, Scalar};
-use olc_ir::{DType, Expr};
+use olc_ir::{Atom, DType, Expr};
 
 use crate::verify::Property::Coverage;
 use crate::verify::plan::claims::{Judge, Positions, Verdict, ensure, reject};
@@ -36,6 +36,7 @@ pub fn check(judge: &mut Judge, nest: &Nest, point: &Positions) -> Verdict {
         held.extend(op.clone().arguments_mut().into_iter().map(|argument| *argument));
     }
     held.extend(body.stores.iter().map(|store| store.value).filter(|_| body.axes.contains(&vector.axis)));
+    held.retain(|&scalar| !is_key(judge, body, scalar));
     let ranges = ranges(judge, body, point);
     for scalar in held.into_iter().filter(|&scalar| !fits(body.dtype(scalar))) {
         ensure!(
@@ -47,6 +48,22 @@ pub fn check(judge: &mut Judge, nest: &Nest, point: &Positions) -> Verdict {
         judge.proved(Coverage);
     }
     Ok(())
+}
+
+/// Whether `scalar` is a widened byte that only picks from tables with a byte for each of its values. Shuffles take that
+/// as it was, and read all of such a table.
+fn is_key(judge: &Judge, body: &Body, scalar: Scalar) -> bool {
+    let picks = |(op, dtype): &(Op, DType)| match op {
+        Op::Read(table, address) if address.as_atom() == Some(&Atom::Scalar(scalar)) => {
+            let entries = judge.plan.buffers[*table].elements.as_const();
+            *dtype == DType::U8 && entries.is_some_and(|entries| entries > u8::MAX.into())
+        }
+        _ => !op.operands().contains(&scalar),
+    };
+    matches!(*body.op(scalar), Op::Cast(byte) if body.dtype(byte) == DType::U8)
+        && body.stores.iter().all(|store| store.value != scalar)
+        && !body.is_update()
+        && body.scalars.values().all(picks)
 }
 
 /// Claims that a microkernel multiplies what its fold's terms hold, and that no 16-bit half of a sum overflows.
