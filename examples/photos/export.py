@@ -1,4 +1,4 @@
-"""Writes resnet.onnx, which takes the bytes of a 224x224 RGB image, and labels.txt to a folder."""
+"""Writes resnet.onnx, which takes a normalised 224x224 image, and labels.txt to a folder."""
 
 import sys
 from pathlib import Path
@@ -10,18 +10,16 @@ from timm.data import ImageNetInfo
 
 def main(folder: Path) -> None:
     network = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    mean, deviation = (torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
     plain = network.forward
 
-    # Scaling and softmax go into the model, where olc fuses them, so the C program needs neither.
+    # The softmax goes into the model, so the C program needs none.
     def forward(pixels: torch.Tensor) -> torch.Tensor:
-        scaled = (pixels.float() / 255 - mean) / deviation
-        return plain(scaled.permute(2, 0, 1).unsqueeze(0))[0].softmax(0)
+        return plain(pixels)[0].softmax(0)
 
     network.forward = forward
     torch.onnx.export(
         network.eval(),
-        (torch.zeros(224, 224, 3, dtype=torch.uint8),),
+        (torch.zeros(1, 3, 224, 224),),
         folder / "resnet.onnx",
         input_names=["pixels"],
         output_names=["probabilities"],

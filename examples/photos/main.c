@@ -1,10 +1,11 @@
-/* Names what photographs show, with a ResNet-18 that is linked into the program. */
+/* Names what photographs show, with a pipeline and a ResNet-18 that are linked into the program. */
 #include <stb/stb_image.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "resnet.h"
 
-enum { SIDE = 224, CLASSES = RESNET_PROBABILITIES_COUNT, SHOWN = 3 };
+enum { CHANNELS = 3, CLASSES = 1000, SHOWN = 3, UINT8 = 2 /* as ONNX numbers the types */ };
 
 static char labels[CLASSES][64];
 
@@ -17,34 +18,30 @@ static int read_labels(const char *path) {
   return count == CLASSES;
 }
 
-/* Scales the square in the middle of an RGB photograph, by averaging what each new pixel covers. */
-static void crop(const uint8_t *photo, long width, long height, uint8_t *pixels) {
-  long side = width < height ? width : height, left = (width - side) / 2, top = (height - side) / 2;
-  for (int i = 0; i < RESNET_PIXELS_COUNT; i++) {
-    long row = i / 3 / SIDE, column = i / 3 % SIDE, sum = 0, count = 0;
-    for (long y = row * side / SIDE; y * SIDE < (row + 1) * side; y++) {
-      for (long x = column * side / SIDE; x * SIDE < (column + 1) * side; x++, count++) {
-        sum += photo[((top + y) * width + left + x) * 3 + i % 3];
-      }
-    }
-    pixels[i] = (uint8_t)((sum + count / 2) / count);
+/* Runs the pipeline, whose workspace grows with the photograph. Returns NULL, or else what went wrong. */
+static const char *score(uint8_t *photo, int width, int height, float *probabilities) {
+  static olc_buffer workspace;
+  olc_tensor input = {{photo, (size_t)width * height * CHANNELS, 0}, UINT8, 3, {height, width, CHANNELS}};
+  olc_tensor output = {.buffer = {probabilities, CLASSES * sizeof(float), 0}};
+  int32_t status;
+  while ((status = resnet_run(&input, &output, &workspace, NULL)) == OLC_GROW && workspace.needed > workspace.capacity) {
+    free(workspace.data);
+    workspace.data = malloc(workspace.needed);
+    workspace.capacity = workspace.data ? workspace.needed : 0;
+    if (!workspace.data) return "there is not enough memory";
   }
+  return status == OLC_OK ? NULL : resnet_message(status);
 }
 
 /* Prints the likeliest classes, and returns NULL, or else what went wrong. */
 static const char *classify(const char *path) {
   int width, height;
-  uint8_t *photo = stbi_load(path, &width, &height, NULL, 3);
+  uint8_t *photo = stbi_load(path, &width, &height, NULL, CHANNELS);
   if (!photo) return stbi_failure_reason();
-  static uint8_t pixels[RESNET_PIXELS_COUNT];
-  crop(photo, width, height, pixels);
-  stbi_image_free(photo);
-
-  static char scratch[RESNET_WORKSPACE_BYTES(1)];
-  olc_buffer workspace = {scratch, sizeof scratch, 0};
   float probabilities[CLASSES];
-  int32_t status = resnet_infer(pixels, probabilities, &workspace, NULL);
-  if (status != OLC_OK) return resnet_message(status);
+  const char *problem = score(photo, width, height, probabilities);
+  stbi_image_free(photo);
+  if (problem) return problem;
 
   printf("%s:", path);
   for (int rank = 0; rank < SHOWN; rank++) {

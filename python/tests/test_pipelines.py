@@ -23,7 +23,11 @@ def pipeline(tmp_path: Path) -> Path:
 def test_a_session_runs_a_pipeline(pipeline: Path) -> None:
     session = olc.InferenceSession(pipeline)
     [image] = session.get_inputs()
-    assert (image.name, image.type, image.shape) == ("image", "tensor(uint8)", ["height", "width", 3])
+    assert (image.name, image.type, image.shape) == (
+        "image",
+        "tensor(uint8)",
+        ["height", "width", 3],
+    )
     for each in session, pickle.loads(pickle.dumps(session)):
         np.testing.assert_array_equal(each.run(None, {"image": IMAGE})[0], IMAGE[:, ::-1])
 

@@ -13,7 +13,7 @@ from harness.case import Case
 from harness.compiler import Compiler
 from suites import catalogue
 
-from . import page
+from . import images, page
 from .compare import Comparison, compare
 from .engines import Setup, install_peers
 from .race import OLC, Race
@@ -52,6 +52,12 @@ def _page(options: argparse.Namespace) -> bool:
     return page.write(cases, compiler, _pace(options), options.output or arguments.ROOT)
 
 
+def _images(options: argparse.Namespace) -> bool:
+    [model] = catalogue.make(catalogue.select([images.MODEL]), options.cases).values()
+    images.write(Compiler(_olc(options)), model, _pace(options), options.output or arguments.ROOT)
+    return True
+
+
 def _cases(options: argparse.Namespace) -> list[Case]:
     return list(catalogue.make(catalogue.select(options.patterns), options.cases).values())
 
@@ -73,6 +79,11 @@ def _add_shared(parser: argparse.ArgumentParser, pace: Pace, patterns: list[str]
     add = parser.add_argument
     which = f"suites, or globs such as 'models/resnet*' (default: {' '.join(patterns) or 'all'})"
     add("patterns", nargs="*", default=patterns, metavar="CASES", help=which)
+    _add_pace(parser, pace)
+
+
+def _add_pace(parser: argparse.ArgumentParser, pace: Pace) -> None:
+    add = parser.add_argument
     least = "the least in a race (default: %(default)s)"
     add("--rounds", type=arguments.positive, default=pace.rounds, help=least)
     add("--seconds", type=float, default=pace.seconds, help=least)
@@ -93,6 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     _add_shared(command, Pace(rounds=11, seconds=1.5), [])
     arguments.add_olc(command)
     command.add_argument("--output", type=Path, metavar="FOLDER", help="write copies there instead")
+
+    command = commands.add_parser("images", help="rewrite the figures of the gallery of pipelines")
+    command.set_defaults(execute=_images)
+    _add_pace(command, Pace(rounds=15, seconds=2))
+    arguments.add_olc(command)
+    command.add_argument("--output", type=Path, metavar="FOLDER", help="write a copy there instead")
 
     command = commands.add_parser("race", help="time olc beside ONNX Runtime and OpenVINO")
     command.set_defaults(execute=_race)

@@ -133,7 +133,7 @@ def differences(
     random = np.random.default_rng(0)
     antialias = "" if resize.antialias is None else f"antialias = {resize.antialias}".lower()
     keys = vars(resize) | {"channels": resize.channels, "antialias": antialias}
-    found = {}
+    found: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
         pipeline = Path(folder, "resize.toml")
         pipeline.write_text(PIPELINE.format_map(keys))

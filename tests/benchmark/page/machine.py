@@ -41,12 +41,13 @@ def model_number() -> str:
     return f"family {_cpu_info('cpu family')}, model {_cpu_info('model')}"
 
 
-def describe(olc: Path, arguments: list[str]) -> str:
+def describe(olc: Path, arguments: list[str], peers: dict[str, str] = PEERS) -> str:
+    """`peers` has the name to show for each of their packages."""
     limits = json.loads(subprocess.check_output([olc, "cpu", "--json"]))
     ram = limits["memory"][-1]["gigabytes_per_second"]
     is_virtual = "hypervisor" in _cpu_info("flags").split()
     versions = [subprocess.check_output([olc, "--version"], text=True).strip()]
-    versions += [f"{name} {version(package)}" for package, name in PEERS.items()]
+    versions += [f"{name} {version(package)}" for package, name in peers.items()]
 
     table = Table("Measured on", str(datetime.date.today()), labels=2)
     table.add("Processor", f"{processor()} ({model_number()})")

@@ -129,9 +129,10 @@ fn computes(graph: &Graph) -> impl Iterator<Item = &Compute> {
 fn each_filter_takes_its_cheapest_form() {
     // Each has the computes that it should make, and whether any of those has floats.
     let forms = [
+        ("uint8", "operation = 'blur'\nsize = 3", 1, false),
         (
             "uint8",
-            "operation = 'convolve'\nkernel = [[1, 2, 1], [2, 4, 2], [1, 2, 1]]\ndivisor = 16",
+            "operation = 'convolve'\nkernel = [[1, 4, 6, 4, 1], [2, 8, 12, 8, 2]]\ndivisor = 48",
             2,
             false,
         ),

@@ -33,7 +33,7 @@ fn the_page_of_keys_and_the_schema_are_current() {
 /// A listing that lacks a version follows an RGB input. Those with models are among the end-to-end tests.
 #[test]
 fn the_manuals_pipelines_are_valid() {
-    for page in ["images.md", "image-formulas.md"] {
+    for page in ["images.md", "image-formulas.md", "image-schedules.md"] {
         let text = fs::read_to_string(root().join("docs").join(page)).unwrap();
         let listings = text.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
         for listing in listings {
