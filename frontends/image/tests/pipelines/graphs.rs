@@ -136,7 +136,7 @@ fn each_filter_takes_its_cheapest_form() {
             2,
             false,
         ),
-        ("uint8", "operation = 'convolve'\nkernel = [[0.05, 0.1], [0.15, 0.3]]", 2, false),
+        ("uint8", "operation = 'convolve'\nkernel = [[0.05, 0.1, 0, 0.1], [0.15, 0.3, 0, 0.3]]", 2, false),
         ("uint8", "operation = 'convolve'\nkernel = [[0, -1, 0], [-1, 5, -1], [0, -1, 0]]", 1, false),
         ("float32", "operation = 'blur'\nsize = 3", 1, true),
         ("uint8", "operation = 'blur'\nsigma = 1.3", 2, false),

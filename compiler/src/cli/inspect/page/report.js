@@ -74,8 +74,8 @@ function drawOverview(report, select) {
 /** Returns the function that shows a kernel as selected. */
 function drawKernels({ kernels, run }, select) {
   const bar = kernel => [html('i', { class: `meter ${kernel.family}`, style: `width: ${kernel.heat * 48}px` }), percent(kernel.share)];
-  // A heading, whether it is a number, a cell, and what to sort by.
-  const columns = [
+  /** @type {[heading: string, isNumber: boolean, cell: Function, sortKey: Function][]} */
+  const possible = [
     ['#', true, kernel => kernel.position, kernel => kernel.position],
     ['Kind', false, kernel => [swatch(kernel.family), clipped(kernel.kind, 24)], kernel => kernel.kind],
     ['Operators', false, kernel => clipped(kernel.label, 28), kernel => kernel.label],
@@ -86,7 +86,8 @@ function drawKernels({ kernels, run }, select) {
     run && ['Limit', true, limitText, kernel => kernel.share_of_limit ?? Infinity],
     ['Node', false, kernel => clipped(kernel.name, 60), kernel => kernel.name],
     ['Schedule', false, kernel => clipped(kernel.schedules.join(' | '), 100), kernel => kernel.schedules.join()],
-  ].filter(Boolean);
+  ];
+  const columns = possible.filter(Boolean);
   const rows = kernels.map(kernel => html('tr', { click: () => select(kernel.position) },
     columns.map(([, isNumber, cell]) => html('td', { class: isNumber ? 'number' : '' }, cell(kernel)))));
   const body = html('tbody', {}, rows);
@@ -94,7 +95,7 @@ function drawKernels({ kernels, run }, select) {
   function sort(heading, key) {
     const sign = heading.classList.contains('sorted') ? -1 : 1;
     headings.forEach(other => other.classList.toggle('sorted', other === heading && sign > 0));
-    const order = kernels.toSorted((a, b) => sign * ((key(a) > key(b)) - (key(a) < key(b))));
+    const order = kernels.toSorted((a, b) => sign * (Number(key(a) > key(b)) - Number(key(a) < key(b))));
     order.forEach(kernel => body.append(rows[kernel.position]));
   }
   const headings = columns.map(([name, isNumber, , key], position) => html('th', { class: isNumber ? 'number' : '' },

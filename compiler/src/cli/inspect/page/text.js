@@ -30,7 +30,7 @@ function scaled(value, base, units) {
   if (value == null) return '–';
   let unit = 0;
   for (; value >= base && unit + 1 < units.length; unit++) value /= base;
-  return `${value.toFixed(unit === 0 ? 0 : (value < 100) + (value < 10))} ${units[unit]}`.trim();
+  return `${value.toFixed(unit === 0 ? 0 : Number(value < 100) + Number(value < 10))} ${units[unit]}`.trim();
 }
 
 const duration = ms => scaled(ms == null ? null : ms * 1e6, 1000, ['ns', 'µs', 'ms', 's']);

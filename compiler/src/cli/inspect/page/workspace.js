@@ -2,10 +2,10 @@
 
 /** The most bytes that are alive during one kernel. */
 function peakBytes(slots, kernels) {
-  const alive = new Array(kernels).fill(0);
+  const alive = Array.from({ length: kernels }, () => 0);
   for (const { tenants } of slots) {
     // A kernel that works in place has two buffers in one slot.
-    const own = new Array(kernels).fill(0);
+    const own = Array.from({ length: kernels }, () => 0);
     for (const { start, end, bytes } of tenants) {
       for (let at = start; at < end; at++) own[at] = Math.max(own[at], bytes ?? 0);
     }
