@@ -40,7 +40,7 @@ pub(crate) fn first_difference(
     let differs = |value| {
         let Some(probe) = probe(model, &reference, value) else { return Ok(None) };
         let got = probe.model.compile(options)?.session(execution)?.run(inputs)?;
-        Ok(compare(position, &got[0], &probe.expected))
+        Ok(mismatch(&got[0], &probe.expected))
     };
     if let Some(Culprit { node, problem }) = bisect(graph, port.value, problem, differs)? {
         let sources = graph.nodes[node].sources.iter().map(|&source| &graph.sources[source]);

@@ -199,6 +199,15 @@ impl Interface {
         }
     }
 
+    /// The open sizes of a pipeline's images as `tensors` have them, which its static messages can only name.
+    pub fn image_sizes(&self, tensors: &[Tensor]) -> Option<String> {
+        let images = self.inputs.iter().zip(tensors).filter(|(port, _)| port.format.is_some());
+        let sizes = images.flat_map(|(port, tensor)| port.shape.iter().zip(tensor.shape()));
+        let open = sizes.filter(|(dim, _)| matches!(dim, Dim::Open(_)));
+        let words: Vec<String> = open.map(|(dim, size)| format!("{dim} is {size}")).collect();
+        (!words.is_empty()).then(|| words.join(", "))
+    }
+
     /// Leaves out the inputs that a session fills in when it keeps the state.
     pub fn drop_state_inputs(&mut self) {
         let pairs = self.description["state"].as_array().into_iter().flatten();

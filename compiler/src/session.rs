@@ -209,8 +209,13 @@ impl Runner {
         executor: Executor,
     ) -> Result<Vec<Tensor>> {
         interface.bind(inputs)?;
-        let inputs: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
-        self.run(&inputs, executor)?.iter().map(Tensor::from_output).collect()
+        let given: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
+        let outputs =
+            self.run(&given, executor).map_err(|error| match (error, interface.image_sizes(inputs)) {
+                (Error::Run(why), Some(sizes)) => Error::Run(format!("{why}\n  note: {sizes}")),
+                (error, _) => error,
+            })?;
+        outputs.iter().map(Tensor::from_output).collect()
     }
 
     /// Runs the model and copies nothing.

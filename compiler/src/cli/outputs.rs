@@ -12,8 +12,8 @@ use crate::{Error, Model, Port, Result, Tensor};
 
 #[derive(clap::Args)]
 pub struct OutputFlags {
-    /// Write an output to a .png, .jpg or .npy file; NAME= may be left out if the model has one output or one
-    /// image. Any other name is a folder, as for --output-dir
+    /// Write an output to a .png or .jpg file, or a pipeline's to a .npy file; NAME= may be left out if there is one
+    /// output or one image. Any other name is a folder, as for --output-dir
     #[arg(short = 'o', value_name = "NAME=FILE|DIR")]
     places: Vec<PathBuf>,
     /// Write each output there, as NAME.npy
@@ -39,8 +39,12 @@ fn is_npy(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
 }
 
-fn is_folder(path: &Path) -> bool {
-    let names_file = is_npy(path) || pictures::has_extension(path);
+/// Beside an ONNX model, any name but that of a PNG or a JPEG is a folder's.
+fn is_folder(path: &Path, model: &Model) -> bool {
+    let names_file = match model.pipeline {
+        Some(_) => is_npy(path) || pictures::has_extension(path),
+        None => FileFormat::of(path).is_some(),
+    };
     !names_file || path.is_dir() || path.to_string_lossy().ends_with(is_separator)
 }
 
@@ -57,8 +61,8 @@ impl OutputFlags {
         let mut files = Vec::new();
         for place in &self.places {
             match split(place, model.outputs()) {
+                _ if is_folder(place, model) => folders.push(place),
                 Some((output, path)) => files.push(Destination::new(model, output, path)?),
-                None if is_folder(place) => folders.push(place),
                 None => files.push(Destination::new(model, unnamed_output(model, place)?, place)?),
             }
         }

@@ -29,7 +29,7 @@ impl Members<'_> {
 }
 
 /// Marks the nodes that are `chosen`, and those that depend on one.
-fn with_descendants(nodes: &[Node], chosen: &[usize]) -> Vec<bool> {
+pub fn with_descendants(nodes: &[Node], chosen: &[usize]) -> Vec<bool> {
     let mut made = FxHashSet::default();
     let mark = |(position, node): (usize, &Node)| {
         let is_marked = chosen.contains(&position) || node.inputs().iter().any(|input| made.contains(input));
@@ -129,17 +129,5 @@ impl<'a> Directed<'a> {
             }
         }
         Ok(())
-    }
-}
-
-impl Members<'_> {
-    /// An order of `nodes` in which the members follow each other, unless a size that others may need would come late.
-    pub fn gathered(&self, nodes: &[Node]) -> Option<Vec<usize>> {
-        let later = with_descendants(nodes, &self.nodes);
-        let last = *self.nodes.last()?;
-        let others = (0..last).filter(|position| !self.nodes.contains(position));
-        let (after, before): (Vec<usize>, Vec<usize>) = others.partition(|&position| later[position]);
-        let is_free = after.iter().all(|&position| nodes[position].symbols().is_empty());
-        is_free.then(|| [before, self.nodes.clone(), after, (last + 1..nodes.len()).collect()].concat())
     }
 }

@@ -6,7 +6,7 @@
 mod members;
 
 use cranelift_entity::SecondaryMap;
-pub use members::Members;
+pub use members::{Members, with_descendants};
 use olc_ir::Axis;
 use olc_ir::graph::directive::{Directive, LoopId};
 use olc_ir::graph::{Compute, Graph, Node, Value, walk};

@@ -1,7 +1,7 @@
 //! Says what a plan does with some computes, as the directive that would ask for it.
 
 use olc_ir::graph::directive::{Directive, Length, LoopId, Placement, Split, Stride, Vectorise};
-use olc_ir::plan::{Block, Cut, Group, Kernel, Nest, Role, Work};
+use olc_ir::plan::{Cut, Group, Kernel, Nest, Role, Work};
 use olc_ir::{Axis, Expr};
 
 use super::Planned;
@@ -29,12 +29,13 @@ impl Planned {
         let describe = |(position, subject): (usize, &Directive)| {
             let Directive { name, source, loops, results, .. } = subject.clone();
             let blank = Directive::blank(name, source, loops, results);
-            let is_taken_in = |kernel: &&Kernel| {
-                kernel.sources.split_last().is_some_and(|(_, earlier)| earlier.contains(&source))
-            };
+            // A stage of which a step is left, such as a running sum, cannot be asked to be inline.
+            let nodes = || self.plan.graph.nodes.iter().filter(|node| node.sources.contains(&source));
+            let is_taken_in =
+                nodes().next().is_some() && nodes().all(|node| node.sources.last() != Some(&source));
             match makers.iter().rfind(|maker| maker.loops.position == position) {
                 Some(maker) => maker.describe(blank, &directed),
-                None if !subject.results.is_empty() && kernels.iter().any(is_taken_in) => {
+                None if !subject.results.is_empty() && is_taken_in => {
                     Directive { place: Some(Placement::Inline), ..blank }
                 }
                 None => blank,
@@ -69,6 +70,30 @@ impl Maker<'_> {
         self.loops.of_digit(origin, *long.or(digits.first())?)
     }
 
+    /// The positions of an axis in one of its blocks.
+    fn block_length(&self, axis: Axis) -> Option<i64> {
+        let schedule = &self.nest.schedule;
+        let block = schedule.blocks.iter().find(|block| block.axis == axis)?;
+        let across = schedule.vector.filter(|vector| vector.axis == axis).map(|vector| vector.width());
+        let down = schedule.jam.filter(|jam| jam.axis == axis).map(|jam| i64::from(jam.count));
+        Some(i64::from(block.tiles) * across.or(down).unwrap_or(1))
+    }
+
+    /// The positions of a loop in one block. It may have become several axes, as the rows of NV12 do.
+    fn tile_along(&self, along: LoopId) -> Option<Split> {
+        let body = &self.nest.body;
+        let own = body
+            .axes
+            .iter()
+            .filter_map(|&axis| Some((axis, self.main_loop(axis).filter(|main| main.0 == along)?.1)));
+        let positions = |(axis, channels): (Axis, Option<i64>)| {
+            let length = self.block_length(axis).or(body.extents[axis].as_const())?;
+            Some((length / channels?.max(1)).max(1))
+        };
+        let size: i64 = own.map(positions).product::<Option<i64>>()?;
+        Some(Split { along, size: size.min(u32::MAX.into()) as u32 })
+    }
+
     fn describe(&self, blank: Directive, directed: &Directed) -> Directive {
         let schedule = &self.nest.schedule;
         let vector = match schedule.vector {
@@ -77,20 +102,12 @@ impl Maker<'_> {
                 .map(|along| Vectorise::Along { along, width: Some(vector.width() as u32) }),
             None => Some(Vectorise::Scalar),
         };
-        let block = |block: &Block| {
-            let across =
-                schedule.vector.filter(|vector| vector.axis == block.axis).map(|vector| vector.width());
-            let down = schedule.jam.filter(|jam| jam.axis == block.axis).map(|jam| i64::from(jam.count));
-            let positions = i64::from(block.tiles) * across.or(down).unwrap_or(1);
-            let (along, inner) = self.main_loop(block.axis)?;
-            Some(Split { along, size: (positions / inner?.max(1)).clamp(1, u32::MAX.into()) as u32 })
-        };
-        let cut = schedule.blocks.iter().filter_map(|block| Some(self.main_loop(block.axis)?.0));
+        let cut = distinct(schedule.blocks.iter().filter_map(|block| Some(self.main_loop(block.axis)?.0)));
         let lone = Directive {
             place: Some(Placement::Root),
-            tile: Some(schedule.blocks.iter().filter_map(block).collect()),
+            tile: Some(cut.iter().filter_map(|&along| self.tile_along(along)).collect()),
             vector,
-            parallel: Some(distinct(cut.filter(|_| schedule.parallel))),
+            parallel: Some(if schedule.parallel { cut } else { Vec::new() }),
             order: Some(self.loops_of(schedule.order.iter().copied())),
             ..blank
         };

@@ -5,17 +5,32 @@
 use olc_ir::graph::directive::Refusal;
 use olc_ir::graph::{Graph, Node};
 
-use crate::directed::Directed;
+use crate::directed::{Directed, with_descendants};
 
 pub fn run(graph: &mut Graph) -> Result<(), Refusal> {
-    let count = Directed::of(graph).groups(graph, &graph.nodes)?.len();
-    for group in 0..count {
-        let groups = Directed::of(graph).groups(graph, &graph.nodes)?;
-        let Some(order) = groups.get(group).and_then(|members| members.gathered(&graph.nodes)) else {
-            continue;
-        };
+    let groups = Directed::of(graph).groups(graph, &graph.nodes)?;
+    let mut groups: Vec<Vec<usize>> = groups.into_iter().rev().map(|members| members.nodes).collect();
+    while let Some(members) = groups.pop() {
+        let Some(order) = gathered(&graph.nodes, &members) else { continue };
         let mut old: Vec<Option<Node>> = graph.nodes.drain(..).map(Some).collect();
-        graph.nodes.extend(order.into_iter().filter_map(|position| old[position].take()));
+        graph.nodes.extend(order.iter().filter_map(|&position| old[position].take()));
+        let mut new_positions = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(new, &old)| new_positions[old] = new);
+        for later in &mut groups {
+            later.iter_mut().for_each(|position| *position = new_positions[*position]);
+            later.sort_unstable();
+        }
     }
     Ok(())
+}
+
+/// Another order of `nodes`, in which the `members` follow each other. There is none if they do already, or if a size
+/// that others may need would come late.
+fn gathered(nodes: &[Node], members: &[usize]) -> Option<Vec<usize>> {
+    let last = *members.last().filter(|&&last| last + 1 - members[0] > members.len())?;
+    let later = with_descendants(nodes, members);
+    let others = (0..last).filter(|position| !members.contains(position));
+    let (after, before): (Vec<usize>, Vec<usize>) = others.partition(|&position| later[position]);
+    let is_free = after.iter().all(|&position| nodes[position].symbols().is_empty());
+    is_free.then(|| [before, members.to_vec(), after, (last + 1..nodes.len()).collect()].concat())
 }

@@ -349,10 +349,12 @@ impl Generator {
             return self.pool.push(self.b.input(dtype, &shape));
         }
         if family == Family::Pixels {
+            // Long rows have loops of their own.
+            let widest = if self.one_in(6) { 900 } else { 150 };
             let mut side = |most| {
                 if self.one_in(3) { self.open_size(0, most).into() } else { self.rng.i64(1..=most).into() }
             };
-            let sizes = [side(6), side(150)];
+            let sizes = [side(6), side(widest)];
             let image = self.image(sizes);
             return self.pool.push(image);
         }

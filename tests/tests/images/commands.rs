@@ -69,3 +69,31 @@ fn a_pipeline_is_a_case_of_olc_test() {
         assert_eq!(folder.run("olc test case").code, Some(code));
     }
 }
+
+#[test]
+fn the_test_card_fits_a_fixed_pitch() {
+    let folder = Folder::with(&[]);
+    folder.write("p.toml", BLUR.replace("[[stages]]", "pitch = 100\nheight = 4\n[[stages]]"));
+    assert_eq!(
+        folder.run("olc run p.toml --json").json()["outputs"][0]["shape"],
+        serde_json::json!([4, 33, 3])
+    );
+}
+
+#[test]
+fn a_run_that_fails_gives_the_sizes() {
+    let folder = Folder::with(&[]);
+    folder.write("p.toml", BLUR.replace("'blur'", "'crop'\nwidth = 9"));
+    olc::Tensor::new(&[2, 5, 3], &[0_u8; 30]).unwrap().save(folder.path("x.npy")).unwrap();
+    assert!(folder.run("olc run p.toml -i x.npy").err.contains("height is 2, width is 5"));
+}
+
+#[test]
+fn beside_a_model_any_name_but_a_pictures_is_a_folder() {
+    let model = olc_tests::Onnx::new(17).input("x", olc::ElementType::F32, "2").node("Neg", "x", "y");
+    let folder = Folder::with(&[("m.onnx", model.output("y"))]);
+    for name in ["v1.ff", "y=1", "out.npy"] {
+        folder.run(&format!("olc run m.onnx -o {name}")).succeeds();
+        assert!(folder.path(name).join("y.npy").exists(), "{name}");
+    }
+}

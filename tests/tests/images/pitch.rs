@@ -54,6 +54,9 @@ fn no_byte_of_a_gap_is_read() {
         ("rgba", 4, "operation = 'normalise'\nlayout = 'planar'"),
         ("grey", 1, "operation = 'resize'\nwidth = 37\nheight = 6\nmethod = 'nearest'"),
         ("grey", 1, "operation = 'affine-warp'\nmatrix = [[1, 0.1, 3], [0, 1, 0]]"),
+        ("rgb", 3, "operation = 'affine-warp'\nmatrix = [[1, 0.1, 3], [0, 1, 0]]"),
+        ("rgb", 3, "operation = 'flip'\ndirection = 'diagonal'"),
+        ("rgb", 3, "operation = 'color-convert'\nto = 'i420'"),
         ("nv12", 1, "operation = 'color-convert'\nto = 'rgb'"),
     ] {
         folder.write(

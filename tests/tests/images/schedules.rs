@@ -23,6 +23,7 @@ const SHRINK: &[&str] = &[
     "name = 'framed'\noperation = 'pad'\nsize = 2\nborder = 'wrap'",
     "name = 'counts'\noperation = 'histogram'",
 ];
+const THRESHOLD: &str = "operation = 'expression'\nformula = '255 * (image > wide - 8)'";
 const WIDTH: usize = 150;
 const HEIGHT: usize = 45;
 
@@ -91,6 +92,44 @@ fn each_key_is_obeyed() {
         }
         assert_eq!(results(&text, false, "native").unwrap(), expected, "{schedules:?}");
     }
+}
+
+#[test]
+fn rows_that_come_in_pairs_are_listed_as_rows() {
+    let text = text(&["operation = 'color-convert'\nto = 'rgb'"], &["tile = { y = 8 }"]);
+    assert_eq!(chosen(&text.replacen("'rgb'", "'nv12'", 1))[0]["tile"], "{ y = 8 }");
+}
+
+#[test]
+fn vectors_down_open_columns_take_little_code() {
+    let folder = Folder::with(&[]);
+    let median = ["operation = 'median'"];
+    let upright = text(&median, &["vectorize = 'y'"]);
+    folder.write("p.toml", &upright);
+    folder.run("olc compile p.toml --cpu avx512 -o p.o").succeeds();
+    assert!(folder.read("p.o").len() < 200_000, "{}", folder.read("p.o").len());
+    assert_eq!(
+        results(&upright, false, "native").unwrap(),
+        results(&text(&median, &[]), false, "native").unwrap()
+    );
+}
+
+#[test]
+fn groups_whose_stages_alternate_in_the_file_are_each_gathered() {
+    let stages = [
+        "name = 'a'\noperation = 'dilate'",
+        "name = 'b'\noperation = 'erode'\ninput = 'image'",
+        "name = 'e'\noperation = 'median'\ninput = 'a'",
+        "name = 'd'\noperation = 'median'\ninput = 'b'",
+        "operation = 'expression'\nformula = 'e - d'",
+    ];
+    let placed = text(&stages, &["compute_at = 'e'", "compute_at = 'd'"]);
+    let chosen = chosen(&placed);
+    assert_eq!([&chosen[0]["compute_at"], &chosen[1]["compute_at"]], ["\"e\"", "\"d\""]);
+    assert_eq!(
+        results(&placed, true, "native").unwrap(),
+        results(&text(&stages, &[]), true, "native").unwrap()
+    );
 }
 
 #[test]
@@ -172,7 +211,7 @@ fn no_schedule_changes_a_result() {
 
 #[test]
 fn the_chosen_schedules_can_be_written_into_the_file() {
-    for stages in [SHARPEN, INK] {
+    for stages in [SHARPEN, INK, &[SHRINK[0], THRESHOLD]] {
         let plain = text(stages, &[]);
         let as_keys = |keys: &Value| {
             let pairs = keys

@@ -141,8 +141,21 @@ impl<'a> ImagePort<'a> {
     /// How this input holds a picture where its open dimensions have these `sizes`, if it can.
     pub fn stand_in(&self, graph: &Graph, sizes: &BTreeMap<String, usize>) -> Option<Placement> {
         let value = |size: &Expr| value_of(size, |sym| sizes[&graph.describe(&sym.into())] as i64) as usize;
-        let size = Size { width: value(&self.image.width), height: value(&self.image.height) };
-        self.place(size, self.image.frames.iter().map(value).collect(), value(&self.image.channels)).ok()
+        let channels = value(&self.image.channels);
+        let width = value(&self.image.width).min(self.widest(channels).unwrap_or(usize::MAX));
+        let size = Size { width, height: value(&self.image.height) };
+        self.place(size, self.image.frames.iter().map(value).collect(), channels).ok()
+    }
+
+    /// The most pixels in a row that its pitch allows.
+    fn widest(&self, channels: usize) -> Option<usize> {
+        let values = allowed(&self.image.pitch.as_ref()?.values).most()? as usize;
+        let pixels = match self.image.format.layout {
+            Layout::Interleaved => values / channels,
+            Layout::Nv12 | Layout::I420 => values / 2 * 2,
+            Layout::Planar | Layout::Row => values,
+        };
+        Some(pixels).filter(|&pixels| pixels > 0)
     }
 
     fn place(&self, size: Size, frames: Vec<usize>, channels: usize) -> Result<Placement, String> {

@@ -122,7 +122,7 @@ fn ordered(stage: &Stage, directive: &Directive) -> Vec<Axis> {
 
 fn no_loop_of_channels(stage: &Stage, span: Span) -> Diagnostic {
     let message = format!(
-        "names the axis \"c\", which is no loop of \"{}\": each of its channels has a formula of its own, and all are \
+        "names the axis \"c\", which is no loop of \"{}\": its channels lie in planes or are not treated alike, and so all are \
          worked out together at each pixel",
         stage.name
     );

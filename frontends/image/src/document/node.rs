@@ -79,11 +79,25 @@ pub fn read(path: &Path) -> Result<String> {
 
 pub fn parse(text: &str) -> Result<Node> {
     let table = DeTable::parse(text).map_err(|error| {
-        Diagnostic::invalid(format!("the file is not valid TOML: {}", error.message()))
-            .whole()
-            .at(error.span().map(Span::from).unwrap_or_default())
+        let span = error.span().map(Span::from).unwrap_or_default();
+        let diagnostic =
+            Diagnostic::invalid(format!("the file is not valid TOML: {}", error.message())).whole().at(span);
+        match look_alike(text, span.start) {
+            Some(found) => diagnostic.help(format!(
+                "the line has the character U+{:04X}, where TOML needs a plain space, quote or minus",
+                u32::from(found)
+            )),
+            None => diagnostic,
+        }
     })?;
     Ok(Node { span: Span::default(), content: fields(table.into_inner(), text) })
+}
+
+/// A character in the line around `position` that word processors and web pages put in place of a plain one.
+fn look_alike(text: &str, position: usize) -> Option<char> {
+    let start = text.get(..position)?.rfind('\n').map_or(0, |newline| newline + 1);
+    let line = text[start..].lines().next()?;
+    line.chars().find(|&c| !c.is_ascii() && (c.is_whitespace() || "‘’“”–−\u{200b}".contains(c)))
 }
 
 fn fields(table: DeTable, source: &str) -> Content {

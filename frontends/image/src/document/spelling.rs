@@ -54,6 +54,13 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> O
 /// A [`suggestion`], or else all of `known`, which are `what`.
 pub fn advice<'a>(word: &str, what: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    suggestion(word, known.iter().copied())
-        .unwrap_or_else(|| format!("the {what} are {}", list(known, "and")))
+    let all = list(known.iter().copied(), "and");
+    // It may be a word of its own, as `size` is beside `size_of`.
+    let starts_a_phrase =
+        |other: &&str| other.split_once(['_', '-']).is_some_and(|(first, _)| same(first, word));
+    match suggestion(word, known.iter().copied()) {
+        Some(question) if known.iter().any(starts_a_phrase) => format!("{question} The {what} are {all}"),
+        Some(question) => question,
+        None => format!("the {what} are {all}"),
+    }
 }

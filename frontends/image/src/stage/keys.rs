@@ -24,7 +24,7 @@ pub const LAYOUT: Key<Choice<Layout>> =
 const BORDERS: Choice<BorderMode> = Choice(&[
     (BorderMode::Repeat, &["repeat", "edge", "repeat-edge", "replicate", "clamp"]),
     (BorderMode::Constant, &["constant"]),
-    (BorderMode::Mirror, &["mirror", "reflect", "reflect-101"]),
+    (BorderMode::Mirror, &["mirror", "reflect-101"]),
     (BorderMode::Wrap, &["wrap"]),
 ]);
 
@@ -35,7 +35,9 @@ pub const BORDER: Key<Choice<BorderMode>> =
 pub const CONSTANT_BORDER: Key<Choice<BorderMode>> = BORDER.or("\"constant\"");
 
 pub const FILL: Key<Numbers> =
-    Key::new("fill", Numbers::PIXEL, "The pixel of a constant border.").aliases(&["border_value"]).or("0");
+    Key::new("fill", Numbers::PIXEL, "The pixel of a constant border, which is then the default.")
+        .aliases(&["border_value"])
+        .or("0");
 
 pub const WHITE: Key<Real> =
     Key::new("white", Real { least: 0.001, most: 4294967296.0 }, "The value of full brightness.");

@@ -222,3 +222,16 @@ fn limits_hold_to_their_last_value() {
         assert!(refusal.kind != ErrorKind::Usage && refusal.message.len() < 2000, "{refusal}");
     }
 }
+
+#[test]
+fn what_only_looks_right_is_explained() {
+    for (stage, words) in [
+        ("operation = 'resize'\nsize = [4, 4]", "\"width\", \"height\""),
+        ("operation = 'blur'\nborder = 'reflect'", "\"mirror\""),
+        ("operation =\u{a0}'blur'", "U+00A0"),
+        ("operation = “blur”", "U+201C"),
+    ] {
+        let message = error(&pipeline("", stage)).message;
+        assert!(message.contains(words), "{message}");
+    }
+}

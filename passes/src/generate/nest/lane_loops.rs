@@ -1,6 +1,6 @@
-//! Emits a loop over the lanes of a vector, for what narrow lanes can only do one at a time.
+//! Emits a loop over the lanes of a vector, for what they can only do one at a time.
 //!
-//! They are too many for each to get code of its own. The vector passes through the stack.
+//! It serves where they are too many for each to get code of its own, as narrow ones are. The vector passes through the stack.
 
 use olc_ir::kernel::{Access, Binary, Cond, Elem, Op, Type, Value};
 use olc_ir::{DType, Expr};
@@ -45,7 +45,8 @@ impl Tile<'_, '_> {
         self.cx.code.b.end_for(open, Vec::new());
     }
 
-    /// A vector of the `I32` that `element` gives for `placed` in each lane that is on, and zero in the others.
+    /// A vector of what `element` gives for `placed` in each lane that is on, and zero in the others. For narrow lanes,
+    /// that is an `I32`.
     pub fn collect_lanes(
         &mut self,
         mask: Option<Value>,
@@ -54,7 +55,7 @@ impl Tile<'_, '_> {
         element: impl FnOnce(&mut Self, Expr) -> Value,
     ) -> Value {
         let vector = self.spare_vector(ty);
-        let zero = self.cx.code.b.int(ty, 0);
+        let zero = self.cx.code.b.shared(Op::Const(0), ty);
         self.cx.code.b.store(vector, zero);
         self.each_lane(mask, placed, vector, |this, position, place| {
             let value = element(this, position);

@@ -17,6 +17,8 @@ use crate::plan::vectors::words::{self, WORD_BYTES};
 
 /// The greatest step from lane to lane for which the offsets of a gather surely fit their lanes.
 const NEAR_STEP: i64 = 1 << 20;
+/// The most lanes of all a body's reads that may each get code of their own. More go through a loop.
+const MOST_SINGLE_LOADS: usize = 64;
 
 impl Tile<'_, '_> {
     pub fn access(&mut self, buffer: Buffer, position: &Expr) -> Access {
@@ -249,6 +251,12 @@ impl Tile<'_, '_> {
             let offsets =
                 if is_bent { self.distances_from_first(placed) } else { self.lanes_of(&(placed - base)) };
             return self.fetch(buffer, Op::Gather(access, offsets), ty);
+        }
+        let is_looked_up = self.differs_by_lane(&placed.at(Code::lane(), &Expr::ZERO));
+        if !is_looked_up && self.body.reads().count() * usize::from(ty.lanes) > MOST_SINGLE_LOADS {
+            return self.collect_lanes(mask, placed, ty, |this, position| {
+                this.load_placed(buffer, &position, None, ty.with_lanes(1))
+            });
         }
         self.by_lanes(ty, |this, lane| {
             let on = this.is_on(mask, lane);

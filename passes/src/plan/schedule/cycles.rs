@@ -15,6 +15,8 @@ use crate::plan::vectors::{byte_tables, channels, is_packable, spread};
 
 /// The shortest axis that is worth transposing along.
 const LEAST_TRANSPOSED: f64 = 3.0;
+/// The most reads of a body that is copied for each row of a square tile.
+const MOST_TRANSPOSED_READS: usize = 8;
 
 /// Vectors of so many lanes along an axis.
 #[derive(Clone, Copy)]
@@ -120,6 +122,7 @@ impl<'a> Problem<'a> {
         let fits =
             body.dtype(read).bytes() <= 4 && body.dtype(read) != DType::Bool && body.folds().next().is_none();
         if !fits
+            || body.reads().count() > MOST_TRANSPOSED_READS
             || !address.stride(axis).is_some_and(|stride| stride != 0 && stride != 1)
             || self.is_free(read)
         {

@@ -42,7 +42,7 @@ function drawStages({ stages, kernels, previews = [], preview_failure: failure, 
       ['Result', result],
       ['Kernels', links.length ? links : 'none: it is only a view or a constant, or no output needs it'],
       ['Asked for', drawKeys(asked, 'no schedule')],
-      ['Schedule', drawKeys(chosen, 'no loops of its own')],
+      ['Schedule', drawKeys(chosen, 'none of its own')],
     ]);
   });
   const lacking = stages.filter(stage => !previewsOf(stage).length).length;

@@ -180,7 +180,7 @@ impl<'a> Grouper<'a> {
             let is_step = host.steps.iter().any(|step| step.along == along);
             loops.axes_along(along).next().is_none() || (is_step && !members.guests.is_empty())
         };
-        let inside = |directive: &Directive, along: LoopId, tiles: &str| {
+        let inside = |directive: &Directive, along: LoopId, tiles: &str| -> Result<(), Refusal> {
             let why = format!(
                 "cannot be parallel along {}: that loop runs inside {tiles}, each of which is on one thread",
                 directive.loops[along]
@@ -193,7 +193,9 @@ impl<'a> Grouper<'a> {
             }
         }
         match host.parallel.iter().flatten().find(|&&along| !is_cut(along) && !is_whole(along)) {
-            Some(&along) => inside(host, along, "the tiles that it shares with others"),
+            Some(&along) => inside(host, along, "the tiles that it shares with others").map_err(|refusal| {
+                refusal.help(format!("have those worked out for each of its tiles, at \"{}\"", host.name))
+            }),
             None => Ok(()),
         }
     }
@@ -214,7 +216,8 @@ impl<'a> Grouper<'a> {
                 let what = if reader == maker { "an earlier pass of its own".into() } else { maker };
                 format!(
                     "along {along}, a tile of {reader} may read any part of {what}, as a look-up, a wrapped edge, \
-                     a reversal or a very long window does"
+                     a reversal or a very long window does. So does a mirrored edge of over 4 pixels, unless the \
+                     image is known to be larger"
                 )
             }
             Obstacle::ReadElsewhere => format!(
