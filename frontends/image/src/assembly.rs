@@ -41,7 +41,8 @@ struct Assembly<'a> {
     stages: Vec<description::Stage>,
 }
 
-/// The whole file is checked, even if the options name outputs that need only a part of it.
+/// The whole file is checked, but only the stages that the outputs need are kept, so that no other can fail a run.
+/// The file's own outputs keep all the inputs.
 pub fn assemble(outline: &Outline, folder: &Path, options: &ImportOptions) -> Result<Assembled> {
     check_options(outline, options)?;
     let mut whole = Assembly::new(outline, folder, options, None)?;
@@ -50,10 +51,14 @@ pub fn assemble(outline: &Outline, folder: &Path, options: &ImportOptions) -> Re
     let outputs = whole.outputs()?;
     let needed = whole.needed_by(&outputs)?;
     let selection = Selection { is_probed: whole.is_probed(&outputs)?, needed };
+    let mut wanted = selection.needed.clone();
     if options.outputs.is_empty() {
-        return whole.finish(&outputs, &selection);
+        if whole.stages.iter().all(|stage| wanted.contains(&stage.name)) {
+            return whole.finish(&outputs, &selection);
+        }
+        wanted.extend(outline.inputs.iter().chain(&outline.parameters).map(|part| part.name.value.clone()));
     }
-    let mut chosen = Assembly::new(outline, folder, options, Some(selection.needed.clone()))?;
+    let mut chosen = Assembly::new(outline, folder, options, Some(wanted))?;
     chosen.add_parts()?;
     for stage in &mut chosen.stages {
         stage.schedule =
@@ -216,7 +221,6 @@ impl<'a> Assembly<'a> {
             image: image.map(PortImage::of),
             tensors: main.tensors(),
             axes: axes.collect(),
-            parts: parts.iter().map(|(name, item)| (name.clone(), item.tensors()[0])).collect(),
             schedule: None,
             subject: Directive::blank(name.clone(), source, Vec::new(), Vec::new()),
         });
@@ -269,7 +273,7 @@ impl<'a> Assembly<'a> {
         }
         let mut seen = HashSet::new();
         let choose = |name: &String| match (
-            own.iter().position(|output| output.name.as_ref() == Some(name)),
+            own.iter().position(|output| output.name.as_ref().unwrap_or(&output.from.value) == name),
             self.names.find(name),
         ) {
             (Some(position), _) => Ok(own.remove(position)),

@@ -69,8 +69,6 @@ pub struct Stage {
     pub tensors: Vec<Value>,
     /// For an image, what each dimension of those tensors runs along. A count has the axes of what it counts.
     pub axes: Vec<Axis>,
-    /// Its other results, by the names that an output may give.
-    pub parts: Vec<(String, Value)>,
     pub schedule: Option<Schedule>,
     /// What a schedule of it is about.
     pub(crate) subject: Directive,

@@ -1,12 +1,14 @@
 //! Maps, the computes that give each element by a formula with no fold, and how one moves into its reader.
 
-use olc_ir::Expr;
 use olc_ir::expr::flatten;
 use olc_ir::graph::{Compute, Copier, Graph, ScalarOp, Value, keep_reads};
+use olc_ir::{Atom, Expr, Func};
 
 /// Limits on a fused compute, which keep code size and compile time linear in the graph's size.
 pub const MAX_SCALARS: usize = 160;
 const MAX_INDEX_ATOMS: usize = 120;
+/// Each further minimum or maximum around others doubles the work of bounding an index.
+const MAX_CLAMP_DEPTH: usize = 12;
 
 /// Whether it has one store, at its own index.
 pub fn is_simple(compute: &Compute) -> bool {
@@ -42,9 +44,27 @@ pub fn substituted(reader: &Compute, map: &Compute) -> Option<Compute> {
     substituted_within(reader, map, MAX_SCALARS)
 }
 
+/// How deep the minima and maxima lie within each other that vary from point to point.
+fn clamp_depth(expr: &Expr) -> usize {
+    let of_atom = |atom: &Atom| match atom {
+        Atom::Call(func, sides) if atom.varies() => {
+            usize::from(matches!(func, Func::Min | Func::Max))
+                + clamp_depth(&sides.0).max(clamp_depth(&sides.1))
+        }
+        _ => 0,
+    };
+    expr.terms().iter().flat_map(|term| &term.atoms).map(of_atom).max().unwrap_or(0)
+}
+
 /// Like [`substituted`], with another limit on the scalars.
 pub fn substituted_within(reader: &Compute, map: &Compute, most: usize) -> Option<Compute> {
     let store = &map.stores[0];
+    let indices = reader.reads().filter(|(_, read, _)| *read == store.target).flat_map(|(.., index)| index);
+    let inner = indices.map(clamp_depth).max().unwrap_or(0);
+    let outer = || map.ops().flat_map(|(_, op)| op.exprs()).map(clamp_depth).max().unwrap_or(0);
+    if inner > 0 && inner + outer() > MAX_CLAMP_DEPTH.max(inner) {
+        return None;
+    }
     let fused = reader.rewrite(&mut |writer, value, index| {
         (value == store.target).then(|| Copier::at(map, index).scalar(writer, store.value, &mut keep_reads))
     });

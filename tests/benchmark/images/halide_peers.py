@@ -21,7 +21,7 @@ Expr = Any
 Func = Any
 
 x, y, c, band, block, row, column = map(hl.Var, ["x", "y", "c", "band", "block", "row", "column"])
-VECTOR_BYTES = 32
+VECTOR_BYTES = 32  # With AVX-512, 64 are no quicker.
 
 
 def _define(value: Expr, *axes: Expr) -> Func:

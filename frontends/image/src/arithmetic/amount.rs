@@ -10,6 +10,8 @@ use super::ratio::{Ratio, gcd};
 
 /// The greatest whole number whose quotients `f32` tells from whole numbers.
 const MOST_IN_SINGLE: i64 = 1 << 23;
+/// The greatest number of which `f32` keeps enough of the fraction to round it by.
+const MOST_WITH_FRACTION: f64 = (1 << 20) as f64;
 /// The greatest whole power that is worked out by multiplying.
 const MOST_POWER: f64 = 8.0;
 
@@ -103,6 +105,16 @@ impl<'a> Amount<'a> {
         if let Form::Constant(number) = self.form { Some(number) } else { None }
     }
 
+    /// Whether it is a fraction of two `i32`s.
+    pub fn is_exact(self) -> bool {
+        self.fraction().is_some()
+    }
+
+    /// The greatest size that it can have, unless it is a float.
+    fn greatest(self) -> Option<f64> {
+        self.as_constant().map(f64::abs).or_else(|| Some(self.fraction()?.bounds.greatest()))
+    }
+
     fn fraction(self) -> Option<Fraction<'a>> {
         match self.form {
             Form::Exact(fraction) => Some(fraction),
@@ -156,7 +168,8 @@ impl<'a> Amount<'a> {
         [self.float_of(dtype), other.float_of(dtype)]
     }
 
-    /// `op` as `exact` does it, or else in floats. Whole numbers that outgrow an `i32` stay exact in an `f64`.
+    /// `op` as `exact` does it, or else in floats. Exact numbers that outgrow an `i32` go on in an `f64`, if they are
+    /// whole or large.
     fn combine(self, op: Binary, other: Self, exact: impl FnOnce() -> Option<Fraction<'a>>) -> Self {
         if let (Some(a), Some(b)) = (self.as_constant(), other.as_constant()) {
             let [a, b] = [a, b].map(olc_ir::Number::from_float);
@@ -165,10 +178,13 @@ impl<'a> Amount<'a> {
         if let Some(fraction) = exact().filter(|fraction| fraction.bounds.checked().is_some()) {
             return self.with(Form::Exact(fraction));
         }
-        let stays_whole =
-            !matches!(op, Binary::Div | Binary::Pow) && self.whole().and(other.whole()).is_some();
+        let size =
+            self.greatest().zip(other.greatest()).map(|(a, b)| if op == Binary::Mul { a * b } else { a + b });
+        let are_whole = self.whole().and(other.whole()).is_some();
+        let needs_double = !matches!(op, Binary::Div | Binary::Pow)
+            && (are_whole || size.is_some_and(|size| size > MOST_WITH_FRACTION));
         let [a, b] =
-            if stays_whole { [self, other].map(|x| x.float_of(DType::F64)) } else { self.floats(other) };
+            if needs_double { [self, other].map(|x| x.float_of(DType::F64)) } else { self.floats(other) };
         self.with(Form::Float(a.binary(op, b)))
     }
 

@@ -41,7 +41,8 @@ pub fn gaussian_of_size(size: i64) -> Weights {
 pub fn gaussian_of_run(b: &mut Builder, size: i64, sigma: &PerChannel) -> Result<Weights> {
     let weights = b.compute(&[size.into()], |scope, index| {
         let distance = scope.index(&index[0] - size / 2).cast(DType::F64);
-        let sigmas = distance / sigma.at(scope, &Expr::ZERO).max(LEAST_SIGMA);
+        let sigma = sigma.at(scope, &Expr::ZERO);
+        let sigmas = distance / sigma.ge(LEAST_SIGMA).select(sigma, sigma.like(LEAST_SIGMA));
         (sigmas * sigmas * -0.5).exp()
     })?;
     let total = b.reduce(weights, &[0], FoldKind::Sum, |weight| weight)?;

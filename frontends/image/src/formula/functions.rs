@@ -11,7 +11,7 @@ use crate::arithmetic::{Amount, Bounds, Calculator};
 
 /// The most atoms of a position that is kept as an index.
 const MOST_ATOMS: usize = 24;
-/// The greatest number in one, so that it cannot wrap.
+/// The greatest number in one. As each of its parts also fits an `i32`, it cannot wrap.
 const MOST_POSITION: u64 = 1 << 20;
 
 /// The value of a part of a formula.
@@ -42,7 +42,7 @@ impl<'a> Number<'a> {
                 && position.size() <= MOST_ATOMS
                 && numbers.map(i64::unsigned_abs).all(|n| n <= MOST_POSITION)
         };
-        Self { amount, truth: None, position: position.filter(is_small) }
+        Self { amount, truth: None, position: position.filter(|own| amount.is_exact() && is_small(own)) }
     }
 
     fn of_truth(truth: Term<'a>, calculator: Calculator<'a>) -> Self {

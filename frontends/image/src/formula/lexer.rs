@@ -23,6 +23,8 @@ pub enum Token<'a> {
 pub struct Lexer<'a> {
     formula: &'a Quoted,
     position: usize,
+    /// Whether the token that it gave last is the first of its line.
+    pub has_new_line: bool,
     /// Whether the pipeline has this name. It tells a hyphen from a minus.
     is_name: &'a dyn Fn(&str) -> bool,
 }
@@ -33,7 +35,7 @@ fn word_length(text: &str) -> usize {
 
 impl<'a> Lexer<'a> {
     pub fn new(formula: &'a Quoted, is_name: &'a dyn Fn(&str) -> bool) -> Self {
-        Self { formula, position: 0, is_name }
+        Self { formula, position: 0, has_new_line: false, is_name }
     }
 
     fn rest(&self) -> &'a str {
@@ -55,7 +57,9 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn next(&mut self) -> Result<Spanned<Token<'a>>> {
+        let start = self.position;
         self.skip_blanks();
+        self.has_new_line = self.formula.text[start..self.position].contains('\n');
         let rest = self.rest();
         let (token, length) = match rest.chars().next() {
             None => (Token::End, 0),

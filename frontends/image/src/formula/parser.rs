@@ -101,7 +101,7 @@ impl<'a> Parser<'a> {
             Token::Sign("=") => error.help("write == to compare"),
             Token::Name("if") => error.help("write select(condition, a, b)"),
             Token::End if !self.locals.is_empty() => {
-                error.help("a formula ends with its result, after all that it names")
+                error.help("a formula ends with its result, after all that it names; if that starts with a sign, put ; before it")
             }
             _ => error,
         }
@@ -191,7 +191,12 @@ impl<'a> Parser<'a> {
         let span = self.token.span;
         match self.token.value {
             Token::Number(number) => self.advance().and_then(|_| self.add(Syntax::Number(number), span)),
-            Token::Name(name) => self.advance().and_then(|_| self.named(name, span)),
+            Token::Name(name) => {
+                // A bracket on the next line starts something else.
+                let ends_line = self.lexer.has_new_line;
+                self.advance()?;
+                if ends_line { self.plain(name, span) } else { self.named(name, span) }
+            }
             Token::Sign("(") => {
                 self.advance()?;
                 let inner = self.nested(Self::choice)?;
@@ -199,6 +204,11 @@ impl<'a> Parser<'a> {
             }
             _ => Err(self.expected("a value")),
         }
+    }
+
+    /// A name with no arguments and no index.
+    fn plain(&mut self, name: &str, span: Span) -> Result<Id> {
+        self.locals.get(name).copied().map_or_else(|| self.add(Syntax::Name(name.into()), span), Ok)
     }
 
     fn named(&mut self, name: &str, span: Span) -> Result<Id> {

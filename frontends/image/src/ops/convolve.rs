@@ -38,7 +38,7 @@ pub fn convolve(stage: &Stage, b: &mut Builder) -> Result<Results> {
         Some(divisor) => (filter.times(divisor.recip()), None, accuracy),
         None => {
             let gain = divisor.map(b, |divisor| divisor.recip().cast(accuracy.real))?;
-            (filter, Some(gain), Accuracy { tolerance: None, ..accuracy })
+            (filter, Some(gain), accuracy.before(f64::INFINITY))
         }
     };
     let filter = filter.prepare(b, image.dtype(), needed)?;

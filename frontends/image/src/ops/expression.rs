@@ -170,7 +170,8 @@ fn common_channels(b: &mut Builder, reader: &Reader, leader: &Source, formulas: 
     }
     // Planes have a fixed number of channels, which then is the result's.
     let Some(first) = coloured().min_by_key(|source| source.image.is_packed()) else {
-        return Ok(if reader.uses_channel { leader.image.channels() } else { Expr::ONE });
+        let counts = [leader].into_iter().chain(&reader.sources).map(|source| source.image.channels());
+        return Ok(counts.filter(|_| reader.uses_channel).find(|count| *count != 1).unwrap_or(Expr::ONE));
     };
     for other in coloured() {
         require_alike(b, [first, other], vec![first.image.channels() - other.image.channels()], "channels")?;

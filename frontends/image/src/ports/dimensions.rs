@@ -195,10 +195,7 @@ impl<'a> Dimensions<'a> {
         let rows = match SizeRange::new(3 * least, most.map(|most| 3 * most)) {
             None => return Err(Diagnostic::usage(format!("needs an even height, not {}", range.least()))),
             Some(_) if most == Some(least) => Expr::from(3 * least),
-            Some(rows) => {
-                let name = if self.qualifies { format!("{}.rows", request.input) } else { "rows".into() };
-                symbol(b, name, rows, request.guess * 3 / 2)
-            }
+            Some(rows) => symbol(b, format!("{}.rows", request.input), rows, request.guess * 3 / 2),
         };
         b.require([-rows.modulo(3)], |_| {
             "needs a multiple of 3 rows, which is its height times 3 / 2".into()

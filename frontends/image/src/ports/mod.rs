@@ -22,6 +22,11 @@ fn add_input(
     dtype: DType,
     shape: Vec<Expr>,
 ) -> Result<Value> {
+    if b.graph.inputs.iter().any(|port| port.name == name) {
+        return Err(Diagnostic::invalid(format!(
+            "needs an input called \"{name}\", and another has that name"
+        )));
+    }
     let Some(given) = options.constants.get(name) else {
         let value = b.placeholder(dtype, shape)?;
         let port = Port { name: name.into(), ..stage::Tensor::new(b, value).port };

@@ -13,7 +13,7 @@ const NAME: Key<Text> =
     Key::new("name", Text("a name"), "The name of its port.").or_else("that of what it gives");
 const FROM: Key<Text> = Key::new("from", Text("a name"), "The stage or the input that it gives.")
     .aliases(&["stage", "input"])
-    .or_else("the one with its name, or else the last stage");
+    .or_else("the one that `name` names, or with no name the last stage");
 const TYPE: Key<Choice<DType>> = Key::new("type", TYPES, "A type to round and saturate its values to.")
     .aliases(&["dtype"])
     .or_else("the stage's");

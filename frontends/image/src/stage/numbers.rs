@@ -22,7 +22,8 @@ impl Stage<'_> {
         let Some((list, position)) = element.filter(|_| self.names.find(&name.value).is_none()) else {
             return self.look_up(name)?.item.numbers(b).map_err(|error| error.at(name.span));
         };
-        let list = self.tensor(b, &Operand::Named(Spanned { value: list.into(), span: name.span }))?;
+        let list = self.look_up(&Spanned { value: list.into(), span: name.span })?;
+        let list = list.item.numbers(b).map_err(|error| error.at(name.span))?;
         let position = Expr::from(i64::from(position));
         let shape = b.shape(list);
         let holds = if let [length] = &shape[..] { length - 1 - &position } else { Expr::from(-1) };

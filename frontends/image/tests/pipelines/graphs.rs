@@ -44,6 +44,62 @@ fn a_formula_combines_inputs_and_spreads_grey_and_single_frames() {
 }
 
 #[test]
+fn formulas_mean_what_they_say_at_their_extremes() {
+    let far = "x * 1048576 // 3 * 1048576 // 3 * 1048576 // 3 * 1048576 // 3 * 1048576";
+    for (formula, expected) in [
+        (format!("image({far}, y)"), [1, 3, 3]),
+        ("(image * 2654435761) % 256".into(), [177, 98, 19]),
+        ("image + 3000000000 - 3000000000".into(), [1, 2, 3]),
+        ("d = 255 - image\n(image + d) // 2".into(), [127; 3]),
+    ] {
+        let imported =
+            import(&pipeline("format = 'grey'", &format!("op = 'formula'\nformula = {formula:?}")));
+        assert_eq!(
+            run(&imported, &[bytes(&[1, 3], &[1, 2, 3])]).unwrap(),
+            [bytes(&[1, 3], &expected)],
+            "{formula}"
+        );
+    }
+}
+
+#[test]
+fn a_grey_image_that_comes_first_leaves_the_channels() {
+    let stages = "name = 'mask'\nop = 'color-convert'\nto = 'grey' --- op = 'formula'\nformula = '(mask > 0) * image[2 - c]'";
+    let outputs = run(&import(&pipeline("", stages)), &[bytes(&[1, 1, 3], &[7, 8, 9])]).unwrap();
+    assert_eq!(outputs, [bytes(&[1, 1, 3], &[9, 8, 7])]);
+}
+
+#[test]
+fn parameters_that_are_tiny_or_no_numbers_give_sound_results() {
+    let parameter = "format = 'grey'\ntype = 'uint16'\n[[parameters]]\nname = 'p'\ntype = 'float64'";
+    let image = Tensor::from_ints(DType::U16, &[1, 3], [60000, 60003, 60001]);
+    let middle = |stage: &str, value: f64| {
+        let inputs = [image.clone(), Tensor::from_floats(DType::F64, &[], [value])];
+        run(&import(&pipeline(parameter, stage)), &inputs).unwrap()[0].ints().nth(1)
+    };
+    let kernel =
+        "op = 'convolve'\nkernel = [0.123456789, -0.246913571, 0.123456782]\ndivisor = 'p'\ntype = 'int16'";
+    assert_eq!(middle(kernel, 0.0001), Some(-6173));
+    assert_eq!(middle("op = 'blur'\nsize = 3\nsigma = 'p'", f64::NAN), Some(60003));
+}
+
+#[test]
+fn a_stage_that_no_output_needs_cannot_fail() {
+    let stages = "op = 'crop'\nwidth = 100 --- op = 'flip'\ninput = 'image'";
+    let outputs = run(&import(&pipeline("format = 'grey'", stages)), &[bytes(&[1, 2], &[1, 2])]).unwrap();
+    assert_eq!(outputs, [bytes(&[1, 2], &[2, 1])]);
+}
+
+#[test]
+fn an_output_that_is_asked_for_keeps_its_type() {
+    let text = pipeline("", "op = 'flip'\n[[outputs]]\nname = 'flip'\ntype = 'float32'");
+    let graph = import_with(&text, &ImportOptions { outputs: vec!["flip".into()], ..Default::default() })
+        .unwrap()
+        .graph;
+    assert_eq!(graph.values[graph.outputs[0].value].dtype, DType::F32);
+}
+
+#[test]
 fn a_histogram_becomes_a_table() {
     let stages = "name = 'below'\noperation = 'histogram'\nbins = 4\nhigh = 4\ncumulative = true
         --- name = 'levels'\noperation = 'expression'\nformula = '255 * below / below[3]'\ntype = 'uint8'

@@ -230,8 +230,10 @@ fn what_only_looks_right_is_explained() {
         ("operation = 'blur'\nborder = 'reflect'", "\"mirror\""),
         ("operation =\u{a0}'blur'", "U+00A0"),
         ("operation = “blur”", "U+201C"),
+        ("operation = 'flip'\n[[parameters]]\nname = 'image.width'", "another has that name"),
+        ("operation = 'threshold'\nthreshold = 'image[0][0]'", "\"image[0]\""),
     ] {
-        let message = error(&pipeline("", stage)).message;
+        let message = error(&pipeline("pitch = 'open'", stage)).message;
         assert!(message.contains(words), "{message}");
     }
 }
