@@ -1,0 +1,85 @@
+//! AArch64 as an [`Isa`]: its levels, with the features and the [`Machine`] of each.
+
+use olc_ir::Machine;
+
+use super::features::Feature::{self, Bf16, DotProduct, I8mm, Sve, SveBf16, SveI8mm, SveLength};
+use crate::backend::NativeBackend;
+use crate::code::Code;
+use crate::error::Result;
+use crate::isa::{Isa, Level};
+use crate::platform::Platform;
+
+pub const NEON: &str = "neon";
+
+const PLAIN: Machine = Machine {
+    vector_registers: 32,
+    l1: 64 << 10,
+    l2: 512 << 10,
+    fma: true,
+    multiplies_bytes: true,
+    prefetch: true,
+    ..Machine::BASELINE
+};
+
+#[derive(Debug)]
+struct ArmLevel {
+    name: &'static str,
+    /// In the order in which they are tested. A length comes after SVE itself.
+    features: &'static [Feature],
+    machine: Machine,
+}
+
+static LEVELS: [ArmLevel; 5] = [
+    ArmLevel { name: NEON, features: &[], machine: PLAIN },
+    ArmLevel { name: "neon-dot", features: &[DotProduct], machine: PLAIN },
+    ArmLevel { name: "neon-i8mm", features: &[DotProduct, I8mm, Bf16], machine: PLAIN },
+    ArmLevel {
+        name: "sve256",
+        features: &[DotProduct, I8mm, Bf16, Sve, SveLength(256), SveI8mm, SveBf16],
+        machine: PLAIN,
+    },
+    // A64FX has none of the later extensions.
+    ArmLevel { name: "sve512", features: &[Sve, SveLength(512)], machine: PLAIN },
+];
+
+pub struct Aarch64;
+
+impl Isa for Aarch64 {
+    fn levels(&self) -> Vec<&'static dyn Level> {
+        LEVELS.iter().map(|level| level as &dyn Level).collect()
+    }
+
+    fn portable(&self) -> &'static str {
+        NEON
+    }
+
+    fn cranelift_flags(&self) -> &'static [&'static str] {
+        &[]
+    }
+}
+
+impl Level for ArmLevel {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    fn features(&self) -> Vec<&'static str> {
+        self.features.iter().map(|feature| feature.name()).collect()
+    }
+
+    fn first_missing_on_host(&self) -> Option<usize> {
+        (!self.features.is_empty()).then_some(0)
+    }
+
+    fn feature_check(&self, _: Platform) -> Result<Option<Code>> {
+        Ok(None)
+    }
+
+    fn backend(&'static self, _: Platform) -> Option<Box<NativeBackend>> {
+        None
+    }
+}

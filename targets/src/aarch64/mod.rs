@@ -1,0 +1,6 @@
+//! All that is particular to AArch64: its levels and features, and the emitter for NEON and SVE.
+
+mod features;
+mod levels;
+
+pub use levels::{Aarch64, NEON};
