@@ -38,7 +38,8 @@ typedef struct {
 /* Runs task(closure, index, worker) for each index below `tasks`, and returns when all are done.
  * `worker` is below `workers`, and no two tasks with the same `worker` overlap in time.
  * Tasks never wait for each other, so running them one after another is valid.
- * Results do not depend on the threads if each task runs in the caller's floating-point mode. */
+ * Results do not depend on the threads if each task runs in the caller's floating-point mode.
+ * Code for SVE needs each task's thread to have the caller's vector length, as new threads do. */
 typedef struct olc_executor {
   size_t workers;
   void (*run)(const struct olc_executor *self, size_t tasks,
@@ -49,6 +50,17 @@ typedef struct olc_executor {
 enum {
   OLC_SUPPLY_WORKSPACE = -1, /* the call's own workspace, before anything is in it */
   OLC_SUPPLY_EXTRA = -2      /* one more block, which must last as long as the workspace's contents */
+};
+
+/* What an AArch64 processor has, for the context's `cpu_features`. */
+enum {
+  OLC_ARM_NEON = 1,     /* true of all: alone, it states that there is nothing more */
+  OLC_ARM_DOTPROD = 2,  /* FEAT_DotProd */
+  OLC_ARM_I8MM = 4,     /* FEAT_I8MM */
+  OLC_ARM_BF16 = 8,     /* FEAT_BF16 */
+  OLC_ARM_SVE = 16,     /* FEAT_SVE, enabled; the model reads the length of the vectors itself */
+  OLC_ARM_SVE_I8MM = 32,
+  OLC_ARM_SVE_BF16 = 64
 };
 
 /* How to run. NULL, or zero in a field, means the default. Later versions add fields at the end. */
@@ -64,6 +76,9 @@ typedef struct {
    * After extra blocks, OLC_OK leaves in the workspace's `needed` a size that would have held them too. */
   void (*supply)(void *closure, int64_t which, olc_buffer *buffer);
   void *supply_closure;
+  /* All the OLC_ARM_* features that the model may use, in place of asking the system. It is trusted: a feature
+   * that the processor lacks is an illegal instruction. Code for other architectures ignores it. */
+  uint64_t cpu_features;
 } olc_context;
 
 /* From the runtime library, and exported by every shared library that olc writes.

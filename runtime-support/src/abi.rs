@@ -19,6 +19,21 @@ pub const SUPPLY_WORKSPACE: i64 = -1;
 /// Asks a [`SupplyFn`] for one more block, which must last as long as the workspace's contents.
 pub const SUPPLY_EXTRA: i64 = -2;
 
+/// For [`Context::cpu_features`]: true of every AArch64 processor. Alone, it states that there is nothing more.
+pub const ARM_NEON: u64 = 1;
+/// For [`Context::cpu_features`]: NEON's dot products, `FEAT_DotProd`.
+pub const ARM_DOTPROD: u64 = 2;
+/// For [`Context::cpu_features`]: NEON's products of matrices of bytes, `FEAT_I8MM`.
+pub const ARM_I8MM: u64 = 4;
+/// For [`Context::cpu_features`]: NEON's products of bf16, `FEAT_BF16`.
+pub const ARM_BF16: u64 = 8;
+/// For [`Context::cpu_features`]: SVE is there and enabled. The model reads the length of the vectors itself.
+pub const ARM_SVE: u64 = 16;
+/// For [`Context::cpu_features`]: SVE's form of [`ARM_I8MM`].
+pub const ARM_SVE_I8MM: u64 = 32;
+/// For [`Context::cpu_features`]: SVE's form of [`ARM_BF16`].
+pub const ARM_SVE_BF16: u64 = 64;
+
 /// `NAME_run`.
 pub type RunFn = unsafe extern "C" fn(
     inputs: *const Tensor,
@@ -97,6 +112,8 @@ pub struct Context {
     pub supply: Option<SupplyFn>,
     /// The first argument of `supply`.
     pub supply_closure: *mut c_void,
+    /// All the features that AArch64 code may use, such as [`ARM_DOTPROD`], or 0 to ask the system. It is trusted.
+    pub cpu_features: u64,
     pub(crate) _growing: (),
 }
 
@@ -110,6 +127,7 @@ impl Default for Context {
             seed: 0,
             supply: None,
             supply_closure: ptr::null_mut(),
+            cpu_features: 0,
             _growing: (),
         }
     }

@@ -161,14 +161,16 @@ layouts! {
     buffer: BufferLayout of Buffer { data, capacity, needed }
     tensor: TensorLayout of Tensor { buffer, dtype, rank, shape }
     executor: ExecutorLayout of Executor { workers, run }
-    context: ContextLayout of Context { size, executor, weights, weights_size, seed, supply, supply_closure; _growing }
+    context: ContextLayout of Context {
+        size, executor, weights, weights_size, seed, supply, supply_closure, cpu_features; _growing
+    }
 }
 
 #[test]
 fn it_is_what_c_makes_of_the_header() {
     use std::process::Command;
 
-    use crate::abi::{GROW, HEADER, MAX_RANK, OK, SUPPLY_EXTRA, SUPPLY_WORKSPACE};
+    use crate::abi::*;
 
     if Command::new("cc").arg("--version").output().is_err() {
         return println!("skipping: there is no cc");
@@ -179,7 +181,10 @@ fn it_is_what_c_makes_of_the_header() {
     }
     let constants = format!(
         "_Static_assert(OLC_OK == {OK} && OLC_GROW == {GROW} && OLC_MAX_RANK == {MAX_RANK} && \
-         OLC_SUPPLY_WORKSPACE == {SUPPLY_WORKSPACE} && OLC_SUPPLY_EXTRA == {SUPPLY_EXTRA}, \"constants\");\n"
+         OLC_SUPPLY_WORKSPACE == {SUPPLY_WORKSPACE} && OLC_SUPPLY_EXTRA == {SUPPLY_EXTRA} && \
+         OLC_ARM_NEON == {ARM_NEON} && OLC_ARM_DOTPROD == {ARM_DOTPROD} && OLC_ARM_I8MM == {ARM_I8MM} && \
+         OLC_ARM_BF16 == {ARM_BF16} && OLC_ARM_SVE == {ARM_SVE} && OLC_ARM_SVE_I8MM == {ARM_SVE_I8MM} && \
+         OLC_ARM_SVE_BF16 == {ARM_SVE_BF16}, \"constants\");\n"
     );
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("layout.c");

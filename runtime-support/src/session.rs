@@ -89,6 +89,7 @@ impl Model {
 pub struct Session {
     model: Model,
     seed: u64,
+    cpu_features: u64,
     workspace: Memory,
     extra: Extra,
     /// For each input, room for a copy in the form that the model reads.
@@ -113,6 +114,7 @@ impl Session {
         Self {
             model,
             seed: 0,
+            cpu_features: 0,
             workspace: Memory::default(),
             extra: Extra::default(),
             staging: (0..model.inputs).map(|_| Memory::default()).collect(),
@@ -132,6 +134,16 @@ impl Session {
     /// Sets what random operators give in later runs. It starts at 0, and never changes by itself.
     pub fn set_seed(&mut self, seed: u64) {
         self.seed = seed;
+    }
+
+    /// States all the features that AArch64 code may use in later runs, such as [`abi::ARM_DOTPROD`], so that it
+    /// does not ask the system. It starts at 0, which asks. Code for other architectures ignores it.
+    ///
+    /// # Safety
+    ///
+    /// Every processor that runs the model must have them.
+    pub unsafe fn set_cpu_features(&mut self, features: u64) {
+        self.cpu_features = features;
     }
 
     /// Makes the session own the model's state, such as a key-value cache, and carry it from run to run.
@@ -185,6 +197,7 @@ impl Session {
             weights: self.model.weights.cast(),
             weights_size: self.model.weights.len(),
             seed: self.seed,
+            cpu_features: self.cpu_features,
             ..Default::default()
         };
         // Only a model that does not know the context's `supply` is called more than once.

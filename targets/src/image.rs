@@ -20,7 +20,7 @@ pub struct NamedCode {
 
 pub struct Image {
     pub(crate) platform: Platform,
-    /// The program's in order, and then a check of the processor for each variant.
+    /// The program's in order, and then a check of the processor for each variant. The last may have none.
     pub(crate) functions: Vec<NamedCode>,
     pub(crate) first_feature_check: usize,
     pub(crate) tables: PrimaryMap<DataId, Vec<u8>>,

@@ -16,8 +16,8 @@ pub trait Isa: Sync {
     /// on any processor, and can say what that lacks.
     fn levels(&self) -> Vec<&'static dyn Level>;
 
-    /// A list of levels that between them suit all processors that olc supports.
-    fn portable(&self) -> &'static str;
+    /// A list of levels that between them suit all of a platform's processors that olc supports.
+    fn portable(&self, platform: Platform) -> &'static str;
 
     /// The settings that give Cranelift the features of the first level.
     fn cranelift_flags(&self) -> &'static [&'static str];
@@ -55,8 +55,9 @@ pub trait Level: Debug + Sync {
     /// The position among [`Self::features`] of the first that the host lacks.
     fn first_missing_on_host(&self) -> Option<usize>;
 
-    /// The function behind `Op::MissingFeature`, which all levels of an ISA have, or none. It is
-    /// `uint32_t check(uint32_t *cache)`, where the cache starts as 0 and then holds the answer plus one.
+    /// The function behind `Op::MissingFeature`, which only an ISA's first level may be without. It is
+    /// `uint32_t check(uint32_t *cache, const olc_context *context)`, and gives 0 or the number of one of
+    /// [`Target::shortcomings`](crate::Target::shortcomings). The cache is its own, and starts as 0.
     fn feature_check(&self, platform: Platform) -> Result<Option<Code>>;
 
     /// The back end for the functions that use more than the first level has, if there can be any.

@@ -20,6 +20,7 @@ mod regalloc;
 mod relocation;
 mod stack;
 mod stored;
+mod system;
 mod target;
 mod unwind;
 mod weights;

@@ -19,12 +19,16 @@ pub enum Architecture {
 /// It decides the object format and the calling convention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum System {
+    /// Android too, which is an [`Environment`] of it.
     Linux,
     MacOs,
     Windows,
+    Ios,
+    /// No operating system: ELF, and the calling convention of Linux.
+    BareMetal,
 }
 
-/// The C library and the linker. They have no effect on the code.
+/// The C library and the linker. They have no effect on a model's kernels.
 pub use lexicon::Environment;
 
 /// A triple that olc supports, less what makes no difference to it, such as a vendor or a version.
@@ -36,7 +40,7 @@ pub struct Platform {
 }
 
 impl Platform {
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 17] = {
         use {Architecture::*, Environment::*, System::*};
         const fn row(architecture: Architecture, system: System, environment: Environment) -> Platform {
             Platform { architecture, system, environment }
@@ -50,6 +54,15 @@ impl Platform {
             row(Aarch64, MacOs, Unknown),
             row(X86_64, Windows, Msvc),
             row(X86_64, Windows, Gnu),
+            row(Aarch64, Windows, Msvc),
+            row(Aarch64, Windows, Gnu),
+            row(Aarch64, Linux, Android),
+            row(X86_64, Linux, Android),
+            row(Aarch64, Ios, Unknown),
+            row(Aarch64, Ios, Sim),
+            row(X86_64, Ios, Unknown),
+            row(Aarch64, BareMetal, Unknown),
+            row(X86_64, BareMetal, Unknown),
         ]
     };
 
@@ -72,25 +85,29 @@ impl Platform {
             (OperatingSystem::Linux, _) => System::Linux,
             (OperatingSystem::Darwin(_) | OperatingSystem::MacOSX(_), Vendor::Apple) => System::MacOs,
             (OperatingSystem::Windows, Vendor::Pc) => System::Windows,
+            (OperatingSystem::IOS(_), Vendor::Apple) => System::Ios,
+            (OperatingSystem::None_, _) => System::BareMetal,
             _ => return None,
         };
         let environment = match triple.environment {
             Environment::GnuLlvm if system == System::Windows => Environment::Gnu,
+            // No iPhone has such a processor, so Rust does not say that this is the simulator.
+            Environment::Sim if architecture == Architecture::X86_64 => Environment::Unknown,
             other => other,
         };
         let platform = Self { architecture, system, environment };
-        if !Self::ALL.contains(&platform) || triple.binary_format != system.binary_format() {
-            return None;
-        }
-        Some(platform)
+        let is_implied = system == System::BareMetal && triple.binary_format == BinaryFormat::Unknown;
+        let has_format = is_implied || triple.binary_format == system.binary_format();
+        (has_format && Self::ALL.contains(&platform)).then_some(platform)
     }
 
-    /// As Rust spells it.
     pub fn triple(self) -> Triple {
         let (vendor, operating_system) = match self.system {
             System::Linux => (Vendor::Unknown, OperatingSystem::Linux),
             System::MacOs => (Vendor::Apple, OperatingSystem::Darwin(None)),
             System::Windows => (Vendor::Pc, OperatingSystem::Windows),
+            System::Ios => (Vendor::Apple, OperatingSystem::IOS(None)),
+            System::BareMetal => (Vendor::Unknown, OperatingSystem::None_),
         };
         Triple {
             architecture: self.architecture.in_lexicon(),
@@ -108,15 +125,23 @@ impl Platform {
 
     /// Whether its code can be linked with olc's own.
     pub fn is_host(self) -> bool {
-        self.architecture.is_host()
-            && self.system.binary_format() == HOST.binary_format
-            && (self.environment == Environment::Musl) == (HOST.environment == Environment::Musl)
+        // Code from either of the toolchains for Windows links with the other's.
+        let has_same_libraries =
+            |host: Self| self.system == System::Windows || self.environment == host.environment;
+        let host = Self::host();
+        self.architecture.is_host() && self.system == host.system && has_same_libraries(host)
+    }
+
+    /// Whether its code runs on a Mac, as that for the simulator of iOS does.
+    pub(crate) fn is_on_a_mac(self) -> bool {
+        let is_simulator = self.environment == Environment::Sim || self.architecture == Architecture::X86_64;
+        self.system == System::MacOs || self.system == System::Ios && is_simulator
     }
 
     /// Whether each function must start with the instruction that lets an indirect call land on it:
-    /// `endbr64` for Intel's CET, or `bti c` for Arm's BTI. Other systems enforce neither.
+    /// `endbr64` for Intel's CET, or `bti c` for Arm's BTI. Only linkers of ELF ask for either.
     pub(crate) fn marks_branch_targets(self) -> bool {
-        self.system == System::Linux
+        self.system.binary_format() == BinaryFormat::Elf
     }
 
     /// Cranelift's back end, with what the system asks of it but no feature of any processor.
@@ -129,9 +154,18 @@ impl Platform {
     }
 }
 
+/// As Rust spells it.
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.triple().fmt(f)
+        let mut triple = self.triple();
+        match (self.architecture, self.system, self.environment) {
+            (_, System::BareMetal, _) => triple.binary_format = BinaryFormat::Unknown,
+            (Architecture::Aarch64, System::Windows, Environment::Gnu) => {
+                triple.environment = Environment::GnuLlvm
+            }
+            _ => {}
+        }
+        triple.fmt(f)
     }
 }
 
@@ -139,25 +173,38 @@ impl fmt::Display for Platform {
 fn respell(name: &str) -> String {
     let parts: Vec<_> = name.split('-').collect();
     let architecture = parts[0];
+    let unversioned =
+        |part: &str| part.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_string();
     match parts[1..] {
+        [.., "linux", environment] if unversioned(environment) == "android" => {
+            format!("{architecture}-linux-android")
+        }
         // Arm's own compiler has the vendor `none`, which would be read as a system.
         [_, "linux", environment] => format!("{architecture}-unknown-linux-{environment}"),
         ["redhat" | "suse", "linux"] => format!("{architecture}-unknown-linux-gnu"),
         ["w64", "mingw32"] => format!("{architecture}-pc-windows-gnu"),
         ["w64", "windows", environment] => format!("{architecture}-pc-windows-{environment}"),
-        ["apple", system] => match system.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
+        ["apple", system] => match &*unversioned(system) {
             "macos" => format!("{architecture}-apple-macosx"),
             system => format!("{architecture}-apple-{system}"),
         },
+        ["apple", system, "simulator"] => format!("{architecture}-apple-{}-sim", unversioned(system)),
+        ["elf"] | ["none" | "unknown" | "pc", "elf"] | ["none" | "unknown", "none" | "unknown", "elf"] => {
+            format!("{architecture}-unknown-none")
+        }
         _ => name.into(),
     }
 }
 
 impl System {
+    pub fn is_apple(self) -> bool {
+        matches!(self, Self::MacOs | Self::Ios)
+    }
+
     fn binary_format(self) -> BinaryFormat {
         match self {
-            Self::Linux => BinaryFormat::Elf,
-            Self::MacOs => BinaryFormat::Macho,
+            Self::Linux | Self::BareMetal => BinaryFormat::Elf,
+            Self::MacOs | Self::Ios => BinaryFormat::Macho,
             Self::Windows => BinaryFormat::Coff,
         }
     }
@@ -222,9 +269,30 @@ mod tests {
             ("x86_64-w64-mingw32", "x86_64-pc-windows-gnu"),
             ("x86_64-w64-windows-gnu", "x86_64-pc-windows-gnu"),
             ("x86_64-pc-windows-gnullvm", "x86_64-pc-windows-gnu"),
+            ("aarch64-w64-mingw32", "aarch64-pc-windows-gnullvm"),
+            ("arm64-pc-windows-msvc", "aarch64-pc-windows-msvc"),
+            ("aarch64-linux-android21", "aarch64-linux-android"),
+            ("aarch64-none-linux-android34", "aarch64-linux-android"),
+            ("x86_64-unknown-linux-android", "x86_64-linux-android"),
+            ("arm64-apple-ios17.0", "aarch64-apple-ios"),
+            ("arm64-apple-ios17.0-simulator", "aarch64-apple-ios-sim"),
+            ("x86_64-apple-ios13.0-simulator", "x86_64-apple-ios"),
+            ("aarch64-none-elf", "aarch64-unknown-none"),
+            ("aarch64-unknown-none-elf", "aarch64-unknown-none"),
+            ("x86_64-elf", "x86_64-unknown-none"),
+            ("x86_64-unknown-unknown-elf", "x86_64-unknown-none"),
         ] {
             assert_eq!(Platform::named(spelling).unwrap().to_string(), usual);
         }
+    }
+
+    #[test]
+    fn only_the_hosts_own_system_is_the_host() {
+        let host = Platform::host();
+        for platform in Platform::ALL.into_iter().filter(|&platform| platform != host && !cfg!(windows)) {
+            assert!(!platform.is_host(), "{platform}");
+        }
+        assert!(host.is_host());
     }
 
     #[test]
@@ -234,15 +302,18 @@ mod tests {
             "-",
             "x86_64",
             "x86_64-unknown-linux-gnux32",
-            "x86_64-linux-android",
+            "armv7-linux-androideabi",
             "x86_64-unknown-freebsd",
             "x86_64-pc-windows-msvc-elf",
             "x86_64-uwp-windows-msvc",
             "x86_64h-apple-darwin",
             "i686-unknown-linux-gnu",
             "aarch64_be-unknown-linux-gnu",
-            "aarch64-pc-windows-msvc",
-            "aarch64-apple-ios",
+            "arm64ec-pc-windows-msvc",
+            "arm64e-apple-ios",
+            "aarch64-apple-ios-macabi",
+            "aarch64-apple-tvos",
+            "aarch64-unknown-none-softfloat",
         ] {
             assert!(matches!(Platform::named(other), Err(Error::UnknownTriple(_))), "{other}");
         }

@@ -3,6 +3,8 @@
 use cranelift_codegen::binemit::Reloc;
 use olc_ir::kernel::{DataId, FuncId, Libm, Program};
 
+use crate::system::SystemFunction;
+
 /// Code reaches each of these relative to its own address. What may lie further away than that allows is
 /// reached through a word that holds its address, so the same code serves an object and the JIT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +19,8 @@ pub enum Symbol {
     WeightsPointer,
     /// A word with the address of a function of the C maths library.
     Libm(Libm),
+    /// A word with the address of one of the operating system's functions.
+    System(SystemFunction),
 }
 
 impl Symbol {
@@ -27,6 +31,7 @@ impl Symbol {
             Self::FeatureCheck(variant) => format!("olc_missing_feature{variant}"),
             Self::Data(id) => id.to_string(),
             Self::Libm(function) => function.symbol(),
+            Self::System(function) => function.symbol().into(),
             Self::FeatureCache(_) | Self::WeightsPointer => format!("{self:?}"),
         }
     }

@@ -13,6 +13,7 @@ use crate::code::Code;
 use crate::error::{Error, Result};
 use crate::image::{Image, NamedCode};
 use crate::relocation::{Relocation, Symbol};
+use crate::system::SystemFunction;
 use crate::unwind::Unwind;
 
 const KINDS: [Reloc; 5] = {
@@ -63,6 +64,7 @@ enum StoredSymbol {
     WeightsPointer,
     /// Its position in [`C_FUNCTIONS`].
     Libm(usize),
+    System(SystemFunction),
 }
 
 fn number_of<T: PartialEq + std::fmt::Debug>(item: T, list: &[T]) -> Result<usize> {
@@ -84,6 +86,7 @@ impl StoredRelocation {
             Symbol::Data(id) => StoredSymbol::Data(id.index()),
             Symbol::WeightsPointer => StoredSymbol::WeightsPointer,
             Symbol::Libm(function) => StoredSymbol::Libm(number_of(function, &C_FUNCTIONS)?),
+            Symbol::System(function) => StoredSymbol::System(function),
         };
         Ok(Self { offset, kind: number_of(kind, &KINDS)?, symbol, addend })
     }
@@ -96,6 +99,7 @@ impl StoredRelocation {
             StoredSymbol::Data(number) => Symbol::Data(DataId::new(number)),
             StoredSymbol::WeightsPointer => Symbol::WeightsPointer,
             StoredSymbol::Libm(number) => Symbol::Libm(*C_FUNCTIONS.get(number).ok_or_else(unknown)?),
+            StoredSymbol::System(function) => Symbol::System(function),
         };
         let kind = *KINDS.get(self.kind).ok_or_else(unknown)?;
         Ok(Relocation { offset: self.offset, kind, symbol, addend: self.addend })

@@ -102,7 +102,7 @@ impl Target {
 
     /// A list of CPUs that between them run on all processors of a platform that olc supports.
     pub fn portable(platform: Platform) -> &'static str {
-        isa_of(platform.architecture).portable()
+        isa_of(platform.architecture).portable(platform)
     }
 
     /// The make and model of the processor that `native` stands for.
@@ -138,9 +138,20 @@ impl Target {
         &self.machine
     }
 
-    /// What the code needs, in the order that `Op::MissingFeature` counts.
+    /// What the code needs, in the order in which it is checked.
     pub fn features(&self) -> &[&'static str] {
         &self.features
+    }
+
+    /// What a message says that the processor lacks, for each result of `Op::MissingFeature` from 1 up: the
+    /// features, and where a caller can state them, each again for when the statement leaves it out.
+    pub fn shortcomings(&self) -> Vec<String> {
+        let mut all: Vec<String> = self.features.iter().map(|&feature| feature.into()).collect();
+        if self.platform.architecture == Architecture::Aarch64 {
+            let unstated = |feature| format!("{feature} (going by the context's `cpu_features`)");
+            all.extend(self.features.iter().map(unstated));
+        }
+        all
     }
 
     pub fn runs_here(&self) -> bool {

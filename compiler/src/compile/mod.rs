@@ -130,7 +130,7 @@ impl Model {
             options: olc_passes::Options {
                 name: self.symbol_prefix(options),
                 machine: target.machine().clone(),
-                features: target.features().iter().map(|&feature| feature.into()).collect(),
+                features: target.shortcomings(),
                 description: interface.description.to_string(),
                 winograd: options.winograd,
                 bfloat: options.precision == Precision::Bf16,

@@ -49,8 +49,13 @@ impl Isa for Aarch64 {
         LEVELS.iter().map(|level| level as &dyn Level).collect()
     }
 
-    fn portable(&self) -> &'static str {
-        NEON
+    fn portable(&self, platform: Platform) -> &'static str {
+        match platform.system {
+            // Nothing can be asked there, and a second variant would only take room.
+            crate::System::BareMetal => NEON,
+            _ if platform.is_on_a_mac() => "neon-dot",
+            _ => "neon-dot,neon",
+        }
     }
 
     fn cranelift_flags(&self) -> &'static [&'static str] {
@@ -72,11 +77,13 @@ impl Level for ArmLevel {
     }
 
     fn first_missing_on_host(&self) -> Option<usize> {
-        (!self.features.is_empty()).then_some(0)
+        self.features.iter().position(|feature| !feature.is_on_host())
     }
 
-    fn feature_check(&self, _: Platform) -> Result<Option<Code>> {
-        Ok(None)
+    fn feature_check(&self, platform: Platform) -> Result<Option<Code>> {
+        (!self.features.is_empty())
+            .then(|| super::feature_check::compile(self.features, platform))
+            .transpose()
     }
 
     fn backend(&'static self, _: Platform) -> Option<Box<NativeBackend>> {

@@ -3,6 +3,7 @@
 //! The translation to CLIF is the same for all platforms, but for how it reaches memory and constants.
 
 mod endbr;
+mod handwritten;
 mod integer;
 mod memory;
 mod ops;
@@ -13,7 +14,7 @@ mod unwind;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, Context, FinalizedRelocTarget};
 use olc_ir::Machine;
@@ -25,6 +26,7 @@ use crate::error::{Error, Result};
 use crate::isa::{Isa, Level};
 use crate::relocation::{Relocation, Symbol};
 use crate::{Architecture, Platform};
+pub use handwritten::Writer;
 use translate::{Translation, translate};
 
 /// Functions with more statements are entry points, which run each of them about once.
@@ -45,6 +47,20 @@ struct Compiled {
     relocations: Vec<Relocation>,
 }
 
+impl Compiled {
+    fn new(translation: Translation, isa: &dyn TargetIsa, listing: bool) -> Result<Self> {
+        let Translation { function: clif, symbols } = translation;
+        let symbols: Vec<_> =
+            clif.params.user_named_funcs().values().map(|name| symbols[name.index as usize]).collect();
+        let mut context = Context::for_function(clif);
+        context.set_disasm(listing);
+        let outcome = context.compile(isa, &mut ControlPlane::default());
+        outcome.map_err(|error| Error::Internal(format!("{:?}", error.inner)))?;
+        let compiled = context.take_compiled_code().expect("it has been compiled");
+        Ok(Self { relocations: relocations(&compiled, &symbols)?, compiled })
+    }
+}
+
 impl Backend for Cranelift {
     type Artefact = Code;
 
@@ -61,22 +77,7 @@ impl Backend for Cranelift {
     }
 
     fn compile(&self, program: &Program, function: &Function) -> Result<Code> {
-        let Compiled { compiled, relocations } = self.run(program, function, false)?;
-        let architecture = self.platform.architecture;
-        let mut bytes = compiled.code_buffer().to_vec();
-        prefetch::patch(&mut bytes, compiled.buffer.traps(), architecture)?;
-        let frame_bytes = compiled.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);
-        let mut code = Code {
-            instructions: bytes.len(),
-            bytes,
-            frame_bytes,
-            relocations,
-            unwind: unwind::describe(&compiled, architecture)?,
-        };
-        if architecture == Architecture::X86_64 && self.platform.marks_branch_targets() {
-            endbr::prepend(&mut code);
-        }
-        Ok(code)
+        self.finish(self.run(program, function, false)?)
     }
 
     fn list(&self, program: &Program, function: &Function, form: Listing) -> Result<Option<String>> {
@@ -103,6 +104,24 @@ impl Cranelift {
         Ok(Self { platform, isa, level: isa.levels()[0], optimising, literal })
     }
 
+    fn finish(&self, Compiled { compiled, relocations }: Compiled) -> Result<Code> {
+        let architecture = self.platform.architecture;
+        let mut bytes = compiled.code_buffer().to_vec();
+        prefetch::patch(&mut bytes, compiled.buffer.traps(), architecture)?;
+        let frame_bytes = compiled.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);
+        let mut code = Code {
+            instructions: bytes.len(),
+            bytes,
+            frame_bytes,
+            relocations,
+            unwind: unwind::describe(&compiled, architecture)?,
+        };
+        if architecture == Architecture::X86_64 && self.platform.marks_branch_targets() {
+            endbr::prepend(&mut code);
+        }
+        Ok(code)
+    }
+
     /// Cranelift's own listing of the instructions, after register allocation. A prefetch shows as the
     /// load that it is made from.
     fn own_assembly(&self, program: &Program, function: &Function) -> Result<String> {
@@ -122,16 +141,7 @@ impl Cranelift {
 
     fn run(&self, program: &Program, function: &Function, listing: bool) -> Result<Compiled> {
         let isa = &**self.settings_for(function);
-        let Translation { function: clif, symbols } =
-            translate(program, function, isa, self.platform.architecture)?;
-        let symbols: Vec<_> =
-            clif.params.user_named_funcs().values().map(|name| symbols[name.index as usize]).collect();
-        let mut context = Context::for_function(clif);
-        context.set_disasm(listing);
-        let outcome = context.compile(isa, &mut ControlPlane::default());
-        outcome.map_err(|error| Error::Internal(format!("{:?}", error.inner)))?;
-        let compiled = context.take_compiled_code().expect("it has been compiled");
-        Ok(Compiled { relocations: relocations(&compiled, &symbols)?, compiled })
+        Compiled::new(translate(program, function, isa, self.platform.architecture)?, isa, listing)
     }
 
     /// Cranelift's optimiser moves arithmetic down to its first use, past all the loads of a

@@ -142,10 +142,19 @@ impl Translator<'_> {
             (Op::WeightsAddress, _) => self.load_pointer(Symbol::WeightsPointer),
             (&Op::MissingFeature(variant), _) => {
                 let cache = self.address_of(Symbol::FeatureCache(variant));
-                self.call_out(Symbol::FeatureCheck(variant), &[cache], Type::PTR, ty)
+                let context = self.context()?;
+                self.call_out(Symbol::FeatureCheck(variant), &[cache, context], Type::PTR, ty)
             }
             _ => return Err(Error::not_legal(op)),
         })
+    }
+
+    /// The `olc_context` of a function with the signature of `NAME_run`, and else null.
+    fn context(&mut self) -> Result<clif::Value> {
+        match self.function.params[..] {
+            [_, _, _, context] if self.function.param_types() == [Type::PTR; 4] => self.get(context),
+            _ => Ok(self.ins().iconst(types::I64, 0)),
+        }
     }
 
     pub fn type_of(&self, value: clif::Value) -> clif::Type {

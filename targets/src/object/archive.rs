@@ -1,4 +1,4 @@
-//! Makes one object a static library: in BSD's `ar` format for macOS, and else in System V's,
+//! Makes one object a static library: in BSD's `ar` format for Apple's systems, and else in System V's,
 //! which the linkers of Windows read too.
 
 use std::io;
@@ -12,7 +12,7 @@ const BSD_NAME_SIZE: usize = 12;
 
 /// All that goes before an object of `size` bytes: an index of the `names` that it defines, and its header.
 pub fn preamble(system: System, names: &[String], size: usize) -> io::Result<Vec<u8>> {
-    Ok(if system == System::MacOs {
+    Ok(if system.is_apple() {
         let index = bsd_index(names);
         [MAGIC, &bsd_header("__.SYMDEF", index.len())?, &index, &bsd_header("model.o", size)?].concat()
     } else {

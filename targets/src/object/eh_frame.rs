@@ -5,7 +5,6 @@ use gimli::{DW_EH_PE_absptr, DW_EH_PE_pcrel, DW_EH_PE_sdata4, LittleEndian};
 use object::write::{Object, Relocation, SectionId, StandardSection, Symbol, SymbolId, SymbolSection};
 use object::{RelocationEncoding, RelocationFlags, RelocationKind, SymbolFlags, SymbolKind, SymbolScope};
 
-use crate::System;
 use crate::error::{Error, Result};
 use crate::image::Image;
 use crate::unwind::dwarf;
@@ -14,7 +13,7 @@ const SECTION_ALIGNMENT: u64 = 8;
 
 /// Takes the symbol of each of the image's functions.
 pub fn add(object: &mut Object, image: &Image, functions: &[SymbolId]) -> Result<()> {
-    let is_macho = image.platform.system == System::MacOs;
+    let is_macho = image.platform.system.is_apple();
     // These are what each system's C compiler writes, and so what all its linkers read.
     let width = if is_macho { DW_EH_PE_absptr } else { DW_EH_PE_sdata4 };
     let entries = image.functions.iter().enumerate().map(|(symbol, function)| dwarf::Entry {

@@ -6,7 +6,7 @@ use object::{SectionKind, elf, macho};
 use super::Visibility;
 use crate::image::Image;
 use crate::platform::Environment;
-use crate::{Architecture, System};
+use crate::{Architecture, Platform, System};
 
 pub fn add(object: &mut Object, image: &Image, visibility: Visibility) {
     let platform = image.platform;
@@ -14,11 +14,11 @@ pub fn add(object: &mut Object, image: &Image, visibility: Visibility) {
         claim_control_flow_protection(object, platform.architecture);
     }
     match platform.system {
-        System::MacOs => name_oldest_macos(object, platform.architecture),
+        System::MacOs | System::Ios => name_oldest_release(object, platform),
         System::Windows if platform.environment == Environment::Gnu && visibility == Visibility::Hidden => {
             exclude_from_exports(object, image);
         }
-        System::Linux | System::Windows => {}
+        System::Linux | System::Windows | System::BareMetal => {}
     }
 }
 
@@ -37,14 +37,15 @@ fn claim_control_flow_protection(object: &mut Object, architecture: Architecture
     }
 }
 
-/// These versions are the oldest that Rust supports.
-fn name_oldest_macos(object: &mut Object, architecture: Architecture) {
+/// Apple's linker refuses an object for another of its systems. These versions are the oldest that Rust supports.
+fn name_oldest_release(object: &mut Object, platform: Platform) {
     let packed = |major: u32, minor: u32| major << 16 | minor << 8;
+    let is_arm = platform.architecture == Architecture::Aarch64;
     let mut version = MachOBuildVersion::default();
-    version.platform = macho::PLATFORM_MACOS;
-    version.minos = match architecture {
-        Architecture::X86_64 => packed(10, 12),
-        Architecture::Aarch64 => packed(11, 0),
+    (version.platform, version.minos) = match platform.system {
+        System::Ios if !platform.is_on_a_mac() => (macho::PLATFORM_IOS, packed(10, 0)),
+        System::Ios => (macho::PLATFORM_IOSSIMULATOR, if is_arm { packed(14, 0) } else { packed(10, 0) }),
+        _ => (macho::PLATFORM_MACOS, if is_arm { packed(11, 0) } else { packed(10, 12) }),
     };
     object.set_macho_build_version(version);
 }

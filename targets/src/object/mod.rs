@@ -4,6 +4,7 @@
 //! product: a section for the weights, unwind tables, and what each system's linker wants to be told.
 
 mod archive;
+mod coff_pages;
 mod compact_unwind;
 mod eh_frame;
 mod linker_notes;
@@ -22,6 +23,7 @@ use olc_ir::kernel::Weights;
 pub use self::weights_file::write_weights;
 use crate::error::Result;
 use crate::image::Image;
+use crate::module::Destination;
 use crate::{System, module};
 
 /// Who can see a model's three functions, once its object is linked into a shared library.
@@ -72,15 +74,21 @@ impl ObjectFile<'_> {
             Visibility::Default => Linkage::Export,
             Visibility::Hidden => Linkage::Hidden,
         };
-        let handles = module::define(&mut module, image, exports)?;
-        let product = module.finish();
+        let destination = Destination::Linker { withheld: coff_pages::kinds(platform) };
+        let handles = module::define_for(destination, &mut module, image, exports)?;
+        let mut product = module.finish();
+        coff_pages::add(&mut product, &handles.withheld)?;
+        for &import in &handles.weak {
+            let symbol = product.function_symbol(import);
+            product.object.symbol_mut(symbol).weak = true;
+        }
         let functions: Vec<_> = handles.functions.iter().map(|&id| product.function_symbol(id)).collect();
         let weights_symbol = handles.weights.map(|id| product.data_symbol(id));
 
         let mut object = product.object;
         match platform.system {
-            System::Linux => eh_frame::add(&mut object, image, &functions)?,
-            System::MacOs => {
+            System::Linux | System::BareMetal => eh_frame::add(&mut object, image, &functions)?,
+            System::MacOs | System::Ios => {
                 compact_unwind::add(&mut object, image, &functions)?;
                 eh_frame::add(&mut object, image, &functions)?;
             }

@@ -38,11 +38,11 @@ pub fn add<'w>(object: &mut Object<'w>, platform: Platform, symbol: SymbolId, we
     let is_large = size >= LARGE_WEIGHTS && has_large_sections(platform);
     let name = match platform.system {
         System::Linux if is_large => ".lrodata.weights",
-        System::Linux => ".rodata.weights",
-        System::MacOs => "__olc_weights",
+        System::Linux | System::BareMetal => ".rodata.weights",
+        System::MacOs | System::Ios => "__olc_weights",
         System::Windows => ".rdata$weights",
     };
-    let segment = if platform.system == System::MacOs { "__TEXT" } else { "" };
+    let segment = if platform.system.is_apple() { "__TEXT" } else { "" };
     let section = object.add_section(segment.into(), name.into(), SectionKind::ReadOnlyData);
     if is_large {
         let sh_flags = (elf::SHF_ALLOC | SHF_X86_64_LARGE).into();

@@ -1,10 +1,11 @@
 //! How to find a function's caller from any of its instructions.
 //!
-//! A back end records what its prologue does, in terms of no format. [`dwarf`] and [`windows`] encode that.
-//! `cranelift-object` cannot do so itself: it describes only the functions that it compiles.
+//! A back end records what its prologue does, in terms of no format. [`dwarf`], [`windows`] and [`windows_arm`]
+//! encode that. `cranelift-object` cannot do so itself: it describes only the functions that it compiles.
 
 pub mod dwarf;
 pub mod windows;
+pub mod windows_arm;
 
 use serde::{Deserialize, Serialize};
 

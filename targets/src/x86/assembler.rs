@@ -1,5 +1,6 @@
 //! Lays out one function: instructions, the shortest jumps, loop padding and a constant pool.
 
+use cranelift_codegen::binemit::Reloc;
 use iced_x86::{Encoder, Instruction, Mnemonic, Register};
 
 use super::features::Feature;
@@ -7,6 +8,7 @@ use super::flag::Flag;
 use super::forms::{InstructionSet, MachineArg, WriteMask};
 use crate::code::{ALIGNMENT, Code};
 use crate::error::{Error, Result};
+use crate::relocation::{Relocation, Symbol};
 use crate::unwind::Unwind;
 use crate::{Architecture, Platform};
 
@@ -31,13 +33,20 @@ enum Mark {
         back: usize,
         offset: i32,
     },
+    /// A call, through the word that a symbol names.
+    CallThrough(Symbol),
 }
+
+/// `call [rip + displacement]`, less the displacement.
+const CALL_THROUGH: [u8; 2] = [0xff, 0x15];
+const DISPLACEMENT_BYTES: usize = 4;
 
 impl Mark {
     fn size(&self, address: usize) -> usize {
         match self {
             Self::Bind(_) | Self::Return | Self::PoolUse { .. } => 0,
             Self::AlignLoop => address.next_multiple_of(LOOP_ALIGNMENT) - address,
+            Self::CallThrough(_) => CALL_THROUGH.len() + DISPLACEMENT_BYTES,
             Self::Jump { long: false, .. } => 2,
             Self::Jump { flag, .. } => 5 + usize::from(flag.is_some()),
         }
@@ -91,6 +100,11 @@ impl Assembler {
         self.marks.push((self.encoded, Mark::Jump { flag, to, long: false }));
     }
 
+    /// Calls the function whose address lies at `symbol`.
+    pub fn call_through(&mut self, symbol: Symbol) {
+        self.marks.push((self.encoded, Mark::CallThrough(symbol)));
+    }
+
     /// The instruction before it must be the one that takes the frame down.
     pub fn ret(&mut self) -> Result<()> {
         self.marks.push((self.encoded, Mark::Return));
@@ -124,6 +138,7 @@ impl Assembler {
         let pool_start = if pool.is_empty() { length } else { length.next_multiple_of(ALIGNMENT) };
         let encoded = self.encoder.take_buffer();
         let mut bytes = Vec::with_capacity(pool_start + pool.len());
+        let mut relocations = Vec::new();
         let mut copied = 0;
         for (position, mark) in &self.marks {
             bytes.extend(&encoded[copied..*position]);
@@ -144,6 +159,17 @@ impl Assembler {
                     }
                     bytes.extend(&distance[..if long { 4 } else { 1 }]);
                 }
+                Mark::CallThrough(symbol) => {
+                    bytes.extend(CALL_THROUGH);
+                    let addend = -(DISPLACEMENT_BYTES as i64);
+                    relocations.push(Relocation {
+                        offset: bytes.len(),
+                        kind: Reloc::X86PCRel4,
+                        symbol,
+                        addend,
+                    });
+                    bytes.resize(end, 0);
+                }
                 Mark::PoolUse { back, offset } => {
                     let distance = (pool_start - end) as i32 + offset;
                     bytes[end - back..][..4].copy_from_slice(&distance.to_le_bytes());
@@ -153,7 +179,7 @@ impl Assembler {
         bytes.extend(&encoded[copied..]);
         bytes.resize(pool_start, Architecture::X86_64.padding());
         bytes.extend(pool);
-        Code { bytes, instructions: length, frame_bytes: 0, relocations: Vec::new(), unwind }
+        Code { bytes, instructions: length, frame_bytes: 0, relocations, unwind }
     }
 
     /// Places the labels, lengthening jumps until all reach, and returns the length of the code.

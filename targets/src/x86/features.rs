@@ -1,8 +1,12 @@
 //! The optional parts of x86-64, and how to ask a processor for them.
 
+use std::ffi::CStr;
+
 use iced_x86::{CpuidFeature as Id, Register};
 
-/// A question to the processor, which answers in `eax`, `ebx`, `ecx` and `edx`.
+use crate::System;
+
+/// A question to the processor or the system, which answers in `eax`, `ebx`, `ecx` and `edx`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Query {
     Cpuid {
@@ -11,6 +15,8 @@ pub enum Query {
     },
     /// `xgetbv`: the registers that the operating system saves.
     SavedState,
+    /// One of the settings of Apple's systems, as `eax`.
+    Sysctl(&'static CStr),
 }
 
 /// Present if all of `bits` are set in one register of a query's answer.
@@ -25,6 +31,19 @@ pub struct Feature {
     pub register: Register,
     pub bits: u32,
 }
+
+impl Feature {
+    /// Apple's systems leave AVX-512 out of a thread's `XCR0` until it first uses those registers.
+    pub fn asked_on(self, system: System) -> Self {
+        if system.is_apple() && self.query == Query::SavedState && self.bits == AVX512_STATE {
+            return Self { query: Query::Sysctl(c"hw.optional.avx512f"), bits: 1, ..self };
+        }
+        self
+    }
+}
+
+/// The bits of `XCR0` for the mask registers and for the two parts that AVX-512 adds to the vectors.
+const AVX512_STATE: u32 = 0b1110_0000;
 
 const BASIC: Query = Query::Cpuid { leaf: 1, subleaf: 0 };
 const EXTENDED: Query = Query::Cpuid { leaf: 7, subleaf: 0 };
@@ -61,7 +80,7 @@ pub const AVX512: &[Feature] = &[
     cpuid("AVX-512DQ", Id::AVX512DQ, EXTENDED, Register::EBX, 17),
     cpuid("AVX-512BW", Id::AVX512BW, EXTENDED, Register::EBX, 30),
     cpuid("AVX-512VL", Id::AVX512VL, EXTENDED, Register::EBX, 31),
-    saved_state("AVX-512 support in the operating system", 0b1110_0000),
+    saved_state("AVX-512 support in the operating system", AVX512_STATE),
 ];
 
 pub const AVX512_VNNI: &[Feature] = &[cpuid("AVX-512 VNNI", Id::AVX512_VNNI, EXTENDED, Register::ECX, 11)];
@@ -121,6 +140,7 @@ fn ask(query: Query) -> [u32; 4] {
         // SAFETY: the processor has `xgetbv`, as detection has just found.
         Query::SavedState if is_x86_feature_detected!("xsave") => [unsafe { _xgetbv(0) } as u32, 0, 0, 0],
         Query::SavedState => [0; 4],
+        Query::Sysctl(name) => [crate::system::host_sysctl(name), 0, 0, 0],
     }
 }
 

@@ -80,7 +80,7 @@ impl Isa for X86 {
         LEVELS.iter().map(|level| level as &dyn Level).collect()
     }
 
-    fn portable(&self) -> &'static str {
+    fn portable(&self, _: Platform) -> &'static str {
         "avx2,sse4.2"
     }
 
@@ -105,6 +105,12 @@ impl Isa for X86 {
     }
 }
 
+impl X86Level {
+    fn asked_on(&self, platform: Platform) -> Vec<Feature> {
+        self.groups.concat().into_iter().map(|feature| feature.asked_on(platform.system)).collect()
+    }
+}
+
 impl Level for X86Level {
     fn name(&self) -> &'static str {
         self.name
@@ -119,11 +125,11 @@ impl Level for X86Level {
     }
 
     fn first_missing_on_host(&self) -> Option<usize> {
-        features::first_missing_on_host(&self.groups.concat())
+        features::first_missing_on_host(&self.asked_on(Platform::host()))
     }
 
     fn feature_check(&self, platform: Platform) -> Result<Option<Code>> {
-        feature_check::assemble(&self.groups.concat(), platform).map(Some)
+        feature_check::assemble(&self.asked_on(platform), platform).map(Some)
     }
 
     fn backend(&'static self, platform: Platform) -> Option<Box<NativeBackend>> {
