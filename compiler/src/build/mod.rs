@@ -11,6 +11,8 @@ use std::{env, process};
 
 use module::Module;
 
+use olc_targets::{Architecture, Target};
+
 use crate::identifier::identifier;
 use crate::staging::Staging;
 use crate::{CompileOptions, Error, LoadOptions, Model, Result};
@@ -68,7 +70,8 @@ impl Build {
     }
 
     /// Changes how the model is compiled. The options start with Cargo's target. On x86-64 the CPUs are
-    /// `avx512,avx2,sse4.2`, unless they or a pipeline's `[target]` table name others.
+    /// `avx512,avx2,sse4.2`, and elsewhere the [target's](CompileOptions::target) default, unless they or a
+    /// pipeline's `[target]` table name others.
     /// Their [name](CompileOptions::name) is the one for `include_model!`, and a
     /// relative path for the [weights](CompileOptions::weights) starts at `OUT_DIR`.
     pub fn compile_options(self, change: impl FnOnce(CompileOptions) -> CompileOptions) -> Self {
@@ -94,7 +97,7 @@ impl Build {
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(|| {
             Error::InvalidOption("`olc::Build` works only in a build script, where Cargo sets OUT_DIR".into())
         })?);
-        self.compile.resolve()?;
+        let platform = self.compile.resolve()?.platform();
         self.compile.weights = self.compile.weights.map(|file| out.join(file));
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = self.compile.name.clone().unwrap_or_else(|| identifier(&stem, "model"));
@@ -103,9 +106,11 @@ impl Build {
         model.files().iter().chain(&self.compile.tuning).for_each(|file| watch(file));
         let library = library_name(&name);
         let mut options = model.with_defaults(&self.compile).name(&library);
-        if self.compile.triple.as_ref().is_some_and(|triple| triple.starts_with("x86_64")) {
-            options.cpu.get_or_insert_with(|| X86_64_CPUS.into());
-        }
+        // The default for the host would be `native`, and a program is often run elsewhere than it was built.
+        let is_x86 = platform.architecture == Architecture::X86_64;
+        options
+            .cpu
+            .get_or_insert_with(|| if is_x86 { X86_64_CPUS } else { Target::portable(platform) }.into());
         let compiled = model.compile(&options)?;
         let module = Module::new(&compiled, self.keep_state, self.compile.weights.as_deref())?.to_string();
 

@@ -239,6 +239,18 @@ impl Compiled {
         &self.interface.outputs
     }
 
+    /// The functions of the C maths library that its code calls, in the order of their names. With none, it links
+    /// without that library.
+    pub fn libm_functions(&self) -> Vec<String> {
+        crate::libm::functions(&self.lowered.program).into_iter().collect()
+    }
+
+    /// [`Self::libm_functions`], for people.
+    pub(crate) fn libm_in_words(&self) -> String {
+        let functions = self.libm_functions();
+        if functions.is_empty() { "none".into() } else { functions.join(", ") }
+    }
+
     /// A listing, for people to read. Its form may change with any version.
     pub fn emit(&self, stage: Stage) -> Result<String> {
         let Lowered { graph, program, plan, .. } = &self.lowered;

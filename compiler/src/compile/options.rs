@@ -88,7 +88,8 @@ impl CompileOptions {
 
     /// The system to compile for, as a target triple such as `aarch64-unknown-linux-gnu`. The default
     /// is the one that compiles. Code for another can be written as an object or an archive, and
-    /// its default [CPU](Self::cpu) is `avx2,sse4.2` on x86-64 and `neon` on AArch64.
+    /// its default [CPU](Self::cpu) is `avx2,sse4.2` on x86-64. On AArch64 it is `neon-dot,neon`, but
+    /// `neon-dot` for a Mac and `neon` for bare metal.
     pub fn target(self, triple: impl Into<String>) -> Self {
         Self { triple: Some(triple.into()), ..self }
     }
