@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::table::{Table, counted};
 use super::{Verdict, note, say};
-use crate::{Inventory, KernelRow, Result};
+use crate::{Inventory, KernelRow, LibmRow, Result};
 
 /// List the kernels of every operator, for each target and element type
 #[derive(clap::Args)]
@@ -34,13 +34,18 @@ fn cells(row: &KernelRow) -> [String; 6] {
     ]
 }
 
+fn libm_json(LibmRow { domain, operator, dtype, functions }: &LibmRow) -> Value {
+    json!({"domain": domain, "operator": operator, "dtype": dtype.to_string(), "functions": functions})
+}
+
 impl Kernels {
     pub fn execute(self) -> Result<Verdict> {
         let inventory = Inventory::derive()?;
-        let Inventory { rows, problems } = &inventory;
+        let Inventory { rows, libm, problems } = &inventory;
         say(if self.json {
             let rows = rows.iter().map(|row| Value::from_iter(COLUMNS.into_iter().zip(cells(row))));
-            format!("{:#}", json!({"rows": Value::from_iter(rows), "problems": problems}))
+            let libm = Value::from_iter(libm.iter().map(libm_json));
+            format!("{:#}", json!({"rows": Value::from_iter(rows), "libm": libm, "problems": problems}))
         } else if self.markdown {
             inventory.markdown()
         } else if self.check {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Inventory, KernelRow};
+use super::{Inventory, KernelRow, LibmRow};
 
 const INTRODUCTION: &str = "\
 # Operators
@@ -22,6 +22,18 @@ that works in tiles. Each kernel has one state:
 | `tunable` | A tuning file can override its schedule. |
 | `parallel_fixed_policy` | It has no schedule, and a fixed rule shares it between threads. |
 | `serial` | It has no schedule, and runs on one thread. |
+";
+
+const LIBM_INTRODUCTION: &str = "
+## The maths library
+
+These operators call the C maths library for data of these types. A model without them links with
+[no library at all](targets.md#without-a-c-library). The table is that of the small models, so a real node may differ:
+`DFT` and `STFT` call `cos` if the length of the transform is open, and a node whose inputs are constants calls nothing.
+For one model, `olc inspect` and the header give the exact list.
+
+| Operator | Types | Functions |
+|---|---|---|
 ";
 
 fn joined<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
@@ -53,6 +65,20 @@ fn lines(rows: &[KernelRow], every_target: &BTreeSet<&str>) -> String {
     types.into_iter().map(line).collect()
 }
 
+/// The lines of the table of the maths library, for the rows of one operator.
+fn libm_lines(rows: &[LibmRow]) -> String {
+    let mut types = BTreeMap::<_, Vec<&str>>::new();
+    for row in rows {
+        types.entry(row.functions.join(", ")).or_default().push(row.dtype.0.name());
+    }
+    let LibmRow { domain, operator, .. } = rows[0];
+    let name = if domain == "ai.onnx" { operator.into() } else { format!("{operator} ({domain})") };
+    types
+        .into_iter()
+        .map(|(functions, types)| format!("| {name} | {} | {functions} |\n", joined(types)))
+        .collect()
+}
+
 impl Inventory {
     pub(crate) fn markdown(&self) -> String {
         let targets: BTreeSet<_> = self.rows.iter().map(|row| row.target).collect();
@@ -64,6 +90,10 @@ impl Inventory {
             );
             page.extend(domain.chunk_by(|a, b| a.operator == b.operator).map(|rows| lines(rows, &targets)));
         }
+        page += LIBM_INTRODUCTION;
+        page.extend(
+            self.libm.chunk_by(|a, b| (a.domain, a.operator) == (b.domain, b.operator)).map(libm_lines),
+        );
         page
     }
 }

@@ -67,18 +67,34 @@ impl KernelRow {
     }
 }
 
+/// An operator whose code calls the C maths library, for data of one type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LibmRow {
+    /// The operator's domain, such as `ai.onnx`.
+    pub domain: &'static str,
+    /// The operator's name.
+    pub operator: &'static str,
+    /// The type of the operator's data.
+    pub dtype: ElementType,
+    /// The functions that it calls, in the order of their names.
+    pub functions: Vec<String>,
+}
+
 /// Every kernel of every operator that olc has.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Inventory {
     /// Sorted by domain, operator, target, the type's name and implementation.
     pub rows: Vec<KernelRow>,
+    /// Sorted by domain, operator and the type's name. They are the same for every target.
+    pub libm: Vec<LibmRow>,
     /// Each row that is missing, duplicated or has no state. Any of them is a bug in olc.
     pub problems: Vec<String>,
 }
 
 impl Inventory {
-    /// Derives it, on every core. It generates no code, reads no file and is the same on any machine.
+    /// Derives it, on every core. It generates no machine code, reads no file and is the same on any machine.
     pub fn derive() -> Result<Self> {
         let targets = Target::x86_levels();
         let operators = operator_names();
@@ -97,7 +113,8 @@ impl Inventory {
             parts.collect::<Result<Vec<_>>>()
         })?;
         let mut all = Self::default();
-        for Self { rows, problems } in parts {
+        for Self { rows, libm, problems } in parts {
+            all.libm.extend(libm);
             all.rows.extend(rows);
             all.problems.extend(problems);
         }
@@ -107,6 +124,7 @@ impl Inventory {
 
     fn sort_and_check(&mut self) {
         self.rows.sort_by(|a, b| a.identity().cmp(&b.identity()));
+        self.libm.sort_by_key(|row| (row.domain, row.operator, row.dtype.0.name()));
         let twins = self.rows.windows(2).filter(|pair| pair[0].identity() == pair[1].identity());
         self.problems.extend(twins.map(|pair| format!("duplicate: {:?}", pair[0].identity())));
         let nameless = self.rows.iter().filter(|row| row.implementation.is_empty());
@@ -119,6 +137,7 @@ impl Inventory {
         let operator = name.operator;
         let mut missing = |why: String| self.problems.push(format!("missing: {domain} {operator} {why}"));
         let mut found = BTreeMap::<_, KernelState>::new();
+        let mut calls = BTreeMap::<_, BTreeSet<String>>::new();
         for texts in probes::of(name) {
             let mut accepted = BTreeSet::new();
             let mut refusal = None;
@@ -138,6 +157,10 @@ impl Inventory {
                 if !accepted.insert(elem) {
                     break;
                 }
+                match libm_functions(graph.clone(), &targets[0]) {
+                    Ok(functions) => calls.entry(elem).or_default().extend(functions),
+                    Err(why) => missing(format!("of {elem}: {why}")),
+                }
                 let kernels = kernels(graph, targets).map_err(|why| missing(format!("of {elem}: {why}")));
                 for PlannedKernel { target, implementation, state } in kernels.into_iter().flatten() {
                     // Kernels of one kind make one row, which says the most that any of them allows.
@@ -149,6 +172,13 @@ impl Inventory {
                 missing(format!("accepts its probe with no type: {why}"));
             }
         }
+        calls.retain(|_, functions| !functions.is_empty());
+        self.libm.extend(calls.into_iter().map(|(elem, functions)| LibmRow {
+            domain,
+            operator,
+            dtype: ElementType(elem),
+            functions: functions.into_iter().collect(),
+        }));
         self.rows.extend(found.into_iter().map(|((target, elem, implementation), state)| KernelRow {
             domain,
             operator,
@@ -182,6 +212,13 @@ fn import(name: OperatorName, texts: &[&str], elem: ElemType) -> Result<Probed> 
         }
     }
     outcome
+}
+
+fn libm_functions(graph: Graph, target: &Target) -> Result<BTreeSet<String>> {
+    let options = olc_passes::Options::new(target.machine());
+    let lowered =
+        guarded(|| olc_passes::lower(graph, &options).map_err(|why| Error::Internal(why.to_string())))?;
+    Ok(crate::libm::functions(&lowered.program))
 }
 
 fn state(kernel: &Outline) -> KernelState {

@@ -174,6 +174,11 @@ fn write_header(out: &mut String, compiled: &Compiled) -> fmt::Result {
             )?;
         }
     }
+    writeln!(
+        out,
+        " *\n * Functions of the C maths library (-lm) that it calls: {}",
+        compiled.libm_in_words()
+    )?;
     writeln!(out, " */\n#ifndef OLC_MODEL_{name}_H\n#define OLC_MODEL_{name}_H\n")?;
     writeln!(out, "{}", &HEADER[HEADER.find("#ifndef").unwrap_or(0)..])?;
     write!(

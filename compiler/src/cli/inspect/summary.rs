@@ -49,12 +49,13 @@ pub fn text(compiled: &Compiled, stages: Option<String>, scaling: &str) -> Strin
     let cpu = compiled.target.name();
     let kernels = counted(lowered.kernels.len(), "kernel");
     let weights = size(lowered.weights.size);
+    let libm = compiled.libm_in_words();
     let planned = &compiled.lowered.planned;
     let fusions_missed = missed_text(compiled, &planned.missed_fusions(), "missed fusion");
     let missed =
         format!("{fusions_missed}\n{}", missed_text(compiled, &planned.missed_groups(), "missed group"));
     format!(
-        "{name}, compiled for {cpu}\n\n{ports}\n{nodes}\n\n{kernels}:\n{fusions}\n{missed}\n{scaling}\nweights    {weights}\nworkspace  {workspace}"
+        "{name}, compiled for {cpu}\n\n{ports}\n{nodes}\n\n{kernels}:\n{fusions}\n{missed}\n{scaling}\nlibm       {libm}\nweights    {weights}\nworkspace  {workspace}"
     )
 }
 
@@ -156,6 +157,7 @@ pub fn json(compiled: &Compiled) -> Value {
     json["missed_fusions"] = missed.iter().map(|miss| missed_json(compiled, miss)).collect();
     let missed = compiled.lowered.planned.missed_groups();
     json["missed_groups"] = missed.iter().map(|miss| missed_json(compiled, miss)).collect();
+    json["libm"] = json!(compiled.libm_functions());
     json["weights_bytes"] = json!(compiled.lowered.weights.size);
     json["workspace_bytes"] = json!(workspace.as_ref().ok().map(|bytes| bytes.shared));
     json["workspace_bytes_per_thread"] = json!(workspace.as_ref().ok().map(|bytes| bytes.each_worker));
