@@ -2,7 +2,8 @@
  *
  * A file of tensors holds, for each, an olc_tensor and then `needed` bytes, in which strings end with
  * NUL. The weights are read to an address that is SHIFT bytes past a multiple of 64. An error status
- * prints its message, and exits with 1. */
+ * prints its message, and exits with 1. CPU_FEATURES and CONTEXT_BYTES, in the environment, set the
+ * context's `cpu_features` and `size`. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,6 +72,8 @@ int main(int argc, char **argv) {
 
   olc_executor executor = {3, run_tasks};
   olc_context context = {sizeof context, &executor};
+  if (getenv("CPU_FEATURES")) context.cpu_features = strtoull(getenv("CPU_FEATURES"), NULL, 10);
+  if (getenv("CONTEXT_BYTES")) context.size = atoi(getenv("CONTEXT_BYTES"));
   if (argc > 3) context.weights = read_file(argv[3], argc > 4 ? atoi(argv[4]) : 0, &context.weights_size);
   olc_buffer workspace = {0};
   int32_t status;

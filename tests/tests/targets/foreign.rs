@@ -127,25 +127,38 @@ fn a_neon_tile_stays_in_its_registers() {
 }
 
 /// The linker's arguments for a shared library that needs the three functions of the model `code`.
+/// On bare metal it is a program.
 fn link_line(platform: Platform, code: &str) -> String {
     let names =
         |before: &str| ["run", "message", "describe"].map(|name| format!("{before}model_{name}")).join(" ");
-    match (platform.system, platform.architecture) {
-        (System::Linux, architecture) => format!(
-            "gnu -m {} --fatal-warnings -shared -z text {} {code} -o linked",
-            if architecture == Architecture::Aarch64 { "aarch64linux" } else { "elf_x86_64" },
+    let is_arm = platform.architecture == Architecture::Aarch64;
+    let either = |arm, x86| if is_arm { arm } else { x86 };
+    let elf = format!("gnu -m {} --fatal-warnings {}", either("aarch64linux", "elf_x86_64"), names("-u "));
+    let apple = |system: &str| {
+        let imports = "-U _sin -U _sysctlbyname -U dyld_stub_binder";
+        let machine = format!("-arch {} -platform_version {system} 14.0 14.0", either("arm64", "x86_64"));
+        format!("darwin -fatal_warnings -dylib {machine} {imports} {} {code} -o linked", names("-u _"))
+    };
+    let machine = either("arm64", "x64");
+    match (platform.system, platform.environment) {
+        (System::Linux, Environment::Android) => {
+            format!("{elf} -shared -z text -z max-page-size=16384 --pack-dyn-relocs=android {code} -o linked")
+        }
+        (System::Linux, _) => format!("{elf} -shared -z text {code} -o linked"),
+        (System::BareMetal, _) => format!("{elf} -static -e model_run --defsym=sin=0 {code} -o linked"),
+        (System::MacOs, _) => apple("macos"),
+        (System::Ios, Environment::Unknown) if is_arm => apple("ios"),
+        (System::Ios, _) => apple("ios-simulator"),
+        (System::Windows, Environment::Gnu) => format!(
+            "gnu -m {} --shared -e model_describe {} {code} {machine}.lib -o linked",
+            either("arm64pe", "i386pep"),
             names("-u "),
         ),
-        (System::MacOs, architecture) => format!(
-            "darwin -fatal_warnings -dylib -arch {} -platform_version macos 11.0 11.0 -U _sin -U dyld_stub_binder {} {code} -o linked",
-            if architecture == Architecture::Aarch64 { "arm64" } else { "x86_64" },
-            names("-u _"),
-        ),
-        (System::Windows, _) if platform.environment == Environment::Gnu => {
-            format!("gnu -m i386pep --shared -e model_describe {} {code} maths.lib -o linked", names("-u "))
-        }
         (System::Windows, _) => {
-            format!("link /WX /dll /noentry /machine:x64 {} {code} maths.lib /out:linked", names("/export:"))
+            format!(
+                "link /WX /dll /noentry /machine:{machine} {} {code} {machine}.lib /out:linked",
+                names("/export:")
+            )
         }
     }
 }
@@ -156,13 +169,23 @@ fn lld_links_an_object_and_an_archive_for_every_target() {
         return;
     }
     let folder = Folder::with(&[("model.onnx", network(1))]);
-    folder.write("maths.def", "LIBRARY maths.dll\nEXPORTS\nsin\n");
-    folder.run("lld -flavor link /def:maths.def /machine:x64 /out:maths.lib").succeeds();
+    folder.write("system.def", "LIBRARY system.dll\nEXPORTS\nsin\nIsProcessorFeaturePresent\n");
+    for machine in ["x64", "arm64"] {
+        folder
+            .run(&format!("lld -flavor link /def:system.def /machine:{machine} /out:{machine}.lib"))
+            .succeeds();
+    }
     for platform in Platform::ALL.into_iter().filter(|platform| platform.environment != Environment::Musl) {
-        let compiled = network(1)
-            .load()
-            .compile(&CompileOptions::new().name("model").target(platform.to_string()))
-            .unwrap();
+        let mut options = CompileOptions::new().name("model").target(platform.to_string());
+        // These are the levels for which Apple's systems are asked.
+        if platform.system == System::MacOs {
+            options = options.cpu(if platform.architecture == Architecture::Aarch64 {
+                "neon-i8mm"
+            } else {
+                "avx512"
+            });
+        }
+        let compiled = network(1).load().compile(&options).unwrap();
         for code in if platform.environment == Environment::Msvc {
             ["model.obj", "model.lib"]
         } else {
@@ -193,8 +216,10 @@ fn what_a_foreign_target_cannot_have_is_refused() {
         ),
         (
             "compile model.onnx -o m.o --target aarch64-apple-darwin --cpu avx2",
-            "choose one of neon, for aarch64",
+            "choose one of neon, neon-dot, neon-i8mm, sve256, sve512, for aarch64",
         ),
+        ("run model.onnx --target x86_64-linux-android", "cannot run on this machine"),
+        ("compile model.onnx -o m.so --target x86_64-unknown-none", "cannot link a shared library"),
         (
             "run model.onnx --target x86_64-pc-windows-msvc",
             "code for x86_64-pc-windows-msvc cannot run on this machine",

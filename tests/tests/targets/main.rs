@@ -1,6 +1,7 @@
 //! Tests of code for other machines: fat objects, other targets, weights in a file, and what linkers
 //! and unwinders read from an object.
 
+mod arm_features;
 mod capabilities;
 mod control_flow;
 mod driver;
@@ -9,6 +10,8 @@ mod fat;
 #[path = "../interface/folder.rs"]
 mod folder;
 mod foreign;
+mod freestanding;
+mod loaded;
 mod unwinding;
 mod visibility;
 mod weights;

@@ -47,9 +47,9 @@ fn aarch64_code_can_be_unwound() {
     assert_unwinds(&folder, tools, "./model.so");
 }
 
-#[test]
+/// Runs `single_step.c`, with those flags for olc and for the C compiler.
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-fn the_caller_and_its_registers_can_be_found_from_every_instruction() {
+fn step_through(flags: &str, c_flags: &str) {
     if !has("cc") {
         return;
     }
@@ -64,11 +64,24 @@ fn the_caller_and_its_registers_can_be_found_from_every_instruction() {
         .output("y");
     let folder = Folder::with(&[("model.onnx", model)]);
     folder.write("single_step.c", include_str!("single_step.c"));
+    folder.run(&format!("olc compile model.onnx -o model.o {flags}")).succeeds();
+    folder.run(&format!("cc {c_flags} single_step.c model.o -lm -Wl,-z,now -o single_step")).succeeds();
+    let steps: usize = folder.run("./single_step").succeeds().out.parse().unwrap();
+    assert!(steps > 1000, "{flags}: {steps}");
+}
+
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn the_caller_and_its_registers_can_be_found_from_every_instruction() {
+    step_through("--cpu sse4.2", "");
+    step_through("--cpu avx512,avx2,sse4.2", "");
+}
+
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn code_for_bare_metal_keeps_nothing_below_the_stack_pointer() {
     for cpus in ["sse4.2", "avx512,avx2,sse4.2"] {
-        folder.run(&format!("olc compile model.onnx -o model.o --cpu {cpus}")).succeeds();
-        folder.run("cc single_step.c model.o -lm -Wl,-z,now -o single_step").succeeds();
-        let steps: usize = folder.run("./single_step").succeeds().out.parse().unwrap();
-        assert!(steps > 1000, "{cpus}: {steps}");
+        step_through(&format!("--target x86_64-unknown-none --cpu {cpus}"), "-DINTERRUPT -mno-red-zone");
     }
 }
 
