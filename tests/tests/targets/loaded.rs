@@ -1,6 +1,11 @@
 //! Code for Windows on Arm and for Apple's systems, linked by lld and run under qemu-user by a stand-in loader.
 
+use std::fs::File;
+
+use olc_ir::DType;
+use olc_ir::kernel::{Access, Builder, Function, Op, Program, Stmt, Type};
 use olc_runtime::abi::{ARM_BF16, ARM_DOTPROD, ARM_I8MM};
+use olc_targets::{Image, ObjectFile, Platform, Target, Visibility};
 use olc_tests::Onnx;
 
 use crate::arm_features::{lacks, products, products_input};
@@ -52,14 +57,19 @@ impl System {
     fn build(&self, model: Onnx, flags: &str) -> Folder {
         let folder = Folder::with(&[("model.onnx", model)]);
         folder.run(&format!("olc compile model.onnx -o model.o --target {} {flags}", self.triple)).succeeds();
+        self.link(&folder);
+        folder.write("loader.c", include_str!("loader.c"));
+        AARCH64.link(&folder, "loader.c");
+        folder
+    }
+
+    /// Makes the image `linked` from `model.o`.
+    fn link(&self, folder: &Folder) {
         let gateway = include_str!("gateway.s").replace("PREFIX", self.prefix).replace("ASK", self.ask);
         folder.write("gateway.s", gateway);
         let triple = self.assembler_triple;
         folder.run(&format!("llvm-mc -triple {triple} -filetype obj gateway.s -o gateway.o")).succeeds();
         folder.run(&format!("lld -flavor {} model.o gateway.o", self.link)).succeeds();
-        folder.write("loader.c", include_str!("loader.c"));
-        AARCH64.link(&folder, "loader.c");
-        folder
     }
 }
 
@@ -111,6 +121,41 @@ fn windows_code_runs_and_can_be_unwound_from_every_instruction() {
     assert!(stops > 1000, "{stops}");
     let message = with("UNWIND=1").run(&folder, &inputs(48), "").unwrap_err();
     assert!(message.contains("picked"), "{message}");
+}
+
+/// Its `model_run` passes an error status through the bottom of a frame of so many bytes.
+fn with_a_frame_of(bytes: u32) -> Program {
+    let mut program = Program::default();
+    let mut b = Builder::new("model_run", &[Type::PTR; 4], Some(Type::I32));
+    let bottom = Access::new(DType::I32, b.stack(bytes), 0);
+    let status = b.int(Type::I32, 2);
+    b.store(bottom, status);
+    let status = b.load(bottom, 1);
+    b.push(Stmt::Return(Some(status)));
+    program.functions.push(Function { exported: true, ..b.finish() });
+
+    let mut b = Builder::new("model_message", &[Type::I32], Some(Type::PTR));
+    let text = b.op(Op::DataAddress(program.data.push(b"returned\0".into())), Type::PTR);
+    b.push(Stmt::Return(Some(text)));
+    program.functions.push(Function { exported: true, ..b.finish() });
+    program
+}
+
+#[test]
+fn a_large_frame_touches_each_page_of_a_windows_stack() {
+    if !tools_are_installed() {
+        return;
+    }
+    let folder = WINDOWS.build(products(), "");
+    let target = Target::on(Platform::named(WINDOWS.triple).unwrap(), Target::NEON).unwrap();
+    // Cranelift probes the first without a loop.
+    for bytes in [12_000, 30_000] {
+        let image = Image::new(&with_a_frame_of(bytes), std::slice::from_ref(&target), &|_| ()).unwrap();
+        let object = ObjectFile { image, weights: &Vec::new(), visibility: Visibility::Default };
+        object.write(&mut File::create(folder.path("model.o")).unwrap()).unwrap();
+        WINDOWS.link(&folder);
+        assert_eq!(refusal(&folder, &[], "UNWIND=1").as_deref(), Some("returned"), "{bytes}");
+    }
 }
 
 #[test]

@@ -4,7 +4,8 @@
  * model's questions about the processor, and offers the model's functions to `driver.c`.
  *
  * FEATURES lists the questions to which the answer is yes, each between commas. With UNWIND, it stops at each
- * instruction that a run reaches, and follows the tables of Windows from there to the model's caller. */
+ * instruction that a run reaches, and follows the tables of Windows from there to the model's caller.
+ * The stack grows as it does on Windows, where touching it beyond its one guard page is fatal. */
 #define _GNU_SOURCE
 #include <math.h>
 #include <signal.h>
@@ -200,24 +201,40 @@ static void report(void) {
   fclose(file);
 }
 
-static void start_stopping(void) {
+enum { PAGE = 4096, RESERVED_STACK = 64 * PAGE };
+static uint64_t guard_page;
+
+static void grow_stack(int signal, siginfo_t *info, void *context) {
+  if ((uint64_t)info->si_addr - guard_page >= PAGE) fail("a fault past the guard page", (uint64_t)info->si_addr);
+  mprotect((void *)guard_page, PAGE, PROT_READ | PROT_WRITE);
+  guard_page -= PAGE;
+}
+
+__attribute__((constructor)) static void handle_signals(void) {
   static char handler_stack[1 << 18];
   stack_t stack = {.ss_sp = handler_stack, .ss_size = sizeof handler_stack};
-  struct sigaction action = {.sa_sigaction = stop, .sa_flags = SA_SIGINFO | SA_ONSTACK};
   sigaltstack(&stack, NULL);
+  struct sigaction action = {.sa_sigaction = stop, .sa_flags = SA_SIGINFO | SA_ONSTACK};
   sigaction(SIGTRAP, &action, NULL);
+  action.sa_sigaction = grow_stack;
+  sigaction(SIGSEGV, &action, NULL);
   atexit(report);
 }
 
 int32_t model_run(const olc_tensor *inputs, olc_tensor *outputs, olc_buffer *workspace, const olc_context *context) {
   if (getenv("UNWIND")) {
-    if (!stops) start_stopping();
     /* Without an executor, only the model's own frames lie between a kernel and this one. */
     context = NULL;
     replaced[&gateway->run - (uint32_t *)image] = 0;
     plant(&gateway->run);
   }
-  return ((__typeof__(model_run) *)&gateway->run)(inputs, outputs, workspace, context);
+  uint64_t committed = ((uint64_t)__builtin_frame_address(0) - 256) & -PAGE;
+  void *reserved = (void *)(committed - RESERVED_STACK);
+  guard_page = committed - PAGE;
+  if (entries) mprotect(reserved, RESERVED_STACK, PROT_NONE);
+  int32_t status = ((__typeof__(model_run) *)&gateway->run)(inputs, outputs, workspace, context);
+  mprotect(reserved, RESERVED_STACK, PROT_READ | PROT_WRITE);
+  return status;
 }
 
 const char *model_message(int32_t status) { return ((__typeof__(model_message) *)&gateway->message)(status); }
