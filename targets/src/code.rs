@@ -17,3 +17,14 @@ pub struct Code {
     pub relocations: Vec<Relocation>,
     pub unwind: Unwind,
 }
+
+impl Code {
+    /// Puts in instructions that leave the stack alone. No jump, nor reference to a constant, may cross `offset`.
+    pub fn insert(&mut self, offset: usize, instructions: &[u8]) {
+        self.bytes.splice(offset..offset, instructions.iter().copied());
+        self.instructions += instructions.len();
+        let later = self.relocations.iter_mut().filter(|relocation| relocation.offset >= offset);
+        later.for_each(|relocation| relocation.offset += instructions.len());
+        self.unwind.shift(offset, instructions.len());
+    }
+}

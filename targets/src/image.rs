@@ -10,7 +10,8 @@ use crate::code::{ALIGNMENT, Code};
 use crate::dispatch::Backends;
 use crate::error::{Error, Result};
 use crate::relocation::Symbol;
-use crate::{Platform, Target, stack};
+use crate::unwind::windows_arm;
+use crate::{Architecture, Platform, System, Target, stack};
 
 pub struct NamedCode {
     pub name: String,
@@ -44,6 +45,12 @@ impl Image {
             let name = Symbol::FeatureCheck(variant).name(program);
             let check = target.level().feature_check(platform)?;
             functions.extend(check.map(|code| NamedCode { name, exported: false, code }));
+        }
+        if (platform.architecture, platform.system) == (Architecture::Aarch64, System::Windows) {
+            for NamedCode { code, .. } in &mut functions {
+                let padding = windows_arm::padding(&code.unwind, ALIGNMENT)?;
+                code.insert(padding.offset, &padding.bytes);
+            }
         }
 
         let codes = functions.iter().map(|function| &function.code);

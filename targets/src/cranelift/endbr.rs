@@ -8,8 +8,5 @@ use crate::code::Code;
 const PREFIX: [u8; 16] = [0xf3, 0x0f, 0x1e, 0xfa, 0x66, 0x0f, 0x1f, 0x44, 0, 0, 0x66, 0x0f, 0x1f, 0x44, 0, 0];
 
 pub fn prepend(code: &mut Code) {
-    code.bytes.splice(..0, PREFIX);
-    code.instructions += PREFIX.len();
-    code.relocations.iter_mut().for_each(|relocation| relocation.offset += PREFIX.len());
-    code.unwind.shift(PREFIX.len());
+    code.insert(0, &PREFIX);
 }

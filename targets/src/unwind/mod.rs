@@ -72,9 +72,10 @@ impl Unwind {
         self.returns.push(offset);
     }
 
-    /// So many bytes, which leave the stack alone, have been put before the function.
-    pub fn shift(&mut self, bytes: usize) {
-        let ends = self.prologue.iter_mut().map(|step| &mut step.end);
-        ends.chain(&mut self.returns).for_each(|offset| *offset += bytes);
+    /// So many bytes, which leave the stack alone, have been put before the instruction that was `at` an offset.
+    pub fn shift(&mut self, at: usize, bytes: usize) {
+        let ends = self.prologue.iter_mut().map(|step| &mut step.end).filter(|end| **end > at);
+        let returns = self.returns.iter_mut().filter(|start| **start >= at);
+        ends.chain(returns).for_each(|offset| *offset += bytes);
     }
 }

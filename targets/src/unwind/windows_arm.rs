@@ -1,12 +1,12 @@
 //! Encodes unwind information for Windows on AArch64.
 //!
-//! That format has one code for each instruction of a prologue, and counts from the stack pointer. Back ends move
-//! the stack pointer in ways that they do not record, so a function is described in fragments:
+//! That format has one code for each instruction of a prologue, and cannot express some that back ends write, such as
+//! a store of two registers that are not neighbours. So only the instructions that set up the frame get their own codes.
+//! Those that save other registers count as `nop`s, which is true enough while the registers keep their values.
+//! Real `nop`s are [inserted](padding) after them, to carry a code for each of those registers.
 //!
-//! - The first is the prologue. Its codes match the instructions up to the one that sets the frame pointer, and
-//!   restore only the frame record. So a prologue must change no other saved register before its last step.
-//! - The rest are the body. Each has a *phantom* prologue, which stands for no instructions and is always undone
-//!   whole. It finds all saved registers from the frame pointer.
+//! A fragment with a phantom prologue would need no padding, but older unwinders stop at its `end_c`. So that is used
+//! only where there is no other way, for code beyond a function's first MiB.
 
 use std::ops::Range;
 
@@ -16,8 +16,9 @@ use crate::error::{Error, Result};
 const INSTRUCTION_BYTES: usize = 4;
 /// The unit in which the stack pointer moves.
 const STACK_ALIGNMENT: i32 = 16;
-/// So long a fragment cannot have more epilogues than its header can count.
-const MAX_FRAGMENT_BYTES: usize = u16::MAX as usize * INSTRUCTION_BYTES;
+/// What a header's 18 bits can count.
+const MAX_FRAGMENT_BYTES: usize = ((1 << 18) - 1) * INSTRUCTION_BYTES;
+const NOP: [u8; INSTRUCTION_BYTES] = 0xd503_201f_u32.to_le_bytes();
 const FRAME_POINTER: Register = Register::General(29);
 const LINK: Register = Register::General(30);
 
@@ -27,6 +28,12 @@ pub struct Fragment {
     pub start: usize,
     /// Its record in `.xdata`.
     pub record: Vec<u8>,
+}
+
+/// What must be inserted into a function before it is [encoded](encode).
+pub struct Padding {
+    pub offset: usize,
+    pub bytes: Vec<u8>,
 }
 
 /// An unwind code, named for the instruction that it undoes. Offsets are bytes from the stack pointer.
@@ -70,36 +77,70 @@ struct Frame {
     pointer: i32,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 struct Saved {
     register: Register,
     depth: i32,
 }
 
-/// Describes a function of so many `bytes`.
+/// Its length is a multiple of `alignment`, so that the function's loops and constants stay aligned.
+pub fn padding(unwind: &Unwind, alignment: usize) -> Result<Padding> {
+    let Prologue { own, deferred } = Prologue::of(unwind)?;
+    let nops = deferred.len().next_multiple_of(alignment / INSTRUCTION_BYTES);
+    Ok(Padding { offset: own.len() * INSTRUCTION_BYTES, bytes: NOP.repeat(nops) })
+}
+
+/// Describes a function of so many `bytes`, which has its [`padding`].
 pub fn encode(unwind: &Unwind, bytes: usize) -> Result<Vec<Fragment>> {
-    let mut state = State::default();
-    let mut prologue = Vec::new();
-    let mut body_start = 0;
-    for steps in unwind.prologue.chunk_by(|a, b| a.end == b.end) {
-        let before = state.clone();
-        steps.iter().try_for_each(|step| state.take(step))?;
-        body_start = steps[0].end;
-        if before.frame.is_none() {
-            prologue.resize(body_start / INSTRUCTION_BYTES - 1, UnwindCode::Nop);
-            prologue.push(state.code_since(&before)?);
+    let Prologue { own, deferred } = Prologue::of(unwind)?;
+    // Codes are listed in the order in which they are undone.
+    let codes: Vec<_> = own.into_iter().chain(deferred).rev().collect();
+    let phantom = [&[UnwindCode::EndOfFragment], &codes[..]].concat();
+    let describe = |start: usize| {
+        let range = start..bytes.min(start + MAX_FRAGMENT_BYTES);
+        fragment(range, if start == 0 { &codes } else { &phantom }, &unwind.returns)
+    };
+    (0..bytes).step_by(MAX_FRAGMENT_BYTES).map(describe).collect()
+}
+
+/// A code for each instruction, from a function's first.
+struct Prologue {
+    /// For those that the back end wrote.
+    own: Vec<UnwindCode>,
+    /// For the padding.
+    deferred: Vec<UnwindCode>,
+}
+
+impl Prologue {
+    fn of(unwind: &Unwind) -> Result<Self> {
+        let mut steps = &unwind.prologue[..];
+        // What is allocated last does not matter if the frame pointer leads past it.
+        if steps.iter().any(|step| matches!(step.action, Action::SetFrame { .. })) {
+            while let [rest @ .., Step { action: Action::Allocate { .. }, .. }] = steps {
+                steps = rest;
+            }
         }
+        let mut state = State::default();
+        let mut own = Vec::new();
+        for steps in steps.chunk_by(|a, b| a.end == b.end) {
+            let before = state.clone();
+            steps.iter().try_for_each(|step| state.take(step))?;
+            own.resize(steps[0].end / INSTRUCTION_BYTES - 1, UnwindCode::Nop);
+            own.push(if before.frame.is_none() { state.code_since(&before)? } else { UnwindCode::Nop });
+        }
+
+        let has_record = own.iter().any(|code| matches!(code, UnwindCode::PushFrameRecord { .. }));
+        let has_code = |register| register == FRAME_POINTER || register == LINK && has_record;
+        let others = state.saved.iter().filter(|saved| !has_code(saved.register));
+        let save =
+            |saved: &Saved| UnwindCode::Save { register: saved.register, offset: state.stack - saved.depth };
+        let mut deferred: Vec<_> = others.map(save).collect();
+        // The body may move the stack pointer, from which those offsets count.
+        if let Some(frame) = state.frame.filter(|_| !deferred.is_empty()) {
+            deferred.push(UnwindCode::SetFrame { offset: state.stack - frame.pointer });
+        }
+        Ok(Self { own, deferred })
     }
-    prologue.reverse();
-    let mut fragments = Vec::new();
-    if body_start > 0 {
-        fragments.push(fragment(0..body_start, &prologue, &unwind.returns)?);
-    }
-    let phantom = state.phantom_prologue();
-    for start in (body_start..bytes).step_by(MAX_FRAGMENT_BYTES) {
-        fragments.push(fragment(start..bytes.min(start + MAX_FRAGMENT_BYTES), &phantom, &unwind.returns)?);
-    }
-    Ok(fragments)
 }
 
 impl State {
@@ -134,7 +175,6 @@ impl State {
         Ok(match (depth_of(FRAME_POINTER), depth_of(LINK)) {
             (None, _) if bytes > 0 => UnwindCode::Allocate { bytes },
             (None, _) => UnwindCode::Nop,
-            // The link register keeps its value throughout a prologue.
             (Some(depth), _) if bytes == 0 => {
                 UnwindCode::Save { register: FRAME_POINTER, offset: self.stack - depth }
             }
@@ -145,21 +185,6 @@ impl State {
                 return Err(Error::internal("a prologue pushes the frame pointer without the link register"));
             }
         })
-    }
-
-    /// The codes that lead from the body to the caller, in the order in which they are carried out.
-    fn phantom_prologue(&self) -> Vec<UnwindCode> {
-        let mut codes = vec![UnwindCode::EndOfFragment];
-        let mut base = self.stack;
-        if let Some(frame) = self.frame {
-            let deepest = self.saved.iter().map(|saved| saved.depth).fold(frame.pointer, i32::max);
-            base = (deepest as u32).next_multiple_of(STACK_ALIGNMENT as u32) as i32;
-            codes.push(UnwindCode::SetFrame { offset: base - frame.pointer });
-        }
-        let save = |saved: &Saved| UnwindCode::Save { register: saved.register, offset: base - saved.depth };
-        codes.extend(self.saved.iter().rev().map(save));
-        codes.extend((base > 0).then_some(UnwindCode::Allocate { bytes: base }));
-        codes
     }
 }
 
@@ -213,7 +238,7 @@ fn fragment(range: Range<usize>, codes: &[UnwindCode], returns: &[usize]) -> Res
     returns.sort_unstable();
 
     let length = instructions(range.end);
-    let epilogues = returns.len() as u32;
+    let epilogues = u32::from(u16::try_from(returns.len()).map_err(Error::internal)?);
     let code_words = (bytes.len() / size_of::<u32>()) as u32;
     let mut words = if epilogues.max(code_words) <= MAX_SHORT_COUNT {
         vec![length | epilogues << EPILOGUES_AT | code_words << CODE_WORDS_AT]
@@ -244,15 +269,14 @@ mod tests {
         unwind.save(12, Register::General(19), 16);
         unwind.save(12, Register::General(20), 24);
         unwind.save(16, Register::Vector(8), 32);
+        unwind.allocate(20, 256);
+        let Padding { offset, bytes } = padding(&unwind, 64).unwrap();
+        assert_eq!((offset, bytes), (16, NOP.repeat(16)));
+
         unwind.return_at(96);
-        let prologue = record(&[4 | 1 << 27], &[0xe1, 0x85, 0xe4, 0xe3]);
-        let codes =
-            [0xe5, 0xe1, 0xdc, 0x04, 0xd0, 0x43, 0xd0, 0x02, 0xd2, 0xc1, 0xd2, 0x80, 0x03, 0xe4, 0xe3, 0xe3];
-        let body = record(&[21 | 1 << 22 | 4 << 27, 20 | 13 << 22], &codes);
-        assert_eq!(
-            encode(&unwind, 100).unwrap(),
-            [Fragment { start: 0, record: prologue }, Fragment { start: 16, record: body }]
-        );
+        let codes = [0xe1, 0xdc, 0x04, 0xd0, 0x43, 0xd0, 0x02, 0xe3, 0xe3, 0xe1, 0x85, 0xe4];
+        let record = record(&[25 | 1 << 22 | 3 << 27, 24 | 11 << 22], &codes);
+        assert_eq!(encode(&unwind, 100).unwrap(), [Fragment { start: 0, record }]);
     }
 
     #[test]
@@ -260,11 +284,11 @@ mod tests {
         let mut unwind = Unwind::default();
         (0..40).for_each(|number| unwind.return_at(MAX_FRAGMENT_BYTES + 8 * number));
         let fragments = encode(&unwind, MAX_FRAGMENT_BYTES + 400).unwrap();
-        let codes = [0xe5, 0xe4, 0xe3, 0xe3];
+        let phantom = [0xe5, 0xe4, 0xe3, 0xe3];
         let words = [100, 40 | 1 << 16].into_iter().chain((0..40).map(|number| (2 * number) | 1 << 22));
         let expected = [
-            Fragment { start: 0, record: record(&[0xffff | 1 << 27], &codes) },
-            Fragment { start: MAX_FRAGMENT_BYTES, record: record(&Vec::from_iter(words), &codes) },
+            Fragment { start: 0, record: record(&[0x3ffff | 1 << 27], &[0xe4, 0xe3, 0xe3, 0xe3]) },
+            Fragment { start: MAX_FRAGMENT_BYTES, record: record(&Vec::from_iter(words), &phantom) },
         ];
         assert_eq!(fragments, expected);
     }

@@ -94,7 +94,7 @@ __attribute__((constructor)) static void load(void) {
   gateway->ask = is_pe ? (void *)is_processor_feature_present : (void *)sysctl_by_name;
 }
 
-/* Unwinding, as Microsoft's "ARM64 exception handling" describes it. */
+/* Unwinding, as Microsoft's "ARM64 exception handling" describes it. It refuses `end_c`, as older unwinders do. */
 
 typedef struct {
   uint64_t x[31], sp, pc, d[16];
@@ -102,10 +102,10 @@ typedef struct {
 
 static int code_bytes(unsigned char code) { return code == 0xe0 ? 4 : code == 0xe2 || (code >= 0xc0 && code < 0xe0) ? 2 : 1; }
 
-/* The instructions that the codes up to `end` or `end_c` stand for. */
+/* The instructions that the codes up to `end` stand for. */
 static uint32_t scope_length(const unsigned char *code) {
   uint32_t length = 0;
-  for (; *code != 0xe4 && *code != 0xe5; code += code_bytes(*code)) length++;
+  for (; *code != 0xe4; code += code_bytes(*code)) length++;
   return length;
 }
 
@@ -121,7 +121,7 @@ static void undo(const unsigned char *code, uint32_t skipped, registers *r) {
     else if (*code >> 1 == 0x6e) r->d[8 + (both >> 6 & 7)] = stack[both & 63];
     else if (*code == 0xe1) r->sp = r->x[29];
     else if (*code == 0xe2) r->sp = r->x[29] - 8 * code[1];
-    else if (*code != 0xe3 && *code != 0xe5) fail("an unknown code", r->pc);
+    else if (*code != 0xe3) fail("an unknown code", r->pc);
   }
 }
 
