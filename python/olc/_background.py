@@ -25,5 +25,6 @@ def start(work: Callable[[], None]) -> None:
     _executor().submit(work).add_done_callback(_report)
 
 
-os.register_at_fork(after_in_child=_executor.cache_clear)
-os.register_at_fork(after_in_child=_native.forget_threads)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_executor.cache_clear)
+    os.register_at_fork(after_in_child=_native.forget_threads)

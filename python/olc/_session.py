@@ -293,6 +293,10 @@ def _write_files(model: Source, settings: SessionOptions) -> None:
             warnings.warn(f"only ONNX Runtime can write the optimised model {path}", stacklevel=3)
 
 
+# ELF, Mach-O and PE. No ONNX file starts so.
+_LIBRARY_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ")
+
+
 def is_library(model: Source) -> bool:
     if isinstance(path := model.model, bytes):
         return False
@@ -301,7 +305,7 @@ def is_library(model: Source) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        return file.read(4) == b"\x7fELF"
+        return file.read(4).startswith(_LIBRARY_STARTS)
 
 
 def _open(

@@ -6,6 +6,7 @@ python -m olc.patch --fallback -m module ARGUMENTS
 
 import argparse
 import os
+import subprocess
 import sys
 
 from ._install import FALLBACK_VARIABLE, STAND_IN
@@ -28,6 +29,9 @@ def main() -> None:
     # A new interpreter starts the program just as it would have, and its children inherit these.
     path = os.pathsep.join(filter(None, [STAND_IN, os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path, FALLBACK_VARIABLE: str(int(own.fallback))}
+    if sys.platform == "win32":
+        # There `execve` would leave the program running, and end this process at once.
+        sys.exit(subprocess.call([sys.executable, *command], env=environment))
     os.execve(sys.executable, [sys.executable, *command], environment)
 
 

@@ -13,7 +13,7 @@ use crate::library::Library;
 
 pub enum Origin {
     Package(Box<Package>),
-    Library(Library),
+    Library(Box<Library>),
 }
 
 pub struct Code {
@@ -59,7 +59,8 @@ impl Code {
                 "package",
                 PyBytes::new_with(py, package.size(), |bytes| Ok(package.write(bytes)?))?,
             )]),
-            Origin::Library(Library { file, weights, .. }) => {
+            Origin::Library(library) => {
+                let Library { file, weights, .. } = &**library;
                 let weights = weights.iter().map(|weights| ("weights", weights));
                 [("library", file)]
                     .into_iter()

@@ -46,7 +46,8 @@ pub fn at(path: &Path) -> impl FnOnce(io::Error) -> PyErr {
         }
         Some(code) => {
             let reason = error.to_string().replace(&format!(" (os error {code})"), "");
-            PyOSError::new_err((code, reason, path.as_os_str().to_owned()))
+            // On Windows the last argument decides the class and `errno`. Elsewhere it is ignored.
+            PyOSError::new_err((code, reason, path.as_os_str().to_owned(), code))
         }
         None => io::Error::new(error.kind(), format!("{}: {error}", path.display())).into(),
     }

@@ -5,6 +5,7 @@ mod code;
 mod compile;
 mod errors;
 mod library;
+mod loader;
 mod outputs;
 mod pools;
 mod program;

@@ -1,17 +1,18 @@
 //! Loads a shared library that olc wrote, with its weights file.
 
-use std::ffi::{CStr, OsString};
-use std::fs::File;
-use std::path::{self, Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use object::{Object, ObjectSymbol};
+use object::{BinaryFormat, Object};
 use olc_runtime::{Model, abi};
 use pyo3::PyResult;
 use serde_json::Value;
+use tempfile::TempDir;
 
-use crate::errors::{Fail, InvalidArgument, InvalidGraph, Unsupported, at};
+use crate::errors::{InvalidArgument, InvalidGraph, Unsupported, at};
+use crate::loader;
 
 fn map(path: &Path) -> PyResult<Mmap> {
     // SAFETY: it is only read, and olc replaces the files that it writes rather than changing them.
@@ -26,6 +27,8 @@ pub struct Library {
     /// The files as they were when it was loaded.
     pub file: Mmap,
     pub weights: Option<Mmap>,
+    /// Files that only this uses. Windows can remove them only after the fields above are dropped.
+    _folder: Option<TempDir>,
 }
 
 impl Library {
@@ -34,16 +37,10 @@ impl Library {
         let about = |problem: &str| format!("{}: {problem}", path.display());
         let file = map(path)?;
         let name = model_name(&file).map_err(|problem| InvalidGraph::new_err(about(&problem)))?;
-        let failed = |error: libloading::Error| {
-            let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-            Fail::new_err(about(&format!(
-                "cannot be loaded: {}",
-                cause.rsplit(": ").next().unwrap_or_default()
-            )))
-        };
+        let failed = |error| loader::failure(path, error);
         // SAFETY: the file has the symbols of a library from olc. Whoever asks to load it trusts its code.
         let (code, run, message, describe) = unsafe {
-            let code = libloading::Library::new(fresh_spelling(path)?).map_err(failed)?;
+            let code = loader::load(path)?;
             let run = *code.get::<abi::RunFn>(format!("{name}_run")).map_err(failed)?;
             let message = *code.get::<abi::MessageFn>(format!("{name}_message")).map_err(failed)?;
             let describe = *code.get::<abi::DescribeFn>(format!("{name}_describe")).map_err(failed)?;
@@ -72,15 +69,32 @@ impl Library {
                 Model::from_raw(run, message, count("inputs"), count("outputs")).with_description(describe);
             weights.iter().fold(model, |model, weights| model.with_weights(weights))
         };
-        Ok(Self { model, description, _code: code, file, weights })
+        Ok(Self { model, description, _code: code, file, weights, _folder: None })
+    }
+
+    /// Loads a library, and its weights if they are apart, from the contents of their files.
+    pub fn from_contents(library: &[u8], weights: Option<&[u8]>) -> PyResult<Self> {
+        let folder = tempfile::Builder::new().prefix("olc").tempdir()?;
+        let write = |name: &str, contents: &[u8]| {
+            let path = folder.path().join(name);
+            fs::write(&path, contents).map_err(at(&path))?;
+            PyResult::Ok(path)
+        };
+        let weights = weights.map(|contents| write("weights", contents)).transpose()?;
+        let loaded = Self::open(&write("library", library)?, weights)?;
+        Ok(Self { _folder: cfg!(windows).then_some(folder), ..loaded })
     }
 }
 
 /// The `NAME` of the one model that a library exports.
 fn model_name(file: &[u8]) -> Result<String, String> {
-    let file = object::File::parse(file).map_err(|error| format!("is not a shared library: {error}"))?;
-    let defined = file.dynamic_symbols().filter(ObjectSymbol::is_definition);
-    let symbols: Vec<_> = defined.filter_map(|symbol| symbol.name().ok()).collect();
+    let invalid = |error| format!("is not a shared library: {error}");
+    let file = object::File::parse(file).map_err(invalid)?;
+    let prefix = if file.format() == BinaryFormat::MachO { "_" } else { "" };
+    let exports = file.exports().map_err(invalid)?;
+    let symbols =
+        exports.iter().filter_map(|export| str::from_utf8(export.name()).ok()?.strip_prefix(prefix));
+    let symbols: Vec<_> = symbols.collect();
     let is_model =
         |name: &&str| ["run", "message"].iter().all(|end| symbols.contains(&&*format!("{name}_{end}")));
     match symbols
@@ -90,21 +104,11 @@ fn model_name(file: &[u8]) -> Result<String, String> {
         .collect::<Vec<_>>()[..]
     {
         [name] => Ok(name.into()),
-        [] => Err("exports no model\n  help: load a .so that `olc compile` wrote, or the .onnx file".into()),
+        [] => {
+            Err("exports no model\n  help: load a library that `olc compile` wrote, or the .onnx file".into())
+        }
         ref names => {
-            Err(format!("exports several models, {names:?}\n  help: compile each to a .so of its own"))
+            Err(format!("exports several models, {names:?}\n  help: compile each to a library of its own"))
         }
     }
-}
-
-/// A way to write `path` that this process has not used before.
-///
-/// The system's loader takes a name that it has seen for the library that it loaded then, so a model that
-/// was compiled again would silently be the old one.
-fn fresh_spelling(path: &Path) -> PyResult<OsString> {
-    static LOADS: AtomicU32 = AtomicU32::new(0);
-    let bits = format!("{:b}", LOADS.fetch_add(1, Ordering::Relaxed));
-    let mut spelling = OsString::from(bits.replace('0', "//.").replace('1', "/."));
-    spelling.push(path::absolute(path).map_err(at(path))?);
-    Ok(spelling)
 }

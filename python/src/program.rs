@@ -180,7 +180,20 @@ impl Program {
 
     #[staticmethod]
     fn load(py: Python, path: PathBuf, weights: Option<PathBuf>, execution: Execution) -> PyResult<Self> {
-        let code = py.detach(|| Code::new(Origin::Library(Library::open(&path, weights)?)))?;
+        let code = py.detach(|| Code::new(Origin::Library(Library::open(&path, weights)?.into())))?;
+        Ok(Self::new(py, code.into(), execution))
+    }
+
+    /// Loads the `library` and the `weights` of [`Self::files`].
+    #[staticmethod]
+    fn load_contents(
+        py: Python,
+        library: &[u8],
+        weights: Option<&[u8]>,
+        execution: Execution,
+    ) -> PyResult<Self> {
+        let code =
+            py.detach(|| Code::new(Origin::Library(Library::from_contents(library, weights)?.into())))?;
         Ok(Self::new(py, code.into(), execution))
     }
 

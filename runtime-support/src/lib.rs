@@ -59,12 +59,12 @@ pub use typed::View;
 
 /// The thread pool for C programs on the target that this crate is built for. Internal to olc.
 ///
-/// Both files are empty unless that is Linux.
+/// The object is empty unless that is Linux, macOS or Windows.
 #[cfg(feature = "c-library")]
 #[doc(hidden)]
 pub mod c_library {
-    /// A position-independent object that exports only `olc_pool_*`, and needs only the C library.
+    /// A position-independent object that needs only the system's C library.
     pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/olc_pool.o"));
-    /// An archive of [`OBJECT`].
-    pub const ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libolc_runtime.a"));
+    /// All the functions that it offers.
+    pub const EXPORTS: [&str; 3] = ["olc_pool_create", "olc_pool_create_with", "olc_pool_destroy"];
 }

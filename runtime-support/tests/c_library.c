@@ -1,8 +1,10 @@
 /* Uses the pool through each of its C entry points, then prints the sizes of the interface's types. */
 #include <assert.h>
 #include <stdio.h>
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include "olc_abi.h"
 
@@ -30,6 +32,7 @@ int main(void) {
   use_and_destroy(olc_pool_create_with(&options), 3);
   olc_pool_destroy(NULL);
 
+#ifndef _WIN32
   /* A forked child has none of the threads, and does all the work itself. */
   olc_executor *pool = olc_pool_create(4);
   pid_t child = fork();
@@ -37,6 +40,7 @@ int main(void) {
   if (child == 0) return 0;
   int status;
   assert(waitpid(child, &status, 0) == child && status == 0);
+#endif
 
   printf("[%zu, %zu, %zu, %zu, %zu]\n", sizeof(olc_buffer), sizeof(olc_tensor), sizeof(olc_executor),
          sizeof(olc_context), sizeof(olc_pool_options));

@@ -15,7 +15,7 @@ fn output(folder: &Path, command: &str) -> String {
 
 #[test]
 fn c_programs_link_the_pool() {
-    assert!(c_library::ARCHIVE.len() < 100_000);
+    assert!(c_library::OBJECT.len() < 100_000);
     if ["cc", "nm"].iter().any(|tool| Command::new(tool).arg("--version").output().is_err()) {
         return println!("skipped: needs cc and nm");
     }
@@ -23,14 +23,15 @@ fn c_programs_link_the_pool() {
     let folder = folder.path();
     fs::write(folder.join("olc_abi.h"), abi::HEADER).unwrap();
     fs::write(folder.join("main.c"), include_str!("c_library.c")).unwrap();
-    fs::write(folder.join("libolc_runtime.a"), c_library::ARCHIVE).unwrap();
     fs::write(folder.join("pool.o"), c_library::OBJECT).unwrap();
 
-    let exports = output(folder, "nm --extern-only --defined-only --format=just-symbols pool.o");
-    assert_eq!(exports, "olc_pool_create\nolc_pool_create_with\nolc_pool_destroy\n");
-    output(folder, "cc -shared -pthread -Wl,--no-undefined -Wl,-z,text pool.o -o libpool.so");
+    if cfg!(target_os = "linux") {
+        let exports = output(folder, "nm --extern-only --defined-only --format=just-symbols pool.o");
+        assert_eq!(exports.lines().collect::<Vec<_>>(), c_library::EXPORTS);
+        output(folder, "cc -shared -pthread -Wl,--no-undefined -Wl,-z,text pool.o -o libpool.so");
+    }
 
-    output(folder, "cc -Wall -Wextra -Werror -pthread main.c libolc_runtime.a -o main");
+    output(folder, "cc -Wall -Wextra -Werror -pthread main.c pool.o -o main");
     let sizes = [
         size_of::<abi::Buffer>(),
         size_of::<abi::Tensor>(),
@@ -38,5 +39,5 @@ fn c_programs_link_the_pool() {
         size_of::<abi::Context>(),
         size_of::<abi::PoolOptions>(),
     ];
-    assert_eq!(output(folder, folder.join("main").to_str().unwrap()), format!("{sizes:?}\n"));
+    assert_eq!(output(folder, folder.join("main").to_str().unwrap()).trim_end(), format!("{sizes:?}"));
 }

@@ -77,7 +77,7 @@ impl Image {
         }
     }
 
-    pub(crate) fn exported_names(&self) -> impl Iterator<Item = &str> {
+    pub fn exported_names(&self) -> impl Iterator<Item = &str> {
         self.functions.iter().filter(|function| function.exported).map(|function| function.name.as_str())
     }
 }

@@ -35,4 +35,4 @@ pub use platform::{Architecture, Environment, Platform, System};
 pub use target::Target;
 pub use weights::observed;
 
-pub use self::object::{ObjectFile, Visibility, write_weights};
+pub use self::object::{ObjectFile, Visibility, archive_of, dll_exports, write_weights};

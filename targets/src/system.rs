@@ -68,14 +68,21 @@ impl SystemFunction {
     }
 }
 
+/// The bytes of one of an Apple host's settings, followed by zeros. All are zero if it has none of that name.
+#[cfg(target_vendor = "apple")]
+pub fn host_sysctl_bytes<const BYTES: usize>(name: &std::ffi::CStr) -> [u8; BYTES] {
+    let mut value = [0; BYTES];
+    let mut size = BYTES;
+    // SAFETY: the name ends with NUL, and the value has the size that is given.
+    let status =
+        unsafe { sysctlbyname(name.as_ptr(), value.as_mut_ptr().cast(), &mut size, std::ptr::null_mut(), 0) };
+    if status == 0 { value } else { [0; BYTES] }
+}
+
 /// The value of one of an Apple host's integer settings, which is 0 if it has none of that name.
 #[cfg(all(target_arch = "x86_64", target_vendor = "apple"))]
 pub fn host_sysctl(name: &std::ffi::CStr) -> u32 {
-    let mut value = 0_u32;
-    let mut size = size_of_val(&value);
-    // SAFETY: the name ends with NUL, and the value has the size that is given. A failure leaves it as it is.
-    unsafe { sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut size, std::ptr::null_mut(), 0) };
-    value
+    u32::from_le_bytes(host_sysctl_bytes(name))
 }
 
 #[cfg(all(target_arch = "x86_64", not(target_vendor = "apple")))]

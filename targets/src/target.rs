@@ -49,6 +49,11 @@ impl Target {
         Self::levels(Self::x86_platform())
     }
 
+    /// Every level of the host's own architecture, whether or not its processor can run them.
+    pub fn host_levels() -> Vec<Self> {
+        Self::levels(Platform::host())
+    }
+
     fn x86_platform() -> Platform {
         let host = Platform::host();
         let fits =

@@ -5,6 +5,7 @@
 //! goes wrong here is an error: the model is then compiled.
 
 mod key;
+mod privacy;
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
@@ -69,21 +70,6 @@ pub(crate) struct Cache {
     pub limit: u64,
 }
 
-#[cfg(unix)]
-fn is_private(file: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    const WRITABLE_BY_OTHERS: u32 = 0o022;
-    unsafe extern "C" {
-        safe fn geteuid() -> u32;
-    }
-    file.is_file() && file.uid() == geteuid() && file.mode() & WRITABLE_BY_OTHERS == 0
-}
-
-#[cfg(not(unix))]
-fn is_private(_file: &Metadata) -> bool {
-    false
-}
-
 fn is_entry(path: &Path) -> bool {
     let stem = path.file_stem().and_then(|stem| stem.to_str());
     path.extension().is_some_and(|extension| extension == EXTENSION) && stem.is_some_and(Key::is_spelled_by)
@@ -120,11 +106,8 @@ impl Cache {
 
     pub fn load(&self, key: &Key) -> Option<Package> {
         let key = key.to_string();
-        let path = self.path_of(&key);
-        // Opening a pipe would wait for its writer. The file that is then open is the one that counts.
-        fs::symlink_metadata(&path).ok().filter(is_private)?;
-        let file = File::open(&path).ok()?;
-        let size = file.metadata().ok().filter(is_private)?.len();
+        let file = privacy::open_private(&self.path_of(&key))?;
+        let size = file.metadata().ok()?.len();
         let mut reader = BufReader::new(&file);
         Label::read(&mut reader).filter(|label| label.key == key)?;
         let rest = size.checked_sub(reader.stream_position().ok()?)?;
@@ -138,9 +121,9 @@ impl Cache {
     pub fn store(&self, label: &Label, package: &Package) -> io::Result<()> {
         let line = serde_json::to_string(label)? + "\n";
         let Some(room) = self.limit.checked_sub((line.len() + package.size()) as u64) else { return Ok(()) };
-        let mut folders = fs::DirBuilder::new();
+        let folders = &mut fs::DirBuilder::new();
         #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        std::os::unix::fs::DirBuilderExt::mode(folders, 0o700);
         folders.recursive(true).create(&self.folder)?;
         self.shrink_to(room)?;
         let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&self.folder)?;

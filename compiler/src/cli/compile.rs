@@ -14,7 +14,7 @@ use crate::{CompileOptions, Model, Result, Visibility};
 /// Write an object, archive or shared library, with a C header beside it
 #[derive(clap::Args)]
 pub struct Compile {
-    /// The file to write, which ends in .o (or .obj), .a (or .lib) or .so; without -o, --output names it
+    /// The file to write, which ends in .o (or .obj), .a (or .lib) or .so (or .dylib, .dll); without -o, --output names it
     #[arg(short = 'o', value_name = "FILE", required_unless_present = "outputs")]
     file: Option<PathBuf>,
     /// Also write a rule for Make or Ninja that lists the files read
@@ -75,7 +75,7 @@ impl Compile {
 /// Write the thread pool library, for programs that link a .o or .a and want threads
 #[derive(clap::Args)]
 pub struct Runtime {
-    /// The file to write, which ends in .a or .o
+    /// The file to write, which ends in .a (or .lib) or .o (or .obj)
     #[arg(short, long, value_name = "FILE", default_value = "libolc_runtime.a")]
     output: PathBuf,
     /// The system to write it for [default: this one]

@@ -17,7 +17,7 @@ pub fn rule(output: &Path, sources: &[&Path]) -> Result<Vec<u8>> {
     let mut empty_rules = Vec::new();
     // Make reads `=` as an assignment in the first word after the colon, but not in later ones.
     if sources.first().is_some_and(|first| bytes(first).contains(&b'=')) {
-        rule.extend(b" /dev/null");
+        rule.extend(if cfg!(windows) { " NUL" } else { " /dev/null" }.bytes());
     }
     for source in sources {
         let name = escaped(source)?;
@@ -52,6 +52,8 @@ fn escaped(path: &Path) -> Result<Vec<u8>> {
             b'\\' if name.get(position + 1).is_none_or(|next| b" #:=".contains(next)) => {
                 return Err(unwritable(path, byte));
             }
+            // Make and Ninja know a drive's letter.
+            b':' if cfg!(windows) && position == 1 => text.push(byte),
             b' ' | b'#' | b':' => text.extend([b'\\', byte]),
             b'$' => text.extend(b"$$"),
             _ => text.push(byte),

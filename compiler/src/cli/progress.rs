@@ -16,8 +16,11 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 const BAR_WIDTH: usize = 20;
 const ERASE_LINE: &str = "\r\x1b[K";
 
+/// Whether standard error obeys escape codes, which a console of Windows must be asked to do.
 fn is_terminal() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
+    io::stderr().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
+        && anstyle_query::windows::enable_ansi_colors().unwrap_or(true)
 }
 
 /// The latest news of a compilation. There is none while the model is being read.

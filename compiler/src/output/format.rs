@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use olc_targets::Platform;
+use olc_targets::{Platform, System};
 
 use super::pool;
 use crate::{Error, Result, Visibility};
@@ -19,9 +19,9 @@ impl Format {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("o" | "obj") => Ok(Self::Object),
             Some("a" | "lib") => Ok(Self::Archive),
-            Some("so") => Ok(Self::Shared),
+            Some("so" | "dylib" | "dll") => Ok(Self::Shared),
             _ => Err(Error::InvalidOption(format!(
-                "{}: the output must end in .o, .a or .so, or else .obj or .lib",
+                "{}: the output must end in .o, .a or .so, or else .obj, .lib, .dll or .dylib",
                 path.display()
             ))),
         }
@@ -39,6 +39,19 @@ impl Format {
                  help: write a .o or .a and link it there; {}",
                 path.display(),
                 pool::how_to_build(platform)
+            )));
+        }
+        let usual = match platform.system {
+            System::MacOs => "dylib",
+            System::Windows => "dll",
+            _ => "so",
+        };
+        // Every system loads a library that is named as a `.so`, so one script can serve them all.
+        if path.extension().is_some_and(|extension| extension != usual && extension != "so") {
+            return Err(Error::InvalidOption(format!(
+                "{}: a shared library for {platform} ends in .{usual}\n  \
+                 help: for another system, write a .o or .a with --target, and link it there",
+                path.display()
             )));
         }
         if visibility == Visibility::Hidden {

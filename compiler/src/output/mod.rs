@@ -15,6 +15,7 @@ use olc_ir::kernel::WeightsHeader;
 use olc_runtime::c_library;
 use olc_targets::{ObjectFile, Platform, Weights};
 
+use self::shared::SharedLibrary;
 use crate::guard::guarded;
 use crate::staging::{self, Staging};
 use crate::{Compiled, Error, Result, Visibility};
@@ -43,12 +44,12 @@ fn check_weights_path(weights: &Path, others: [&Path; 2]) -> Result<()> {
 }
 
 impl Compiled {
-    /// Writes an object (`.o` or `.obj`), an archive (`.a` or `.lib`) or a shared library (`.so`), as
-    /// the extension of `path` says, the header beside it with the extension `.h`, and the
+    /// Writes an object (`.o` or `.obj`), an archive (`.a` or `.lib`) or a shared library (`.so`, `.dylib` or
+    /// `.dll`), as the extension of `path` says, the header beside it with the extension `.h`, and the
     /// [weights file](crate::CompileOptions::weights) if there is one. On failure, no file changes.
     /// If several threads or processes write to one path at once, all the files are those of one of them.
     ///
-    /// Only a shared library needs another program: the C compiler that `CC` names, or else `cc`,
+    /// Only a shared library needs another program: the C compiler that `CC` names, or else the system's,
     /// links it. It also holds the thread pool, which [`write_runtime`] supplies for the others.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         self.write_with(path.as_ref(), Staging::default())
@@ -57,7 +58,8 @@ impl Compiled {
     /// [`Self::write`], together with the files that `staging` has.
     pub(crate) fn write_with(&self, path: &Path, mut staging: Staging) -> Result<()> {
         let header_path = path.with_extension("h");
-        let format = Format::checked(path, self.target.platform(), self.visibility)?;
+        let platform = self.target.platform();
+        let format = Format::checked(path, platform, self.visibility)?;
         guarded(|| {
             let weights = self.weights();
             let mut image = self.image()?;
@@ -76,12 +78,13 @@ impl Compiled {
                 Visibility::Default => olc_targets::Visibility::Default,
                 Visibility::Hidden => olc_targets::Visibility::Hidden,
             };
+            let exports = image.exported_names().map(String::from).collect();
             let object = ObjectFile { image, weights: embedded, visibility };
             let write = |file: &File| write_object(object, format, file, path);
-            staging.add(path, |file| match format {
-                Format::Shared => shared::link(file.path(), path, write),
-                Format::Object | Format::Archive => write(file.as_file()),
-            })?;
+            match format {
+                Format::Shared => SharedLibrary { path, platform, exports }.stage(&mut staging, write)?,
+                Format::Object | Format::Archive => staging.add(path, |file| write(file.as_file()))?,
+            }
             staging.add_bytes(&header_path, self.header().as_bytes())?;
             staging.commit()
         })
@@ -109,7 +112,7 @@ fn write_object(object: ObjectFile, format: Format, file: &File, blamed: &Path) 
     })
 }
 
-/// Writes the thread pool (`olc_pool_create` and its kin) as an archive (`.a`) or an object (`.o`).
+/// Writes the thread pool (`olc_pool_create` and its kin) as an archive (`.a` or `.lib`) or an object (`.o` or `.obj`).
 ///
 /// A program needs it only if it links a model's object or archive and wants olc's threads.
 pub fn write_runtime(path: impl AsRef<Path>) -> Result<()> {
@@ -124,12 +127,16 @@ pub(crate) fn write_runtime_for(platform: Platform, path: &Path) -> Result<()> {
             pool::how_to_build(platform)
         )));
     }
-    let bytes = match Format::of(path) {
-        Ok(Format::Object) => c_library::OBJECT,
-        Ok(Format::Archive) => c_library::ARCHIVE,
-        _ => {
-            return Err(Error::InvalidOption(format!("{}: the output must end in .a or .o", path.display())));
+    match Format::of(path) {
+        Ok(Format::Object) => Staging::write(path, c_library::OBJECT),
+        Ok(Format::Archive) => {
+            let names = c_library::EXPORTS.map(String::from);
+            let archive = olc_targets::archive_of(platform.system, c_library::OBJECT, &names);
+            Staging::write(path, &archive.map_err(Error::from_target)?)
         }
-    };
-    Staging::write(path, bytes)
+        _ => Err(Error::InvalidOption(format!(
+            "{}: the output must end in .a or .o, or else .lib or .obj",
+            path.display()
+        ))),
+    }
 }

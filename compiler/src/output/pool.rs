@@ -1,10 +1,10 @@
 //! The thread pool for C programs, which olc holds for its own platform alone.
 
 use olc_runtime::c_library;
-use olc_targets::{Platform, System};
+use olc_targets::Platform;
 
 pub(super) fn is_held_for(platform: Platform) -> bool {
-    platform.is_host() && platform.system == System::Linux && !c_library::OBJECT.is_empty()
+    platform.is_host() && !c_library::OBJECT.is_empty()
 }
 
 pub(super) fn how_to_build(platform: Platform) -> String {

@@ -98,6 +98,16 @@ pub(crate) fn destination(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
+/// Windows refuses to replace a file that is read-only, open or loaded. That must be known before any is moved.
+#[cfg(windows)]
+fn check_replaceable(path: &Path) -> io::Result<()> {
+    use std::os::windows::fs::OpenOptionsExt;
+    match File::options().write(true).share_mode(0).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
 impl Staging {
     /// Has `fill` write what [`Self::commit`] will move to `path`.
     pub fn add(&mut self, path: &Path, fill: impl FnOnce(&mut NamedTempFile) -> Result<()>) -> Result<()> {
@@ -112,6 +122,14 @@ impl Staging {
 
     pub fn add_bytes(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
         self.add(path, |file| file.as_file().write_all(bytes).map_err(Error::at(path)))
+    }
+
+    /// Takes a finished file from elsewhere on the file system of `path`.
+    pub fn add_by_moving(&mut self, path: &Path, finished: &Path) -> Result<()> {
+        self.add(path, |_| Ok(()))?;
+        // Only now is the empty file closed, without which Windows might not replace it.
+        let staged = self.files.last().expect("one was just added");
+        fs::rename(finished, &staged.temporary).map_err(Error::at(path))
     }
 
     /// Writes one file.
@@ -139,6 +157,10 @@ impl Staging {
         let folders: BTreeSet<&Path> = files.iter().map(|(_, path)| folder_of(path)).collect();
         let folders = folders.into_iter().filter(|_| files.len() > 1);
         let _locks: Vec<_> = folders.map(FolderLock::acquire).collect();
+        #[cfg(windows)]
+        if files.len() > 1 {
+            files.iter().try_for_each(|(_, path)| check_replaceable(path).map_err(Error::at(path)))?;
+        }
         files
             .into_iter()
             .try_for_each(|(file, path)| file.persist(&path).map_err(|failed| Error::at(&path)(failed.error)))

@@ -3,8 +3,6 @@
 Users keep pickles, so each version of this data must stay readable.
 """
 
-import pathlib
-import tempfile
 from dataclasses import astuple
 from typing import Any
 
@@ -46,9 +44,4 @@ def from_data(data: dict[str, Any], execution: Execution) -> CompiledEngine:
 def _load(files: dict[str, bytes], execution: Execution) -> _native.Program:
     if "package" in files:
         return _native.Program.unpack(files["package"], execution)
-    with tempfile.TemporaryDirectory(prefix="olc") as folder:
-        paths = {name: pathlib.Path(folder, name) for name in ["library", "weights"]}
-        for name in files.keys() & paths.keys():
-            paths[name].write_bytes(files[name])
-        weights = paths["weights"] if "weights" in files else None
-        return _native.Program.load(str(paths["library"]), weights, execution)
+    return _native.Program.load_contents(files["library"], files.get("weights"), execution)

@@ -1,4 +1,4 @@
-//! The thread pool. On Linux it needs no `std`, because it is also built as a small object for C programs.
+//! The thread pool. Where olc runs it needs no `std`, because it is also built as a small object for C programs.
 //!
 //! A call cuts its indices into one contiguous share for each worker, and the caller is worker 0.
 //! A worker takes its own share in increasing order, then steals from the far end of others. The
@@ -38,7 +38,7 @@ pub struct PoolOptions {
     /// How long an idle thread polls for work before it sleeps. The default is 2 ms.
     pub spin: Duration,
     /// Binds worker `w` to the `w`-th CPU that is allowed. The caller, worker 0, is never bound.
-    /// It has an effect only on Linux.
+    /// It has an effect only on Linux and Windows.
     pub pin: bool,
 }
 
@@ -60,6 +60,7 @@ struct State {
     spin: Duration,
     /// Odd while a worker may be asleep on it.
     bell: AtomicU32,
+    sleepers: os::Sleepers,
     stopping: AtomicBool,
     caller: CallerState,
 }
@@ -106,6 +107,7 @@ pub(crate) fn create(options: &PoolOptions) -> Option<NonNull<Executor>> {
     let state = State {
         spin: options.spin,
         bell: AtomicU32::new(0),
+        sleepers: os::Sleepers::default(),
         stopping: AtomicBool::new(false),
         caller: CallerState::default(),
     };
@@ -135,16 +137,20 @@ pub(crate) fn create(options: &PoolOptions) -> Option<NonNull<Executor>> {
 pub(crate) unsafe fn destroy(executor: NonNull<Executor>) {
     // SAFETY: the executor is the first field of a pool, and the threads end before it is freed.
     unsafe {
-        let pool = executor.cast::<Pool>().as_ref();
-        if pool.process == os::process() {
-            pool.state.stopping.store(true, Relaxed);
-            pool.state.wake_sleepers();
-            for worker in pool.workers(pool.executor.workers).iter().skip(1) {
+        let pool = executor.cast::<Pool>();
+        let &Pool { executor: Executor { workers: started, .. }, workers, wanted, .. } = pool.as_ref();
+        if pool.as_ref().process == os::process() {
+            let state = &pool.as_ref().state;
+            state.stopping.store(true, Relaxed);
+            state.wake_sleepers();
+            for worker in pool.as_ref().workers(started).iter().skip(1) {
                 os::join(&worker.thread);
             }
+            NonNull::slice_from_raw_parts(workers, started).drop_in_place();
+            pool.drop_in_place();
         }
-        os::free(pool.workers, pool.wanted);
-        os::free(executor.cast::<Pool>(), 1);
+        os::free(workers, wanted);
+        os::free(pool, 1);
     }
 }
 
@@ -263,7 +269,7 @@ impl State {
             let bell = self.bell.fetch_or(1, Relaxed) | 1;
             fence(SeqCst);
             if !ready() {
-                os::sleep(&self.bell, bell);
+                self.sleepers.sleep(&self.bell, bell);
             }
         }
     }
@@ -272,7 +278,7 @@ impl State {
         fence(SeqCst);
         if self.bell.load(Relaxed) & 1 != 0 {
             self.bell.fetch_add(1, SeqCst);
-            os::wake_all(&self.bell);
+            self.sleepers.wake_all(&self.bell);
         }
     }
 }

@@ -65,6 +65,8 @@ pub(super) struct Share {
     first: AtomicUsize,
     /// How many shares the round has.
     shares: AtomicUsize,
+    /// Those of `pending`.
+    sleepers: os::Sleepers,
 }
 
 impl Share {
@@ -126,7 +128,7 @@ impl Share {
             done += 1;
         }
         if done > 0 && self.pending.fetch_sub(done, AcqRel) == AWAITED | done {
-            os::wake_all(&self.pending);
+            self.sleepers.wake_all(&self.pending);
         }
         done > 0
     }
@@ -137,7 +139,7 @@ impl Share {
 
     pub(super) fn sleep_until_done(&self) {
         while let pending @ 1.. = self.pending.fetch_or(AWAITED, Acquire) & !AWAITED {
-            os::sleep(&self.pending, pending | AWAITED);
+            self.sleepers.sleep(&self.pending, pending | AWAITED);
         }
     }
 }

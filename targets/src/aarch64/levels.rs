@@ -61,6 +61,14 @@ impl Isa for Aarch64 {
     fn cranelift_flags(&self) -> &'static [&'static str] {
         &[]
     }
+
+    fn host_brand(&self) -> Option<String> {
+        super::host::brand()
+    }
+
+    fn host_cache_bytes(&self, level: u32) -> Option<usize> {
+        super::host::cache_bytes(level)
+    }
 }
 
 impl Level for ArmLevel {

@@ -2,6 +2,7 @@
 
 mod feature_check;
 mod features;
+mod host;
 mod levels;
 
 pub use levels::{Aarch64, NEON};

@@ -10,8 +10,10 @@ use crate::image::Image;
 
 /// Code reaches other code and its tables by offsets of 32 bits.
 const MAX_ARENA_BYTES: usize = 1 << 31;
-/// Code, constant data and writable data each end in a part of a page, which may have 64 KiB.
-const PARTIAL_PAGES_BYTES: usize = 3 * (64 << 10);
+/// Code, constant data, writable data and unwind information each end in a part of a page, which may have 64 KiB.
+const PARTIAL_PAGES_BYTES: usize = 4 * (64 << 10);
+/// Room for the description of one prologue, which on Windows lies in the arena too.
+const UNWIND_BYTES: usize = 256;
 
 /// A module that is freed when this is dropped. The mutex is never locked: it makes this `Sync`.
 pub struct CodeMemory(Mutex<Option<JITModule>>);
@@ -48,7 +50,7 @@ impl Drop for CodeMemory {
 /// veneer, and the arena may leave a gap before an item that is as large as the item.
 fn arena_bytes(image: &Image) -> usize {
     let codes = image.functions.iter().map(|function| &function.code);
-    let codes = codes.map(|code| code.bytes.len() + ALIGNMENT * code.relocations.len());
+    let codes = codes.map(|code| code.bytes.len() + UNWIND_BYTES + ALIGNMENT * code.relocations.len());
     let items = codes.chain(image.tables.values().map(Vec::len));
     let needed: usize = items.map(|bytes| bytes + ALIGNMENT).sum();
     (2 * needed + PARTIAL_PAGES_BYTES).min(MAX_ARENA_BYTES)

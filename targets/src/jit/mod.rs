@@ -51,9 +51,9 @@ impl Jit {
         bytes: usize,
         fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
     ) -> Result<Self> {
-        if !image.platform.architecture.is_host() || !cfg!(unix) {
+        if !image.platform.architecture.is_host() {
             return Err(Error::Unsupported(format!(
-                "running this code needs a Unix host with an {} processor",
+                "running this code needs an {} processor",
                 image.platform.architecture.name()
             )));
         }
@@ -69,7 +69,7 @@ impl Jit {
         let addresses = handles.functions.iter().map(|&id| module.get_finalized_function(id));
         let addresses: Vec<usize> = addresses.map(<*const u8>::expose_provenance).collect();
 
-        let frames = RegisteredFrames::new(&image, &addresses)?;
+        let frames = RegisteredFrames::new(module, &image, &addresses)?;
         let functions =
             image.functions.into_iter().zip(addresses).map(|(function, address)| LoadedFunction {
                 name: function.name,
@@ -93,6 +93,9 @@ impl Jit {
 
     /// Adds the functions to `/tmp/perf-PID.map`, where `perf` looks for the names of generated code.
     pub fn write_perf_map(&self) -> io::Result<()> {
+        if cfg!(windows) {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "Windows has no `perf` to read it"));
+        }
         let line = |f: &LoadedFunction| format!("{:x} {:x} {}\n", f.address, f.bytes, f.name);
         let lines: String = self.functions.iter().map(line).collect();
         let path = format!("/tmp/perf-{}.map", std::process::id());

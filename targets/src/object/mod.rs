@@ -6,6 +6,7 @@
 mod archive;
 mod coff_pages;
 mod compact_unwind;
+mod companions;
 mod eh_frame;
 mod linker_notes;
 mod stream;
@@ -20,6 +21,7 @@ use cranelift_object::{ObjectBuilder, ObjectModule};
 use object::write::Object;
 use olc_ir::kernel::Weights;
 
+pub use self::companions::{archive_of, dll_exports};
 pub use self::weights_file::write_weights;
 use crate::error::Result;
 use crate::image::Image;

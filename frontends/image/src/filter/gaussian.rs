@@ -25,7 +25,8 @@ fn normalised(weights: &[f64]) -> Weights {
 }
 
 pub fn gaussian(size: i64, sigma: f64) -> Weights {
-    let weight = |tap: i64| (-0.5 * ((tap - size / 2) as f64 / sigma.max(LEAST_SIGMA)).powi(2)).exp();
+    // The last bits of the system's `exp` differ between hosts.
+    let weight = |tap: i64| libm::exp(-0.5 * ((tap - size / 2) as f64 / sigma.max(LEAST_SIGMA)).powi(2));
     normalised(&(0..size).map(weight).collect::<Vec<_>>())
 }
 

@@ -128,8 +128,9 @@ pub(super) fn binary(op: Binary, a: u64, b: u64, elem: Elem) -> u64 {
 
 pub(super) fn fma([a, b, c]: [u64; 3], elem: Elem) -> u64 {
     match elem {
-        Elem::F32 => u64::from(single(a).mul_add(single(b), single(c)).to_bits()),
-        _ => real(a, elem).mul_add(real(b, elem), real(c, elem)).to_bits(),
+        // MinGW's `fma`, which `mul_add` would call, does not round exactly.
+        Elem::F32 => u64::from(libm::fmaf(single(a), single(b), single(c)).to_bits()),
+        _ => libm::fma(real(a, elem), real(b, elem), real(c, elem)).to_bits(),
     }
 }
 

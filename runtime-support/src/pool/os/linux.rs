@@ -1,35 +1,20 @@
-//! Linux and its C library, with no use of `std`.
+//! What is particular to Linux.
 
-use core::ffi::{CStr, c_char, c_int, c_long, c_ulong, c_void};
-use core::ptr::{self, NonNull};
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::ptr;
 use core::sync::atomic::AtomicU32;
-use core::time::Duration;
 
-use super::{ThreadMain, cgroup};
+use super::cgroup;
 
+/// `CLOCK_MONOTONIC`.
+pub const CLOCK: c_int = 1;
 const SYS_FUTEX: c_long = if cfg!(target_arch = "x86_64") { 202 } else { 98 };
 const FUTEX_WAIT_PRIVATE: c_int = 128;
 const FUTEX_WAKE_PRIVATE: c_int = 129;
-const CLOCK_MONOTONIC: c_int = 1;
 const O_RDONLY_CLOEXEC: c_int = 0o2_000_000;
 const PR_SET_NAME: c_int = 15;
 
-pub type Thread = c_ulong;
-
 unsafe extern "C" {
-    safe fn getpid() -> c_int;
-    safe fn sched_yield() -> c_int;
-    #[link_name = "free"]
-    fn c_free(memory: *mut c_void);
-    fn pthread_join(thread: Thread, result: *mut *mut c_void) -> c_int;
-    fn pthread_create(
-        thread: *mut Thread,
-        attributes: *const c_void,
-        main: ThreadMain,
-        argument: *mut c_void,
-    ) -> c_int;
-    fn aligned_alloc(alignment: usize, bytes: usize) -> *mut c_void;
-    fn clock_gettime(clock: c_int, time: *mut [c_long; 2]) -> c_int;
     fn close(file: c_int) -> c_int;
     fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn prctl(option: c_int, ...) -> c_int;
@@ -37,32 +22,6 @@ unsafe extern "C" {
     fn sched_getaffinity(thread: c_int, bytes: usize, set: *mut CpuSet) -> c_int;
     fn sched_setaffinity(thread: c_int, bytes: usize, set: *const CpuSet) -> c_int;
     fn syscall(number: c_long, ...) -> c_long;
-}
-
-pub fn process() -> u32 {
-    getpid() as u32
-}
-
-pub fn yield_now() {
-    sched_yield();
-}
-
-/// Starts a thread, and writes it to `thread`, unless the system refuses.
-///
-/// # Safety
-///
-/// `thread` must be writable, and `main` sound to run on `argument` on another thread.
-pub unsafe fn spawn(thread: *mut Thread, main: ThreadMain, argument: *mut c_void) -> bool {
-    // SAFETY: as the caller promises.
-    unsafe { pthread_create(thread, ptr::null(), main, argument) == 0 }
-}
-
-/// # Safety
-///
-/// `thread` must be from [`spawn`], and not yet joined.
-pub unsafe fn join(thread: &Thread) {
-    // SAFETY: as the caller promises.
-    unsafe { pthread_join(*thread, ptr::null_mut()) };
 }
 
 /// Names a thread that has just started, and binds it to `cpu` if the system allows that.
@@ -76,36 +35,21 @@ pub fn settle(cpu: Option<usize>) {
     }
 }
 
-/// Uninitialised memory for `count` values, to be given to [`free`].
-pub fn allocate<T>(count: usize) -> Option<NonNull<T>> {
-    // SAFETY: the size is a multiple of the alignment, which is a power of two.
-    NonNull::new(unsafe { aligned_alloc(align_of::<T>(), count.checked_mul(size_of::<T>())?) }.cast())
-}
+/// The threads that sleep on one word, which the kernel keeps track of.
+#[derive(Default)]
+pub struct Sleepers(());
 
-/// # Safety
-///
-/// `memory` must be from [`allocate`], and not be used again.
-pub unsafe fn free<T>(memory: NonNull<T>, _count: usize) {
-    // SAFETY: as the caller promises.
-    unsafe { c_free(memory.as_ptr().cast()) }
-}
+impl Sleepers {
+    /// Sleeps if `word` still holds `expected`. It may wake for no reason.
+    pub fn sleep(&self, word: &AtomicU32, expected: u32) {
+        // SAFETY: the word is valid, and a null timeout means none.
+        unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAIT_PRIVATE, expected, ptr::null::<c_void>()) };
+    }
 
-pub fn now() -> Duration {
-    let mut time = [0; 2];
-    // SAFETY: a `timespec` is two longs.
-    unsafe { clock_gettime(CLOCK_MONOTONIC, &mut time) };
-    Duration::from_nanos(time[0] as u64 * 1_000_000_000 + time[1] as u64)
-}
-
-/// Sleeps if `word` still holds `expected`. It may wake for no reason.
-pub fn sleep(word: &AtomicU32, expected: u32) {
-    // SAFETY: the word is valid, and a null timeout means none.
-    unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAIT_PRIVATE, expected, ptr::null::<c_void>()) };
-}
-
-pub fn wake_all(word: &AtomicU32) {
-    // SAFETY: the word is valid.
-    unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAKE_PRIVATE, c_int::MAX) };
+    pub fn wake_all(&self, word: &AtomicU32) {
+        // SAFETY: the word is valid.
+        unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAKE_PRIVATE, c_int::MAX) };
+    }
 }
 
 /// As much of a file as fits in `buffer`.

@@ -63,32 +63,27 @@ pub fn now() -> Duration {
     START.elapsed()
 }
 
-struct WaitingPlace {
+/// The threads that sleep on one word.
+#[derive(Default)]
+pub struct Sleepers {
     lock: Mutex<()>,
-    bell: Condvar,
+    condition: Condvar,
 }
 
-/// Where the threads that sleep on `word` wait. Words that share a place only cause idle wakings.
-fn waiting_place(word: &AtomicU32) -> &'static WaitingPlace {
-    static PLACES: [WaitingPlace; 31] =
-        [const { WaitingPlace { lock: Mutex::new(()), bell: Condvar::new() } }; _];
-    &PLACES[word.as_ptr().addr() % PLACES.len()]
-}
-
-/// Sleeps if `word` still holds `expected`. It may wake for no reason.
-pub fn sleep(word: &AtomicU32, expected: u32) {
-    let WaitingPlace { lock, bell } = waiting_place(word);
-    let held = lock.lock().unwrap_or_else(PoisonError::into_inner);
-    if word.load(Relaxed) == expected {
-        drop(bell.wait(held));
+impl Sleepers {
+    /// Sleeps if `word` still holds `expected`. It may wake for no reason.
+    pub fn sleep(&self, word: &AtomicU32, expected: u32) {
+        let held = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        if word.load(Relaxed) == expected {
+            drop(self.condition.wait(held));
+        }
     }
-}
 
-pub fn wake_all(word: &AtomicU32) {
-    let WaitingPlace { lock, bell } = waiting_place(word);
-    // A sleeper that read the old value holds the lock until it waits.
-    drop(lock.lock());
-    bell.notify_all();
+    pub fn wake_all(&self, _word: &AtomicU32) {
+        // A sleeper that read the old value holds the lock until it waits.
+        drop(self.lock.lock());
+        self.condition.notify_all();
+    }
 }
 
 /// The CPUs that this thread may run on.

@@ -1,12 +1,12 @@
-//! Makes processes take turns at changing the files of a folder.
+//! The lock on Unix, where a file can be removed while others wait for it.
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const NAME: &str = ".olc.lock";
+use super::NAME;
 
-/// A lock on a file that exists only while it is held. The system releases it if its holder is killed.
 pub(crate) struct FolderLock {
     path: PathBuf,
     _file: File,
@@ -37,20 +37,12 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 /// Whether the holder that was waited for has removed the file, so that others now lock a new one.
-#[cfg(unix)]
 fn is_removed(file: &File) -> bool {
-    file.metadata().is_ok_and(|found| std::os::unix::fs::MetadataExt::nlink(&found) == 0)
-}
-
-#[cfg(not(unix))]
-fn is_removed(_file: &File) -> bool {
-    false
+    file.metadata().is_ok_and(|found| found.nlink() == 0)
 }
 
 impl Drop for FolderLock {
     fn drop(&mut self) {
-        if cfg!(unix) {
-            _ = fs::remove_file(&self.path);
-        }
+        _ = fs::remove_file(&self.path);
     }
 }
