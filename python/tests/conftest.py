@@ -1,5 +1,8 @@
 """Writes the tests' models from ONNX's text form."""
 
+import os
+import platform
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,6 +13,27 @@ import onnx
 import pytest
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1]>'
+
+# What a test can ask of this machine with `pytest.mark.needs`.
+OFFERS = {
+    "linux": sys.platform == "linux",
+    "unix": os.name == "posix",
+    "windows": os.name == "nt",
+    "x86-64": platform.machine() in ("x86_64", "AMD64"),
+    "linker": any(map(shutil.which, ["cc", "gcc", "cl"])) or "CC" in os.environ,
+}
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    for mark in item.iter_markers("needs"):
+        if missing := [need for need in mark.args if not OFFERS[need]]:
+            pytest.skip(f"needs {' and '.join(missing)}")
+
+
+@pytest.fixture
+def cpus() -> list[str]:
+    """Some CPUs of this machine's architecture. The last runs on any of its processors."""
+    return ["avx512", "avx2", "sse4.2"] if OFFERS["x86-64"] else ["neon-i8mm", "neon-dot", "neon"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """The compile cache."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -37,13 +38,12 @@ def command(*arguments: str) -> str:
 def test_a_model_is_compiled_once(dense: Path, cache: Path) -> None:
     assert row(dense) == [1, 2]
     first = files(cache)
-    assert len(first) == 1 and cache.stat().st_mode & 0o777 == 0o700
-    assert next(cache.iterdir()).stat().st_mode & 0o777 == 0o600
+    assert len(first) == 1
     assert row(dense.read_bytes()) == row(dense.rename(dense.with_name("other.onnx"))) == [1, 2]
     assert files(cache) == first
 
 
-def test_each_option_has_its_own_entry(model: Model, cache: Path, tmp_path: Path) -> None:
+def test_each_option_has_its_own_entry(model: Model, cache: Path, cpus: list[str]) -> None:
     path = model("(float[N, 2] x, float[K] k) => (float[N, 2] y) {s = ReduceSum(k) y = Mul(x, s)}")
     long = np.zeros(5000, np.float32)
     for number in [1, 2]:
@@ -51,7 +51,7 @@ def test_each_option_has_its_own_entry(model: Model, cache: Path, tmp_path: Path
         assert row(path, constants={"k": long}) == [number, 0]
     options: list[Any] = [
         {"dims": {"N": 1}},
-        {"cpu": "sse4.2"},
+        {"cpu": cpus[-1]},
         {"winograd": False},
         {"outputs": ["y"]},
     ]
@@ -88,9 +88,11 @@ def test_a_damaged_entry_is_a_miss(dense: Path, cache: Path) -> None:
         assert entry.read_bytes() == whole
 
 
+@pytest.mark.needs("unix")
 def test_only_the_users_own_entry_is_loaded(dense: Path, cache: Path, model: Model) -> None:
     row(dense)
     [entry] = cache.iterdir()
+    assert (cache.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == (0o700, 0o600)
     entry.chmod(0o666)
     assert row(dense) == [1, 2] and entry.stat().st_mode & 0o777 == 0o600
     code = entry.read_bytes()
@@ -101,6 +103,24 @@ def test_only_the_users_own_entry_is_loaded(dense: Path, cache: Path, model: Mod
     assert row(negated) == [-1, 0]
 
 
+def let_everyone_write(path: Path) -> None:
+    if sys.platform == "win32":
+        security, descriptor, access_list = ctypes.windll.advapi32, ctypes.c_void_p(), 4
+        parse = security.ConvertStringSecurityDescriptorToSecurityDescriptorW
+        assert parse("D:(A;;FA;;;WD)", 1, ctypes.byref(descriptor), None)
+        assert security.SetFileSecurityW(str(path), access_list, descriptor)
+    else:
+        path.chmod(0o666)
+
+
+def test_an_entry_that_others_can_write_is_made_again(dense: Path, cache: Path) -> None:
+    row(dense)
+    first = files(cache)
+    let_everyone_write(next(cache.iterdir()))
+    assert row(dense) == [1, 2] and files(cache) != first
+
+
+@pytest.mark.needs("unix")
 def test_a_cache_can_be_off(dense: Path, cache: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(cache.parent)
     for setting in ["off", "0", "", str(dense), str(dense / "below"), "/proc/olc"]:

@@ -54,21 +54,23 @@ def interrupt(arguments: list[str | Path], thread: str) -> tuple[int, str]:
             child.kill()
 
 
+@pytest.mark.needs("linux")
 def test_ctrl_c_stops_the_command(endless: Path) -> None:
     run: list[str | Path] = [OLC, "run", endless, "--const", f"steps={1 << 60}", "--threads", "2"]
     status, log = interrupt(run, "olc-worker")
     assert status == -signal.SIGINT and "Traceback" not in log
 
 
+@pytest.mark.needs("linux")
 def test_ctrl_c_stops_a_call() -> None:
     status, log = interrupt([sys.executable, "-P", "-c", "import olc; olc.kernels()"], "olc")
     assert status == -signal.SIGINT
     assert "_native.kernels()" in log and log.endswith("KeyboardInterrupt\n")
 
 
-def test_the_processor_is_measured() -> None:
-    processor = olc.measure_processor("sse4.2")
-    assert (processor.cpu, processor.threads) == ("sse4.2", 1)
+def test_the_processor_is_measured(cpus: list[str]) -> None:
+    processor = olc.measure_processor(cpus[-1])
+    assert (processor.cpu, processor.threads) == (cpus[-1], 1)
     assert [level.name for level in processor.memory] == ["L1", "L2", "L3", "RAM"]
     assert processor.gflops > 0 and processor.memory[-1].bytes is None
     with pytest.raises(olc.InvalidArgument, match="z80"):

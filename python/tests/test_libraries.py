@@ -1,7 +1,7 @@
 """`olc.compile`, and sessions on the libraries that it writes."""
 
-import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +11,28 @@ import pytest
 import olc
 
 Model = Callable[[str], Path]
-needs_linker = pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
+needs_linker = pytest.mark.needs("linker")
 
 
 def first_row(session: olc.InferenceSession) -> object:
     return session.run(None, {"x": [[1, 0]]})[0][0].tolist()
 
 
-def test_an_object_comes_with_its_header(dense: Path, tmp_path: Path) -> None:
-    olc.compile(dense.read_bytes(), tmp_path / "out.o", name="mine", dims={"rows": 3}, cpu="sse4.2")
+def test_an_object_comes_with_its_header(dense: Path, tmp_path: Path, cpus: list[str]) -> None:
+    olc.compile(dense.read_bytes(), tmp_path / "out.o", name="mine", dims={"rows": 3}, cpu=cpus[-1])
     assert "#define MINE_Y_COUNT 6" in (tmp_path / "out.h").read_text()
-    with pytest.raises(olc.InvalidGraph, match="exports no model"):
+    with pytest.raises(olc.InvalidGraph, match="exports no model|not an ONNX model"):
         olc.InferenceSession(tmp_path / "out.o")
+
+
+def test_writers_of_one_path_leave_the_files_of_one(dense: Path, tmp_path: Path) -> None:
+    code, header = tmp_path / "out.o", tmp_path / "out.h"
+    names = [f"writer{number}" for number in range(8)]
+    with ThreadPoolExecutor(len(names)) as threads:
+        list(threads.map(lambda name: olc.compile(dense, code, name=name), names))
+    [last] = [name for name in names if f"{name}_run" in header.read_text()]
+    assert f"{last}_run".encode() in code.read_bytes()
+    assert set(tmp_path.iterdir()) == {dense, code, header}
 
 
 def test_a_failure_writes_nothing(dense: Path, tmp_path: Path) -> None:
@@ -38,13 +48,15 @@ def test_a_failure_writes_nothing(dense: Path, tmp_path: Path) -> None:
 
 
 @needs_linker
-def test_a_library_is_the_same_model(model: Model, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_library_is_the_same_model(
+    model: Model, cpus: list[str], monkeypatch: pytest.MonkeyPatch
+) -> None:
     path = model("""(float[N, 2] x, float[?] v) => (seq(map(string, float)) y, float[?] twice) {
         y = ai.onnx.ml.ZipMap<classlabels_strings = ["no", "yes"]>(x)
         twice = Concat<axis = 0>(v, v)
     }""")
     monkeypatch.chdir(path.parent)
-    olc.compile(path, "any.so", name="other", cpu="avx512,avx2,sse4.2")
+    olc.compile(path, "any.so", name="other", cpu=",".join(cpus))
     loaded, compiled = olc.InferenceSession("any.so"), olc.InferenceSession(path)
     assert loaded.get_inputs() == compiled.get_inputs()
     assert loaded.get_outputs() == compiled.get_outputs()
@@ -69,13 +81,30 @@ def test_a_library_keeps_what_the_file_says_of_itself(model: Model) -> None:
     )
 
 
-@needs_linker
+@pytest.mark.needs("linker", "unix")
 def test_a_library_that_is_written_again_is_loaded_again(dense: Path, model: Model) -> None:
     library = dense.with_suffix(".so")
     olc.compile(dense, library)
     old = olc.InferenceSession(library)
     olc.compile(model("(float[N, 2] x) => (float[N, 2] y) {y = Neg(x)}"), library)
     assert (first_row(old), first_row(olc.InferenceSession(library))) == ([1, 2], [-1, 0])
+
+
+@pytest.mark.needs("linker", "windows")
+def test_windows_replaces_a_library_only_once_it_is_closed(dense: Path, model: Model) -> None:
+    library, weights = dense.with_suffix(".dll"), dense.with_suffix(".weights")
+    olc.compile(dense, library, weights=weights)
+    before = weights.read_bytes()
+    spare = weights.with_suffix(".spare")
+    spare.write_bytes(before)
+    old = olc.InferenceSession(library, weights=spare)
+    negated = model("(float[N, 2] x) => (float[N, 2] y) {y = Neg(x)}")
+    with pytest.raises(PermissionError):
+        olc.compile(negated, library, weights=weights)
+    assert first_row(old) == [1, 2] and weights.read_bytes() == before
+    del old
+    olc.compile(negated, library)
+    assert first_row(olc.InferenceSession(library)) == [-1, 0]
 
 
 @needs_linker

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.needs("linux")
+
 # Runs in a process of its own, whose address space it limits to what it has and so many MiB more.
 SCRIPT = """
 import resource, sys

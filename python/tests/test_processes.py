@@ -1,9 +1,7 @@
 """Sessions in many threads and processes: pickles, the shared pool, and forks."""
 
 import pickle
-import platform
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import olc
 
 Model = Callable[[str], Path]
 Python = Callable[..., str]
-needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+needs_linux = pytest.mark.needs("linux")
 COUNT = """
 import os, sys, numpy as np, olc
 x = np.ones((200_000, 2), np.float32)
@@ -51,7 +49,7 @@ def test_a_pickle_arrives_compiled(dense: Path, python: Python, cache: Path) -> 
     assert printed == "[[4. 6.]] ['rows', 2]\n2 main\n" and not cache.exists()
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="holds code for x86-64")
+@pytest.mark.needs("linux", "x86-64")
 def test_a_pickle_of_version_1_opens() -> None:
     """It is of `y = sin(x @ [[1, 2], [3, 4]])` in doubles, for AVX2 and SSE4.2."""
     session = pickle.loads(Path(__file__).with_name("version_1.pickle").read_bytes())
@@ -68,13 +66,15 @@ def test_a_pickle_can_take_other_forms_of_feed(model: Model) -> None:
     assert arrived.run(None, {"x": [[3]], "w": [5]})[0].tolist() == [[15]]
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
+@pytest.mark.needs("linker")
 def test_a_library_pickles_with_its_weights(dense: Path, tmp_path: Path) -> None:
     olc.compile(dense, tmp_path / "a.so", weights=tmp_path / "a.weights")
     session = olc.InferenceSession(tmp_path / "a.so")
+    pickled = pickle.dumps(session)
+    del session
     for name in ["a.so", "a.weights"]:
         (tmp_path / name).unlink()
-    arrived = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(session))))
+    arrived = pickle.loads(pickle.dumps(pickle.loads(pickled)))
     assert arrived.run(None, {"x": [[1, 1]]})[0].tolist() == [[4, 6]]
 
 
@@ -125,6 +125,7 @@ sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))"""
     assert python(COUNT + script, dense).split() == ["2"]
 
 
+@needs_linux
 def test_a_fork_in_the_middle_of_a_stateful_run(endless: Path, python: Python) -> None:
     script = """
         import os, sys, threading, time, olc

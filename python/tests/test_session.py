@@ -76,6 +76,7 @@ def test_large_outputs_are_the_callers_own_too(dense: Path) -> None:
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.needs("unix")
 def test_a_forked_process_can_run_a_session(dense: Path) -> None:
     session = olc.InferenceSession(dense, olc.SessionOptions(intra_op_num_threads=3))
     x = np.ones((200_000, 2), np.float32)
@@ -131,10 +132,10 @@ def test_each_run_takes_the_next_seed(model: Model) -> None:
     assert runs[0] != runs[1] == runs[2]
 
 
-def test_options_pin_shapes_and_values(model: Model) -> None:
+def test_options_pin_shapes_and_values(model: Model, cpus: list[str]) -> None:
     path = model("""(float[N, M] x, float[1] bias, float[1] scale) => (float[N, M] y)
         <float[1] scale = {2}> {scaled = Mul(x, scale) y = Add(scaled, bias)}""")
-    session = olc.InferenceSession(path, dims={"N": 1}, constants={"bias": 10}, cpu="sse4.2")
+    session = olc.InferenceSession(path, dims={"N": 1}, constants={"bias": 10}, cpu=cpus[-1])
     assert session.get_inputs() == [olc.NodeArg("x", "tensor(float)", [1, "M"])]
     assert session.run(None, {"x": [[1, 2]]})[0].tolist() == [[12, 14]]
     with pytest.raises(olc.InvalidArgument, match="compiled in"):

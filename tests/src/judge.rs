@@ -6,14 +6,21 @@ use olc_targets::Target;
 
 /// One `--cpu` of each vector width, less those that this processor cannot run.
 pub fn cpus() -> Vec<&'static str> {
-    let runs = |cpu: &&str| {
-        let runs = Target::named(cpu).unwrap().runs_here();
+    let runs = |target: &Target| {
+        let runs = target.runs_here();
         if !runs {
-            eprintln!("skipping {cpu}: this processor cannot run it");
+            eprintln!("skipping {}: this processor cannot run it", target.name());
         }
         runs
     };
-    ["sse4.2", "avx2", "avx512"].into_iter().filter(runs).collect()
+    let mut widths = Target::host_levels();
+    widths.dedup_by_key(|target| target.machine().vector_bits);
+    widths.into_iter().filter(runs).map(|target| target.name()).collect()
+}
+
+/// Options for a level of x86-64 on any host, for tests that only read what is compiled.
+pub fn for_x86(cpus: &str) -> CompileOptions {
+    CompileOptions::new().target(Target::x86_levels()[0].platform().to_string()).cpu(cpus)
 }
 
 /// Seeded `float32`s from -1 to 1.

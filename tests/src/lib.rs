@@ -5,7 +5,7 @@ pub mod graphs;
 mod judge;
 mod onnx;
 
-pub use judge::{assert_close, cpus, plan_of, random, run_everywhere};
+pub use judge::{assert_close, cpus, for_x86, plan_of, random, run_everywhere};
 pub use onnx::{Attribute, Onnx, tensor_proto};
 
 /// Compiles and runs the manual's examples.

@@ -4,25 +4,21 @@ use memmap2::MmapMut;
 use olc_ir::DType::{self, *};
 use olc_ir::kernel::{Access, Binary, Builder, ByteOp, Elem, Op, Type, Unary, Value};
 use olc_targets::{Jit, Target};
+use region::page::size as page_size;
 
 use crate::differential::configurations;
 use crate::program_of;
-
-const PAGE: usize = 4096;
-
-unsafe extern "C" {
-    fn mprotect(start: *mut u8, length: usize, protection: i32) -> i32;
-}
 
 /// A page between two that cannot be touched.
 struct Guarded(MmapMut);
 
 impl Guarded {
     fn new() -> Self {
-        let mut memory = MmapMut::map_anon(3 * PAGE).unwrap();
-        for guard in [0, 2 * PAGE] {
+        let memory = MmapMut::map_anon(3 * page_size()).unwrap();
+        for guard in [0, 2 * page_size()] {
             // SAFETY: the page belongs to this mapping, and no reference to it is made again.
-            assert_eq!(unsafe { mprotect(memory.as_mut_ptr().add(guard), PAGE, 0) }, 0);
+            unsafe { region::protect(memory.as_ptr().add(guard), page_size(), region::Protection::NONE) }
+                .unwrap();
         }
         Self(memory)
     }
@@ -31,12 +27,12 @@ impl Guarded {
     fn after(&mut self, jit: &Jit, element: &[u8], offset: isize, count: u8) -> &[u8] {
         // SAFETY: the slices are the middle page, and the function has this signature.
         unsafe {
-            let start = self.0.as_mut_ptr().add(PAGE);
-            std::slice::from_raw_parts_mut(start, PAGE)
-                .copy_from_slice(&element.repeat(PAGE / element.len()));
+            let start = self.0.as_mut_ptr().add(page_size());
+            std::slice::from_raw_parts_mut(start, page_size())
+                .copy_from_slice(&element.repeat(page_size() / element.len()));
             let f: extern "C" fn(*mut u8, i64) = std::mem::transmute(jit.address("f").unwrap());
             f(start.wrapping_offset(offset), count.into());
-            std::slice::from_raw_parts(start, PAGE)
+            std::slice::from_raw_parts(start, page_size())
         }
     }
 }
@@ -86,10 +82,10 @@ fn masked_accesses_stop_at_both_ends_of_a_mapping() {
             let mut check = |jit: &Jit, count: u8| {
                 let first = usize::from(count);
                 let [offset, start, doubled] = match takes_first {
-                    true => [PAGE - first * size, PAGE / size - first, first],
+                    true => [page_size() - first * size, page_size() / size - first, first],
                     false => [(first * size).wrapping_neg(), 0, usize::from(lanes) - first],
                 };
-                let rest = PAGE / size - start - doubled;
+                let rest = page_size() / size - start - doubled;
                 let expected = [before.repeat(start), after.repeat(doubled), before.repeat(rest)].concat();
                 let page = memory.after(jit, &before, offset as isize, count);
                 assert!(page == expected, "{count} of {ty} as {format} on {}", target.name());
@@ -125,9 +121,9 @@ fn blocks_stop_at_the_end_of_a_mapping() {
                 b.store_blocks(&to, stored, doubled);
             });
             let doubled = blocks * usize::from(stored);
-            let expected = [vec![1; PAGE - doubled], vec![2; doubled]].concat();
+            let expected = [vec![1; page_size() - doubled], vec![2; doubled]].concat();
             assert!(
-                memory.after(&jit, &[1], PAGE as isize, 0) == expected,
+                memory.after(&jit, &[1], page_size() as isize, 0) == expected,
                 "{stored} bytes on {}",
                 target.name()
             );

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use olc_ir::DType;
 use olc_ir::kernel::{Access, Binary, Builder, Cond, Elem, Function, Libm, Op, Program, Stmt, Type, verify};
-use olc_targets::{Error, Image, Jit, Target, Weights, assembly, clif};
+use olc_targets::{Error, Image, Jit, Platform, Target, Weights, assembly, clif};
 
 use crate::{object, runnable_targets};
 
@@ -54,9 +54,11 @@ fn program(target: &Target) -> Program {
     let callee = program.functions.push(b.finish());
 
     let mut b = Builder::new("model_run", &[Type::PTR], Some(Type::I32));
-    let missing = b.op(Op::MissingFeature(0), Type::I32);
-    let is_missing = b.compare_imm(Cond::Ne, missing, 0);
-    b.when(is_missing, |b| b.push(Stmt::Return(Some(missing))));
+    if !target.features().is_empty() {
+        let missing = b.op(Op::MissingFeature(0), Type::I32);
+        let is_missing = b.compare_imm(Cond::Ne, missing, 0);
+        b.when(is_missing, |b| b.push(Stmt::Return(Some(missing))));
+    }
     let closure = b.stack(192);
     let weights = b.op(Op::WeightsAddress, Type::PTR);
     let tasks = b.index(2);
@@ -111,7 +113,7 @@ fn the_jit_runs_a_program() {
 }
 
 #[test]
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[cfg(not(target_env = "musl"))]
 fn a_backtrace_passes_through_loaded_code() {
     #[repr(C)]
     struct Executor(usize, extern "C" fn(&mut Executor), String);
@@ -127,7 +129,7 @@ fn a_backtrace_passes_through_loaded_code() {
         run(&mut executor);
         executor.2
     }
-    let target = Target::named("sse4.2").unwrap();
+    let target = runnable_targets().next().unwrap();
     let backtrace = calls_the_model(&Jit::new(&program(&target), &target, &WEIGHTS).unwrap());
     assert!(backtrace.contains("calls_the_model"), "{backtrace}");
 }
@@ -139,7 +141,7 @@ fn dropping_loaded_code_unmaps_it() {
     const LOADS: usize = 300;
     let executable_mappings =
         || std::fs::read_to_string("/proc/self/maps").unwrap().matches(" r-xp ").count();
-    let target = Target::named("sse4.2").unwrap();
+    let target = runnable_targets().next().unwrap();
     let program = program(&target);
     let loaded: Vec<_> = (0..LOADS).map(|_| Jit::new(&program, &target, &Vec::new()).unwrap()).collect();
     assert!(executable_mappings() >= LOADS);
@@ -170,6 +172,7 @@ fn cc(folder: &Path, args: &str) {
 }
 
 #[test]
+#[cfg_attr(not(all(target_arch = "x86_64", target_os = "linux")), ignore = "needs x86-64 Linux")]
 fn objects_link_and_check_the_processor() {
     if Command::new("cc").arg("--version").output().is_err() {
         return println!("skipping: there is no cc");
@@ -215,8 +218,9 @@ fn weights_of_the_wrong_length_are_an_error() {
 
 #[test]
 fn an_unknown_cpu_is_told_the_choices() {
-    let error = Target::named("pentium").unwrap_err();
-    assert!(matches!(error, Error::UnknownCpu(_)) && error.to_string().contains("native, sse4.2, avx2"));
+    let error = Target::on(Platform::host(), "pentium").unwrap_err();
+    let choices = if cfg!(target_arch = "x86_64") { "native, sse4.2, avx2" } else { "native, neon" };
+    assert!(matches!(error, Error::UnknownCpu(_)) && error.to_string().contains(choices));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use olc_targets::{Image, ObjectFile, Target, Visibility, Weights};
 
 /// The fixed targets that this processor can run.
 fn runnable_targets() -> impl Iterator<Item = Target> {
-    Target::x86_levels().into_iter().filter(|target| {
+    Target::host_levels().into_iter().filter(|target| {
         target.runs_here() || {
             println!("skipping {}: this processor lacks it", target.name());
             false

@@ -5,12 +5,14 @@ use olc_ir::DType;
 use olc_ir::kernel::{
     Access, Binary, Builder, ByteOp, Cond, Elem, Function, Op, Saturate, TASK_PARAMS, Type, Value,
 };
-use olc_targets::{Target, assembly, machine_code};
+use olc_targets::{Platform, Target, assembly, machine_code};
 
 use crate::program_of;
 use crate::random::Generator;
 
 fn compile(function: Function, target: &Target) -> (Vec<Instruction>, String) {
+    // Other systems have other prologues.
+    let target = &Target::on(Platform::named("x86_64-unknown-linux-gnu").unwrap(), target.name()).unwrap();
     let program = program_of(function, target.machine());
     let code = machine_code(program.functions.values().next().unwrap(), target).unwrap();
     (

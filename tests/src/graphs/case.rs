@@ -18,7 +18,7 @@ use crate::Onnx;
 /// Each `--cpu` that this processor can run, narrowest first.
 pub fn targets() -> &'static [Target] {
     static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
-        let (runnable, others): (_, Vec<_>) = Target::x86_levels().into_iter().partition(Target::runs_here);
+        let (runnable, others): (_, Vec<_>) = Target::host_levels().into_iter().partition(Target::runs_here);
         let skip = |target: &Target| eprintln!("skipping {}: this processor cannot run it", target.name());
         others.iter().for_each(skip);
         runnable

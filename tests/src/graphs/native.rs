@@ -11,12 +11,7 @@ use olc_passes::ceilings::Ceilings;
 use olc_runtime::{Pool, abi};
 use olc_targets::{Jit, Target};
 
-const PAGE: usize = 4096;
 const MAX_CEILING: i64 = 1 << 28;
-
-unsafe extern "C" {
-    fn mprotect(start: *mut u8, length: usize, protection: i32) -> i32;
-}
 
 /// The end of each buffer that touches a page which cannot be read or written.
 #[derive(Clone, Copy, Debug)]
@@ -43,14 +38,15 @@ struct Guarded {
 
 impl Guarded {
     fn new(length: usize, contents: &[u8], guard: Guard) -> Self {
-        let room = length.next_multiple_of(PAGE);
-        let mut mapping = MmapMut::map_anon(room + 2 * PAGE).unwrap();
-        let start = if let Guard::Before = guard { PAGE } else { PAGE + room - length };
-        mapping[PAGE..][..room].fill(0xff);
+        let page = region::page::size();
+        let room = length.next_multiple_of(page);
+        let mut mapping = MmapMut::map_anon(room + 2 * page).unwrap();
+        let start = if let Guard::Before = guard { page } else { page + room - length };
+        mapping[page..][..room].fill(0xff);
         mapping[start..][..contents.len()].copy_from_slice(contents);
-        for page in [0, PAGE + room] {
+        for offset in [0, page + room] {
             // SAFETY: the page belongs to the mapping, and no reference to it is made again.
-            assert_eq!(unsafe { mprotect(mapping.as_mut_ptr().add(page), PAGE, 0) }, 0);
+            unsafe { region::protect(mapping.as_ptr().add(offset), page, region::Protection::NONE) }.unwrap();
         }
         Self { mapping, start, length }
     }

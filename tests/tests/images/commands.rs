@@ -20,7 +20,7 @@ fn a_fault_of_the_file_exits_with_1_and_one_of_the_flags_with_2() {
     for (more, flags, code, words) in [
         ("sigm = 1", "", 1, "error: stage \"soft\" (blur) has no key \"sigm\"\n --> p.toml:6:1\n"),
         ("[target]\ndevice = 'cuda'", "", 1, "the only device is \"cpu\""),
-        ("[target]\ncpus = ['avx2', 'avx3']", "", 1, "p.toml:7:17"),
+        ("[target]\ncpus = ['native', 'avx3']", "", 1, "p.toml:7:19"),
         ("[target]\ntriple = 'm68k-unknown-linux-gnu'", "", 1, "p.toml:7:10"),
         ("", "--dim widht=3", 2, "did you mean \"width\"?"),
         ("", "--input-shape image=3,3", 2, "[height, width, channels]"),
@@ -44,6 +44,7 @@ fn all_of_each_example_is_proved() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "takes AArch64 for a foreign target")]
 fn the_target_table_counts_unless_a_flag_does_or_the_code_must_run_here() {
     let folder = Folder::with(&[]);
     folder.write("p.toml", format!("{BLUR}[target]\ntriple = 'aarch64-unknown-linux-gnu'\ncpus = 'neon'"));

@@ -3,7 +3,7 @@
 use olc::{CompileOptions, ElementType, LoadOptions, Model, Stage, Tensor};
 use olc_ir::graph::{Graph, Node};
 use olc_onnx::proto::StringStringEntryProto;
-use olc_tests::{Onnx, assert_close, run_everywhere};
+use olc_tests::{Onnx, assert_close, for_x86, run_everywhere};
 
 use crate::folder::Folder;
 
@@ -68,10 +68,7 @@ fn a_model_gives_what_it_would_for_the_stage_before() {
 
 #[test]
 fn no_copy_stands_between_a_stage_and_a_model() {
-    let compiled = with_model(convolution("1 3 12 16"), "")
-        .unwrap()
-        .compile(&CompileOptions::new().cpu("avx2"))
-        .unwrap();
+    let compiled = with_model(convolution("1 3 12 16"), "").unwrap().compile(&for_x86("avx2")).unwrap();
     let graph = Graph::parse(&compiled.emit(Stage::Graph).unwrap()).unwrap();
     let layer = graph
         .nodes

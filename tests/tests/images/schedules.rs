@@ -63,7 +63,7 @@ fn results(text: &str, is_pinned: bool, cpu: &str) -> olc::Result<Vec<Vec<Tensor
 fn chosen(text: &str) -> Vec<Value> {
     let folder = Folder::with(&[]);
     folder.write("p.toml", text);
-    let report = folder.run("olc inspect p.toml --cpu avx2 --dim width=1920 --dim height=1080 --json").json();
+    let report = folder.run("olc inspect p.toml --target x86_64-linux-gnu --cpu avx2 --dim width=1920 --dim height=1080 --json").json();
     report["stages"].as_array().unwrap().iter().map(|stage| stage["chosen"].clone()).collect()
 }
 
@@ -101,6 +101,7 @@ fn rows_that_come_in_pairs_are_listed_as_rows() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn vectors_down_open_columns_take_little_code() {
     let folder = Folder::with(&[]);
     let median = ["operation = 'median'"];
@@ -147,7 +148,9 @@ fn what_cannot_be_obeyed_is_refused_at_its_key() {
         (SHRINK, &["compute_at = 'inline'", "", "", "tile = { z = 2 }"], "the axes are", "z"),
     ];
     for (stages, schedules, words, key) in cases {
-        let Err(olc::Error::InvalidModel(message)) = results(&text(stages, schedules), true, "sse4.2") else {
+        let Err(olc::Error::InvalidModel(message)) =
+            results(&text(stages, schedules), true, olc_tests::cpus()[0])
+        else {
             panic!("{schedules:?} is not refused");
         };
         let lines: Vec<&str> = message.lines().collect();
@@ -226,11 +229,15 @@ fn the_chosen_schedules_can_be_written_into_the_file() {
         let written = text(stages, &schedules.iter().map(String::as_str).collect::<Vec<_>>());
         let places = |all: &[Value]| all.iter().map(|keys| keys["compute_at"].clone()).collect::<Vec<_>>();
         assert_eq!(places(&chosen(&written)), places(&defaults), "{written}");
-        assert_eq!(results(&written, false, "sse4.2").unwrap(), results(&plain, false, "sse4.2").unwrap());
+        assert_eq!(
+            results(&written, false, olc_tests::cpus()[0]).unwrap(),
+            results(&plain, false, olc_tests::cpus()[0]).unwrap()
+        );
     }
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn tuning_changes_only_what_the_file_leaves_open() {
     let folder = Folder::with(&[]);
     folder.write("p.toml", text(SHARPEN, &["", "compute_at = 'sharp'", "vectorize = false"]));

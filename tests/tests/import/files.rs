@@ -155,7 +155,11 @@ fn external_data_stays_in_the_folder() {
     let outside = root.path().join("outside.bin");
     fs::create_dir(&folder).unwrap();
     fs::write(&outside, [b"odd", floats(&[1.0, 2.0]).bytes()].concat()).unwrap();
+    #[cfg(unix)]
     std::os::unix::fs::symlink(&outside, folder.join("linked.bin")).unwrap();
+    // Only an administrator can make a symbolic link on Windows.
+    #[cfg(windows)]
+    fs::hard_link(&outside, folder.join("linked.bin")).unwrap();
     let load = |location: &str, offset: &str| {
         let entry =
             |(key, value): (&str, &str)| StringStringEntryProto { key: key.into(), value: value.into() };

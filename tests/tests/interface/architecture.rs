@@ -8,6 +8,7 @@ use crate::folder::Folder;
 const PAGE: &str = include_str!("../../../docs/architecture.md");
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn the_worked_example_is_current() {
     let model = Onnx::new(20)
         .input("x", ElementType::F32, "rows 3")

@@ -122,6 +122,7 @@ int main(void) {
 "#;
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn cmake_builds_and_rebuilds_a_program_with_either_generator() {
     for (tool, generator) in [("make", "Unix Makefiles"), ("ninja", "Ninja")] {
         if !has("cmake") || !has("cc") || !has(tool) {

@@ -153,6 +153,7 @@ fn the_header_is_clean_c_and_cpp_for_any_tensor_names() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn compiling_twice_gives_the_same_bytes() {
     let folders =
         [(); 2].map(|()| Folder::with(&[("a.onnx", models::dense(40)), ("b.onnx", models::lookup())]));

@@ -109,6 +109,7 @@ fn operators(kernel: &Value) -> Vec<&Value> {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn inspect_shows_ports_fusions_and_memory() {
     let folder = Folder::with(&[("dense.onnx", models::dense(64))]);
     let report = folder.run("olc inspect dense.onnx --dim rows=8 --cpu avx2 --state x=y --json").json();
@@ -160,6 +161,7 @@ fn bench_counts_each_kernels_work_and_traces_its_tasks() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn bench_sets_products_of_bytes_against_their_own_peak() {
     let weights = Tensor::new(&[256, 256], &Vec::from_iter((0..256 * 256).map(|n| (n % 7) as i8))).unwrap();
     let model = Onnx::new(17).input("x", ElementType::U8, "256 256").constant("w", &weights);
@@ -174,6 +176,7 @@ fn bench_sets_products_of_bytes_against_their_own_peak() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn bench_sets_f64_against_half_of_the_peak() {
     let model = Onnx::new(18).input("x", ElementType::F64, "256 256").node("MatMul", "x x", "y").output("y");
     let report = Folder::with(&[("m.onnx", model)])
@@ -187,6 +190,7 @@ fn bench_sets_f64_against_half_of_the_peak() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn bench_counts_a_weight_as_widened_once_and_an_update_by_what_it_writes() {
     let model = Onnx::new(18)
         .input("x", ElementType::F16, "64 64")
@@ -265,6 +269,7 @@ fn bench_sets_no_limit_for_work_that_values_decide() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn cpu_measures_every_level() {
     let report = Folder::with(&[]).run("olc cpu --cpu sse4.2 --json").json();
     let levels = report["memory"].as_array().unwrap();

@@ -51,6 +51,7 @@ fn all_fail(code: i32, cases: &[(&str, &[&str])]) {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "expects the messages and the programs of Unix")]
 fn a_bad_model_exits_with_1() {
     all_fail(
         1,
@@ -69,6 +70,7 @@ fn a_bad_model_exits_with_1() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "expects the messages and the programs of Unix")]
 fn an_output_that_cannot_be_written_exits_with_1() {
     all_fail(
         1,
@@ -110,7 +112,7 @@ fn bad_usage_exits_with_2() {
         &[
             ("olc compile add.onnx -o out.exe", &["out.exe", ".o, .a or .so"]),
             ("olc compile add.onnx -o out.o --turbo", &["--turbo"]),
-            ("olc compile add.onnx -o out.o --cpu abacus", &["abacus", "avx2"]),
+            ("olc compile add.onnx -o out.o --cpu abacus", &["abacus", olc_tests::cpus()[0]]),
             ("olc compile add.onnx -o out.o --name my-net", &["my-net", "my_net"]),
             ("olc compile add.onnx -o out.o --dim rows=many", &["many"]),
             ("olc compile add.onnx -o out.o --dim rows=18446744073709551615", &["not a size"]),

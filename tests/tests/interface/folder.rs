@@ -35,6 +35,10 @@ impl Outcome {
 
 /// Whether a program is installed. A test that needs it returns early if not.
 pub fn has(tool: &str) -> bool {
+    if !cfg!(target_os = "linux") {
+        eprintln!("skipping: it gives `{tool}` the flags of Linux");
+        return false;
+    }
     let found = Command::new(tool).arg("--version").output().is_ok();
     if !found {
         eprintln!("skipping: `{tool}` is not installed");

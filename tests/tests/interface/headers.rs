@@ -1,7 +1,7 @@
 //! Any names give a header that C and C++ compilers take without a warning.
 
-use olc::{CompileOptions, ElementType};
-use olc_tests::Onnx;
+use olc::ElementType;
+use olc_tests::{Onnx, for_x86};
 
 use crate::folder::{Folder, has};
 
@@ -64,7 +64,7 @@ fn headers_are_clean_and_keep_their_labels() {
     let mut expected = String::new();
     for seed in 0..24 {
         let (model, labels) = model(&mut fastrand::Rng::with_seed(seed), seed % 4 == 0);
-        let options = CompileOptions::new().cpu("sse4.2").name(format!("m{seed}"));
+        let options = for_x86("sse4.2").name(format!("m{seed}"));
         let options = if seed % 2 == 0 { options } else { options.weights("m.weights") };
         let header = model.load().compile(&options).unwrap().header();
         assert!(header.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')), "seed {seed}");

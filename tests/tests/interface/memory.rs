@@ -90,6 +90,7 @@ fn check_ran_out(outcome: Outcome) {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "limits its address space as Linux does")]
 fn an_input_that_is_too_large_to_make_is_an_error() {
     let folder = Folder::with(&[("add.onnx", models::add())]);
     for command in ["run", "bench"] {
@@ -99,8 +100,8 @@ fn an_input_that_is_too_large_to_make_is_an_error() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "limits its address space as Linux does")]
 fn a_command_under_a_limit_works_or_says_that_memory_ran_out() {
     let folder = Folder::with(&[("dense.onnx", models::dense(160)), ("copies.onnx", copies())]);
     long(1 << 30).save(folder.path("count.npy")).unwrap();
@@ -130,8 +131,8 @@ fn a_command_under_a_limit_works_or_says_that_memory_ran_out() {
     assert!((least..least + 200).step_by(4).any(compiles));
 }
 
-#[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "limits its address space as Linux does")]
 fn a_session_outlives_a_lack_of_memory() {
     const LIMITED: &str = "OLC_TEST_IS_LIMITED";
     if env::var_os(LIMITED).is_none() {

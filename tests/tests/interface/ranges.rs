@@ -175,6 +175,7 @@ fn the_ceilings_cover_the_general_form() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn the_workspace_is_about_that_of_the_greatest_sizes() {
     let folder = Folder::with(&[("m.onnx", picked_rows()), ("soft.onnx", not_monotone())]);
     let bytes = |flags: &str| {

@@ -35,6 +35,7 @@ fn page_data(model: Onnx, flags: &str) -> Value {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn each_missed_fusion_has_the_reason_that_the_pass_had() {
     let attention = product().node("Softmax", "p", "s").node("MatMul", "s x", "y");
     let half = product().ints("zero", &[0]).ints("half", &[16]).node("Slice", "p zero half", "s");

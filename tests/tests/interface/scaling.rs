@@ -9,7 +9,7 @@ use crate::models;
 
 fn scaling(model: Onnx, flags: &str) -> Value {
     let folder = Folder::with(&[("m.onnx", model)]);
-    folder.run(&format!("olc inspect m.onnx --cpu avx2 --json {flags}")).json()["scaling"].take()
+    folder.run(&format!("olc inspect m.onnx --target x86_64-linux-gnu --cpu avx2 --json {flags}")).json()["scaling"].take()
 }
 
 fn speed_up(model: Onnx, flags: &str) -> f64 {

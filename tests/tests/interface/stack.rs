@@ -106,6 +106,7 @@ fn thousands_of_sizes_from_shapes_lie_in_the_workspace() {
 
 /// Scores with relative positions, as VITS has them: each row of a table is moved by one against the last.
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn a_product_with_a_skewed_bias_takes_little_stack() {
     let model = Onnx::new(17)
         .input("q", ElementType::F32, "n 96")

@@ -41,6 +41,7 @@ fn schedule(folder: &Folder, flags: &str) -> Value {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn only_the_entry_for_this_kernel_cpu_and_thread_count_applies() {
     let other = "vector i1 4x2; order i0 i1";
     let folder = folder(file([
@@ -59,6 +60,7 @@ fn only_the_entry_for_this_kernel_cpu_and_thread_count_applies() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn a_group_can_be_written_by_hand() {
     let model = Onnx::new(20).input("x", ElementType::F32, "40 64").node("Softmax", "x", "y").output("y");
     let folder = Folder::with(&[("m.onnx", model)]);
@@ -90,6 +92,7 @@ fn a_group_can_be_written_by_hand() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn a_file_loads_as_editors_save_it() {
     let text = file([entry(DENSE, "sse4.2", 1, SLOW)]).replace('\n', "\r\n");
     let marked = format!("\u{feff}{text}");
@@ -102,6 +105,7 @@ fn a_file_loads_as_editors_save_it() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn a_bad_file_is_refused_and_left_as_it_is() {
     let with = |schedule| file([entry(DENSE, "sse4.2", 1, schedule)]);
     for (contents, cause) in [
@@ -130,6 +134,7 @@ fn a_bad_file_is_refused_and_left_as_it_is() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn tuning_keeps_the_entries_that_do_not_apply() {
     let mut stale = entry("0123456789abcdef", "sse4.2", 1, "what no olc can read");
     stale["description"] = json!("of another model");
@@ -268,6 +273,7 @@ fn files_are_merged() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn processes_that_update_one_file_lose_no_entry() {
     const WRITERS: usize = 12;
     let folder = folder(file((0..2000).map(|kernel| entry(&kernel.to_string(), "neon", 1, "s"))));

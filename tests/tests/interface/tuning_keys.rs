@@ -86,6 +86,7 @@ fn each_entry_of_version_1_is_applied_to_its_kernel() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "names a CPU of x86-64")]
 fn a_file_of_version_1_loads_and_keeps_its_entries_through_a_search() {
     let folder = Folder::with(&[("m.onnx", model()), ("dense.onnx", crate::models::dense(32))]);
     folder.write("t.json", FILE);

@@ -2,7 +2,7 @@
 
 use olc::{CompileOptions, ElementType, Model, SessionOptions, Stage, Tensor};
 use olc_ir::plan::kernels;
-use olc_tests::{Onnx, assert_close, cpus, plan_of, random};
+use olc_tests::{Onnx, assert_close, cpus, for_x86, plan_of, random};
 
 use super::inner_loops::innermost_loops;
 
@@ -104,7 +104,7 @@ fn borders_are_right_at_pinned_sizes() {
 
 #[test]
 fn no_border_makes_a_copy_or_a_gather_in_the_steady_loop() {
-    let options = CompileOptions::new().cpu("avx2");
+    let options = for_x86("avx2");
     for (mode, shape) in MODES.into_iter().flat_map(|mode| [(mode, "1 1 h w"), (mode, "1 1 64 300")]) {
         let model = convolved(padded(shape, mode, 2), [1, 1, 5, 5], 1, 1);
         let plan = plan_of(&model, &options);

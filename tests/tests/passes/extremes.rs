@@ -1,10 +1,10 @@
 //! ArgMax and ArgMin over vectors pick the element that a search in order would.
 
-use olc::{CompileOptions, ElementType, Stage, Tensor};
+use olc::{ElementType, Stage, Tensor};
 use olc_ir::DType;
 use olc_ir::graph::FoldKind;
 use olc_tests::graphs::Sketch;
-use olc_tests::{Onnx, assert_close, run_everywhere};
+use olc_tests::{Onnx, assert_close, for_x86, run_everywhere};
 
 /// Rows that are full of ties, and then hold one or two of each of `rare`, or nothing else.
 fn rows(length: usize, rare: &[f64]) -> Vec<f64> {
@@ -49,7 +49,7 @@ fn ties_nan_and_the_ends_of_the_range_are_decided_as_in_order() {
 fn a_long_row_is_searched_with_vectors() {
     let model =
         Onnx::new(20).input("x", ElementType::F32, "1000").node("ArgMax", "x", "y").output("y").load();
-    let assembly = model.compile(&CompileOptions::new().cpu("avx512")).unwrap().emit(Stage::Asm).unwrap();
+    let assembly = model.compile(&for_x86("avx512")).unwrap().emit(Stage::Asm).unwrap();
     assert!(assembly.contains("zmm"), "{assembly}");
     let values: Vec<f32> = (0..1000).map(|n| if n == 613 || n == 997 { 2.0 } else { 1.0 }).collect();
     let outputs = run_everywhere(&model, &[Tensor::new(&[1000], &values).unwrap()], 0.0);

@@ -1,10 +1,10 @@
 //! Which layers form groups, where a chain of them is cut, and that tiles of any shape change no result.
 
-use olc::{CompileOptions, ElementType};
+use olc::ElementType;
 use olc_ir::plan::{Plan, Role, Stage, Work};
 use olc_passes::verify::Reason;
 use olc_tests::graphs::{Case, Engine, targets};
-use olc_tests::{Onnx, plan_of, random};
+use olc_tests::{Onnx, for_x86, plan_of, random};
 
 #[test]
 fn a_chain_is_cut_at_a_narrow_tensor_rather_than_a_wide_one() {
@@ -26,7 +26,7 @@ fn a_chain_is_cut_at_a_narrow_tensor_rather_than_a_wide_one() {
             .attribute("pads", [taps as i64 / 2; 4])
             .attribute("strides", [stride; 2]);
     }
-    let plan = plan_of(&model.output("x6").load(), &CompileOptions::new().cpu("avx512"));
+    let plan = plan_of(&model.output("x6").load(), &for_x86("avx512"));
     let slots = plan.memory.slots.iter().flat_map(|slot| &slot.sizes).filter_map(|size| size.as_const());
     assert_eq!(slots.max(), Some(16 * 112 * 112 * 4), "{plan}");
 }
@@ -44,7 +44,7 @@ fn a_tile_keeps_the_channels_that_a_convolution_makes_together() {
             .attribute("ceil_mode", 1)
             .node("Add", "a b", "c");
         let model = convolve(model, "c", "y", [16, 16, 3]).output("y");
-        let plan = plan_of(&model.load(), &CompileOptions::new().cpu("avx512")).to_string();
+        let plan = plan_of(&model.load(), &for_x86("avx512")).to_string();
         let cuts_planes = |line: &&str| {
             line.contains("cuts [{axis i1, band {step 1,") && line.contains("start tile, extent 1}")
         };
@@ -162,7 +162,7 @@ fn the_workspace_of_a_chain_over_an_open_image_does_not_grow_with_it() {
     let model = convolve(convolve(image(3), "x", "a", [32, 3, 5]), "a", "b", [32, 32, 3]);
     let model =
         convolve(model, "b", "c", [12, 32, 3]).node("DepthToSpace", "c", "y").attribute("blocksize", 2);
-    let plan = plan_of(&model.output("y").load(), &CompileOptions::new().cpu("avx2"));
+    let plan = plan_of(&model.output("y").load(), &for_x86("avx2"));
     assert_eq!(workspace(&plan, 100), workspace(&plan, 4000), "{plan}");
     let keeps =
         |stage: &&Stage| matches!(stage, Stage::Nest(nest) if matches!(nest.origin.role, Role::Keep { .. }));
@@ -179,7 +179,7 @@ fn towers_take_the_same_workspace_in_whatever_order_the_file_has_them() {
             model = convolve(model, &from, &format!("t{tower}_{layer}"), shape);
         }
         let model = model.node("Add", "t0_2 t1_2", "y").output("y");
-        let plan = plan_of(&model.load(), &CompileOptions::new().cpu("avx2"));
+        let plan = plan_of(&model.load(), &for_x86("avx2"));
         (plan.kernels().len(), workspace(&plan, 0))
     };
     let in_turn = plan([(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2)]);

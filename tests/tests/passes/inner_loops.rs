@@ -1,8 +1,8 @@
 //! The innermost loops of contractions work on whole registers, and keep everything in them.
 
 use olc::ElementType;
-use olc::{CompileOptions, Stage};
-use olc_tests::{Onnx, random};
+use olc::Stage;
+use olc_tests::{Onnx, for_x86, random};
 
 /// The instructions of each loop that has no other inside it.
 pub fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
@@ -32,7 +32,7 @@ fn accumulates(body: &[&str]) -> bool {
 fn check(model: Onnx) {
     let model = model.output("y").load();
     for (cpu, register) in [("avx2", "ymm"), ("avx512", "zmm")] {
-        let compiled = model.compile(&CompileOptions::new().cpu(cpu).winograd(false)).unwrap();
+        let compiled = model.compile(&for_x86(cpu).winograd(false)).unwrap();
         let assembly = compiled.emit(Stage::Asm).unwrap();
         let mut most = 0;
         for body in innermost_loops(&assembly).into_iter().filter(|body| accumulates(body)) {
@@ -90,7 +90,7 @@ fn a_long_product_fetches_each_line_of_its_panel_between_multiply_adds() {
     let model = Onnx::new(20).input("x", ElementType::F32, "96 512").constant("w", &random(&[512, 192], 1));
     let model = model.node("MatMul", "x w", "y").output("y").load();
     for (cpu, vectors_in_line) in [("avx2", 2), ("avx512", 1)] {
-        let assembly = model.compile(&CompileOptions::new().cpu(cpu)).unwrap().emit(Stage::Asm).unwrap();
+        let assembly = model.compile(&for_x86(cpu)).unwrap().emit(Stage::Asm).unwrap();
         let body = innermost_loops(&assembly).into_iter().find(|body| accumulates(body)).unwrap();
         let count = |prefix| body.iter().filter(|line| line.starts_with(prefix)).count();
         assert_eq!(count("prefetcht0") * vectors_in_line, count("vmovups"), "{}", body.join("\n"));
@@ -104,8 +104,7 @@ fn a_long_map_fetches_a_large_input_ahead() {
         [("256 1024", "Exp", true), ("4 1024", "Exp", false), ("256 1024", "Neg", false)]
     {
         let model = Onnx::new(20).input("x", ElementType::F32, shape).node(operator, "x", "y").output("y");
-        let assembly =
-            model.load().compile(&CompileOptions::new().cpu("avx512")).unwrap().emit(Stage::Asm).unwrap();
+        let assembly = model.load().compile(&for_x86("avx512")).unwrap().emit(Stage::Asm).unwrap();
         assert_eq!(assembly.contains("prefetcht0"), fetches, "{assembly}");
     }
 }
@@ -113,7 +112,6 @@ fn a_long_map_fetches_a_large_input_ahead() {
 #[test]
 fn softmax_has_no_instruction_that_is_slow_for_masked_scores() {
     let model = Onnx::new(20).input("x", ElementType::F32, "64 64").node("Softmax", "x", "y").output("y");
-    let assembly =
-        model.load().compile(&CompileOptions::new().cpu("avx512")).unwrap().emit(Stage::Asm).unwrap();
+    let assembly = model.load().compile(&for_x86("avx512")).unwrap().emit(Stage::Asm).unwrap();
     assert!(assembly.contains("vpslld") && !assembly.contains("vscalef"), "{assembly}");
 }

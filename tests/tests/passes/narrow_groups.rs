@@ -1,7 +1,7 @@
 //! Groups that are narrower than a vector share one, and read only what belongs to them.
 
-use olc::{CompileOptions, ElementType, Model, Stage, Tensor};
-use olc_tests::{Onnx, assert_close, random, run_everywhere};
+use olc::{ElementType, Model, Stage, Tensor};
+use olc_tests::{Onnx, assert_close, for_x86, random, run_everywhere};
 
 /// A 3x3 convolution with so many groups, and so many inputs and outputs in each.
 fn grouped(shape: &str, [groups, inputs, outputs]: [usize; 3], stride: i64, channels_last: bool) -> Model {
@@ -45,7 +45,7 @@ fn a_nan_stays_in_its_group() {
 #[test]
 fn a_row_of_windows_shares_its_shuffles_and_their_mask() {
     let model = grouped("1 64 16 16", [8, 8, 8], 1, false);
-    let assembly = model.compile(&CompileOptions::new().cpu("avx512")).unwrap().emit(Stage::Asm).unwrap();
+    let assembly = model.compile(&for_x86("avx512")).unwrap().emit(Stage::Asm).unwrap();
     let mut loops = crate::inner_loops::innermost_loops(&assembly);
     loops.retain(|body| body.iter().any(|line| line.starts_with("vfmadd")));
     assert!(!loops.is_empty(), "{assembly}");

@@ -6,7 +6,7 @@ use olc_ir::plan::Plan;
 use olc_ir::{Atom, DType, Expr};
 use olc_tests::forests::{FEATURES, Forest, Growth};
 use olc_tests::graphs::{Case, targets};
-use olc_tests::{Onnx, plan_of, random};
+use olc_tests::{Onnx, for_x86, plan_of, random};
 
 const MILLION: i64 = 1_000_000;
 /// With this, a block has at most 16 rows.
@@ -97,7 +97,7 @@ fn transposed() -> Onnx {
 }
 
 fn plan(model: &Onnx) -> Plan {
-    plan_of(&model.load(), &CompileOptions::new().cpu("avx2"))
+    plan_of(&model.load(), &for_x86("avx2"))
 }
 
 /// The bytes of the workspace for one thread, where every open size is `rows`.

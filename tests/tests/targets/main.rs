@@ -1,5 +1,9 @@
 //! Tests of code for other machines: fat objects, other targets, weights in a file, and what linkers
 //! and unwinders read from an object.
+//!
+//! They drive the compilers and emulators of x86-64 Linux, to which every other target is foreign.
+
+#![cfg(all(target_arch = "x86_64", target_os = "linux"))]
 
 mod arm_features;
 mod capabilities;

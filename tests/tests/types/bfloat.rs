@@ -20,7 +20,7 @@ fn only_the_operands_are_rounded_and_only_on_request() {
         .load();
     for (precision, factor) in [(Precision::Bf16, 1.0), (Precision::Exact, 1.0 + 2_f32.powi(-9))] {
         let expected: Vec<f32> = (0..60).map(|n| (496 + 32 * (n % 20)) as f32 * factor + 0.25).collect();
-        for cpu in ["native", "sse4.2"] {
+        for cpu in ["native", olc_tests::cpus()[0]] {
             let compiled = model.compile(&CompileOptions::new().cpu(cpu).precision(precision)).unwrap();
             let outputs =
                 compiled.session(&SessionOptions::new()).unwrap().run(std::slice::from_ref(&x)).unwrap();

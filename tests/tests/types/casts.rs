@@ -1,7 +1,7 @@
 //! Casts to and from the types that are narrower than any that a processor has.
 
-use olc::{CompileOptions, ElementType, Stage, Tensor};
-use olc_tests::{Onnx, assert_close, run_everywhere};
+use olc::{ElementType, Stage, Tensor};
+use olc_tests::{Onnx, assert_close, for_x86, run_everywhere};
 
 use crate::{assert_refused, vector};
 
@@ -69,7 +69,7 @@ fn a_long_row_of_floats_saturates_to_bytes_in_order() {
     let special = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 3e9, -3e9, 40_000.0, -0.9, 255.9, 256.0];
     let reals: Vec<f32> = special.into_iter().chain((0..100).map(|n| n as f32 * 2.75 - 9.5)).collect();
     let model = cast_to(UINT8).output("narrow");
-    let compiled = model.load().compile(&CompileOptions::new().cpu("avx2")).unwrap();
+    let compiled = model.load().compile(&for_x86("avx2")).unwrap();
     assert!(compiled.emit(Stage::Asm).unwrap().contains("vpackuswb"));
     let y = run_everywhere(&model.load(), &[vector(&reals)], 0.0);
     assert_eq!(y[0].as_slice::<u8>().unwrap(), reals.iter().map(|&real| real as u8).collect::<Vec<_>>());

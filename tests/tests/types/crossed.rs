@@ -1,7 +1,7 @@
 //! Products of bytes on processors that cannot sum them in one instruction. Every result must be exact.
 
-use olc::{CompileOptions, ElementType, Stage, Tensor};
-use olc_tests::{Onnx, run_everywhere};
+use olc::{ElementType, Stage, Tensor};
+use olc_tests::{Onnx, for_x86, run_everywhere};
 
 use crate::integer::{byte_type, levels};
 use crate::tensor;
@@ -19,7 +19,7 @@ enum Form {
 }
 
 fn form(model: &Onnx, cpus: &str) -> Form {
-    let compiled = model.load().compile(&CompileOptions::new().cpu(cpus)).unwrap();
+    let compiled = model.load().compile(&for_x86(cpus)).unwrap();
     let graph = compiled.emit(Stage::Graph).unwrap();
     let matrices =
         graph.lines().filter(|line| line.contains("= add(") && line.contains("911095374_i32")).count() / 2;

@@ -1,9 +1,9 @@
 //! Quantised contractions that run in integers. Scales are powers of two, so every result is exact.
 
-use olc::{CompileOptions, ElementType, Stage, Tensor};
+use olc::{ElementType, Stage, Tensor};
 use olc_ir::DType;
 use olc_ir::graph::{Graph, Node};
-use olc_tests::{Onnx, assert_close, random, run_everywhere};
+use olc_tests::{Onnx, assert_close, for_x86, random, run_everywhere};
 
 use crate::{scalar, tensor, vector};
 
@@ -26,7 +26,7 @@ pub fn byte_type(signed: bool) -> ElementType {
 
 /// The types of what the layers of a model pass on. Its code must use the dot product of bytes.
 fn fusion(model: &Onnx) -> Vec<DType> {
-    let compiled = model.load().compile(&CompileOptions::new().cpu("avx512-vnni")).unwrap();
+    let compiled = model.load().compile(&for_x86("avx512-vnni")).unwrap();
     assert!(compiled.emit(Stage::Asm).unwrap().contains("vpdpbusd"));
     let graph = Graph::parse(&compiled.emit(Stage::Graph).unwrap()).unwrap();
     graph.nodes.iter().flat_map(Node::outputs).map(|value| graph.values[value].dtype).collect()
@@ -265,7 +265,7 @@ fn a_table_that_is_looked_up_and_multiplied_is_stored_once() {
     run_everywhere(&model, &[vector(&[0_i64, 4099, 77])], 1e-3);
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("tied.o");
-    model.compile(&CompileOptions::new().cpu("avx2")).unwrap().write(&path).unwrap();
+    model.compile(&for_x86("avx2")).unwrap().write(&path).unwrap();
     assert!(std::fs::metadata(path).unwrap().len() < (words * depth) as u64);
 }
 

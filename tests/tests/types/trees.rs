@@ -6,7 +6,7 @@ use olc_ir::DType;
 use olc_ir::plan::{Kind, Routine, Stage};
 use olc_tests::forests::{FEATURES, Forest, Growth};
 use olc_tests::graphs::{Case, Engine, every_target};
-use olc_tests::{Onnx, plan_of, run_everywhere};
+use olc_tests::{Onnx, for_x86, plan_of, run_everywhere};
 
 use crate::{assert_refused, tensor, vector};
 
@@ -94,7 +94,7 @@ fn symmetric_trees_may_test_sets_and_doubles_and_take_extremes() {
 #[test]
 fn a_symmetric_tree_takes_one_test_for_each_level() {
     let model = Forest::new(DEEP, &mut Rng::with_seed(7)).onnx(ElementType::F32, 1, SUM.0).load();
-    let plan = plan_of(&model, &CompileOptions::new().cpu("avx2"));
+    let plan = plan_of(&model, &for_x86("avx2"));
     let kernel = plan.kernels().into_iter().find(|kernel| kernel.kinds == [Kind::Forest]).unwrap();
     let Stage::Routine(routine) = &kernel.stages[0] else { panic!("{plan}") };
     let Routine::Forest(block) = &**routine else { panic!("{plan}") };
