@@ -26,6 +26,10 @@ pub struct Costs {
     pub set_distance: u16,
     /// The vector multiply-adds that pass while a line of weights comes from memory.
     pub weight_line: u8,
+    /// Those that a line of weights must save in each run, to be worth its place in a file that users download.
+    pub stored_line: u8,
+    /// The most operations of a map whose borders get code of their own, as each corner and side is a copy of it.
+    pub most_peeled: u16,
     /// Of arithmetic and the loading of weights, the percentage of the quicker that the slower does not hide.
     pub unhidden_percent: u8,
     /// The vector multiply-adds that one vector of a Winograd tile takes to transform, on its way in or out.
@@ -110,6 +114,8 @@ impl Costs {
         near_steps: 8,
         set_distance: 4096,
         weight_line: 22,
+        stored_line: 0,
+        most_peeled: u16::MAX,
         unhidden_percent: 20,
         tile_transform: 9,
         longest_panel_percent: 55,

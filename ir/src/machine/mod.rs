@@ -32,6 +32,9 @@ pub struct Machine {
     pub masked_memory: bool,
     /// Arithmetic can take one of its vectors straight from memory, at any address.
     pub memory_operands: bool,
+    /// A later compiler allocates the registers, and may start all the loads of an iteration before its arithmetic.
+    /// Each of those then needs a register.
+    pub loads_early: bool,
     pub gather: bool,
     /// Lanes of 32 bits can be picked by a vector of indices, and shifted by a vector of counts.
     pub permute: bool,
@@ -77,6 +80,7 @@ impl Machine {
         mask_registers: false,
         masked_memory: false,
         memory_operands: false,
+        loads_early: false,
         gather: false,
         permute: false,
         multiplies_bytes: false,

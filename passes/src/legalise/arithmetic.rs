@@ -109,19 +109,16 @@ impl Legaliser<'_> {
 
     /// The even bytes (`shift` 0) or the odd ones (8), each extended to 16 bits as `dtype` says.
     fn words(&mut self, bytes: Value, dtype: DType, shift: i64) -> Value {
-        if dtype.is_signed() { self.signed_words(bytes, shift) } else { self.unsigned_words(bytes, shift) }
-    }
-
-    fn unsigned_words(&mut self, bytes: Value, shift: i64) -> Value {
-        let shifted = self.b.binary_imm(Binary::UShr, bytes, shift);
-        self.b.binary_imm(Binary::And, shifted, 0x00ff_00ff)
-    }
-
-    /// Each byte is biased by 2^7, then by 2^15, so no carry leaves its word.
-    fn signed_words(&mut self, bytes: Value, shift: i64) -> Value {
-        let biased = self.b.binary_imm(Binary::Xor, bytes, 0x8080_8080);
-        let words = self.unsigned_words(biased, shift);
-        let rebiased = self.b.binary_imm(Binary::Add, words, 0x7f80_7f80);
-        self.b.binary_imm(Binary::Xor, rebiased, 0x8000_8000)
+        let b = &mut self.b;
+        let words = b.reinterpret(bytes, Elem::I16);
+        let extended = match (dtype.is_signed(), shift) {
+            (false, 0) => b.binary_imm(Binary::And, words, u8::MAX.into()),
+            (false, _) => b.binary_imm(Binary::UShr, words, 8),
+            (true, _) => {
+                let raised = b.binary_imm(Binary::Shl, words, 8 - shift);
+                b.binary_imm(Binary::Shr, raised, 8)
+            }
+        };
+        b.reinterpret(extended, Elem::I32)
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use olc_ir::plan::{Blocks, Body, Loop, Op, Piece, Run, Schedule, Vectors};
 use olc_ir::scalar::AxisSet;
-use olc_ir::{Atom, Axis, Expr, Func, Ranges};
+use olc_ir::{Atom, Axis, Costs, Expr, Func, Ranges};
 
 use crate::plan::borders::{Borders, Limit, Sample, Samples};
 use crate::plan::vectors::rows;
@@ -52,7 +52,14 @@ fn run(start: impl Into<Expr>, count: impl Into<Expr>, size: i64, inner: bool) -
     }
 }
 
-pub fn along(body: &Body, borders: &Borders, samples: &Samples, schedule: &Schedule, axis: Axis) -> Loop {
+pub fn along(
+    body: &Body,
+    borders: &Borders,
+    samples: &Samples,
+    schedule: &Schedule,
+    costs: &Costs,
+    axis: Axis,
+) -> Loop {
     let extent = &body.extents[axis];
     let vector = schedule.vector.filter(|vector| vector.axis == axis);
     let jam = schedule.jam.filter(|jam| jam.axis == axis);
@@ -62,6 +69,11 @@ pub fn along(body: &Body, borders: &Borders, samples: &Samples, schedule: &Sched
     if has_long_rows && !is_tiled && !interior.is_guarded {
         // The clamps of a whole row cost nothing beside it.
         let runs = vec![run(0, extent, 1, true)];
+        return cut(Loop { axis, runs, guards: Vec::new(), pieces: Vec::new(), blocks: None }, schedule);
+    }
+    let is_large_map = body.main_fold().is_none() && body.ops().count() > costs.most_peeled.into();
+    if is_large_map && !is_tiled && interior.is_guarded && borders.along(axis).next().is_none() {
+        let runs = vec![run(0, extent, 1, false)];
         return cut(Loop { axis, runs, guards: Vec::new(), pieces: Vec::new(), blocks: None }, schedule);
     }
     let size = vector.map_or(jam.map_or(1, |jam| jam.count.into()), |vector| vector.width());

@@ -103,7 +103,7 @@ fn schedule(
     nest.loops = schedule
         .order
         .iter()
-        .map(|&axis| loops::along(&nest.body, &borders, samples, &schedule, axis))
+        .map(|&axis| loops::along(&nest.body, &borders, samples, &schedule, &options.machine.costs, axis))
         .collect();
     nest.fields = unrolled_fields(&nest.body);
     nest.contraction = schedule.vector.and_then(|vector| roles::along(&nest.body, vector.axis));

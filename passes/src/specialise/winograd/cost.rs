@@ -34,7 +34,8 @@ pub fn best_tiles(layer: &Layer, machine: &Machine) -> Option<Tiles> {
     let product = |rows: f64, matrices: f64| {
         let arithmetic = rows * (outputs / lanes).ceil();
         let traffic = outputs / weights_per_line * f64::from(costs.weight_line);
-        matrices * inputs * (arithmetic.max(traffic) + unhidden * arithmetic.min(traffic))
+        let storage = outputs / weights_per_line * f64::from(costs.stored_line);
+        matrices * inputs * (arithmetic.max(traffic) + unhidden * arithmetic.min(traffic) + storage)
     };
     let direct = product(images * (height - SKIPPED_PIXELS) * (width - SKIPPED_PIXELS), (TAPS * TAPS) as f64);
     let vectors = (inputs / lanes).ceil() + (outputs / lanes).ceil();

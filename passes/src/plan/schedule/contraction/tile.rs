@@ -84,7 +84,8 @@ impl Problem<'_> {
         if roles.is_crossed() {
             let held = if self.loads_for_each_row(vectors as f64) { 0 } else { 2 * vectors };
             let spare = Contraction::CROSSING_REGISTERS as i64;
-            return ((i64::from(self.machine.vector_registers) - held - spare) / vectors).min(TALLEST);
+            let each_row = vectors + 2 * i64::from(self.machine.loads_early);
+            return ((i64::from(self.machine.vector_registers) - held - spare) / each_row).min(TALLEST);
         }
         let cone = self.body.cone([roles.streamed.term, roles.broadcast.term]);
         // A 16-bit float is widened as it is loaded, into the same register.
@@ -99,7 +100,10 @@ impl Problem<'_> {
         // For the broadcast element, for a product that is not fused, and for a formula's steps.
         let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(has_formula);
         let accumulators = if roles.blocks.is_empty() { vectors } else { 2 * vectors };
-        ((i64::from(self.machine.vector_registers) - vectors - spare) / accumulators).min(TALLEST)
+        let free = i64::from(self.machine.vector_registers) - vectors - spare;
+        // With early loads, the register for the broadcast element becomes one for each row.
+        let early = i64::from(self.machine.loads_early);
+        ((free + early) / (accumulators + early)).min(TALLEST)
     }
 
     /// Whether a crossed tile of so many vectors leaves the streamed words in memory, as they would crowd its rows out.
@@ -123,6 +127,7 @@ impl Problem<'_> {
         let depth = roles.fold(self.body).axes.last().and_then(|&axis| self.body.extents[axis].as_const());
         let is_small = !self.machine.has_many_registers();
         match depth {
+            _ if self.machine.loads_early => 1,
             Some(depth @ ..=SHORT_SUM) => depth.max(1) as u8,
             _ if roles.is_crossed() => 4,
             Some(LONG_SUM..) if is_small => 8,
