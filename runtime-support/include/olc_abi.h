@@ -27,7 +27,8 @@ typedef struct {
 
 /* Dense and row-major. Types under 8 bits are packed as in ONNX's raw_data.
  * A string element is a `const char *` to NUL-terminated UTF-8. An output's strings point into the
- * model, the inputs' strings or the workspace, and last until those are freed or used again. */
+ * model, the inputs' strings or the workspace, and last until those are freed or used again.
+ * Where pointers have 32 bits, each element is a uint64_t that holds one. */
 typedef struct {
   olc_buffer buffer;
   int32_t dtype; /* ONNX's TensorProto.DataType */

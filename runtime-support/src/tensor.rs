@@ -1,7 +1,7 @@
 //! The tensors that go into and come out of a session.
 
-use std::ffi::{CStr, CString, c_char};
-use std::ptr::NonNull;
+use std::ffi::{CStr, CString};
+use std::ptr::{self, NonNull};
 use std::slice;
 
 use crate::memory::Memory;
@@ -114,7 +114,7 @@ impl<'a> Input<'a> {
             }
             Data::Bytes(bytes) => stage(staging, bytes.len(), bytes.iter().copied())?,
             Data::Strings(strings) => {
-                stage(staging, strings.len(), strings.iter().map(|string| string.as_ptr()))?
+                stage(staging, strings.len(), strings.iter().map(|string| element_of(string)))?
             }
             Data::Text(mut text) => {
                 let count = self.shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
@@ -122,13 +122,18 @@ impl<'a> Input<'a> {
                 let next = || {
                     let string = CStr::from_bytes_until_nul(text).ok()?;
                     text = &text[string.count_bytes() + 1..];
-                    Some(string.as_ptr())
+                    Some(element_of(string))
                 };
                 stage(staging, most, std::iter::from_fn(next))?
             }
         };
         Ok(tensor)
     }
+}
+
+/// A string as an element of a tensor, which has 64 bits even where a pointer has fewer.
+fn element_of(string: &CStr) -> u64 {
+    string.as_ptr().expose_provenance() as u64
 }
 
 /// Copies `most` items, or all if there are fewer, and returns their address and size.
@@ -229,11 +234,12 @@ impl Output {
         self.shape.extend(tensor.shape[..tensor.rank as usize].iter().map(|&size| size as usize));
         self.strings.clear();
         if self.dtype == STRING {
-            let count = std::mem::take(&mut self.bytes) / size_of::<*const c_char>();
+            let count = std::mem::take(&mut self.bytes) / size_of::<u64>();
             // SAFETY: the model wrote that many pointers, to strings that are still alive.
             unsafe {
-                let pointers = slice::from_raw_parts(self.memory.as_ptr().cast::<*const c_char>(), count);
-                self.strings.extend(pointers.iter().map(|&pointer| CStr::from_ptr(pointer).to_owned()));
+                let elements = slice::from_raw_parts(self.memory.as_ptr().cast::<u64>(), count);
+                let pointers = elements.iter().map(|&element| ptr::with_exposed_provenance(element as usize));
+                self.strings.extend(pointers.map(|pointer| CStr::from_ptr(pointer).to_owned()));
             }
         }
     }

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 pub enum Architecture {
     X86_64,
     Aarch64,
+    Wasm32,
 }
 
 /// It decides the object format and the calling convention.
@@ -26,6 +27,9 @@ pub enum System {
     Ios,
     /// No operating system: ELF, and the calling convention of Linux.
     BareMetal,
+    /// WebAssembly in any host, and under WASI. A model calls neither, so its code is the same.
+    AnyHost,
+    Wasi,
 }
 
 /// The C library and the linker. They have no effect on a model's kernels.
@@ -40,7 +44,7 @@ pub struct Platform {
 }
 
 impl Platform {
-    pub const ALL: [Self; 17] = {
+    pub const ALL: [Self; 19] = {
         use {Architecture::*, Environment::*, System::*};
         const fn row(architecture: Architecture, system: System, environment: Environment) -> Platform {
             Platform { architecture, system, environment }
@@ -63,6 +67,8 @@ impl Platform {
             row(X86_64, Ios, Unknown),
             row(Aarch64, BareMetal, Unknown),
             row(X86_64, BareMetal, Unknown),
+            row(Wasm32, AnyHost, Unknown),
+            row(Wasm32, Wasi, Unknown),
         ]
     };
 
@@ -78,7 +84,7 @@ impl Platform {
     }
 
     fn of(triple: &Triple) -> Option<Self> {
-        let architecture = [Architecture::X86_64, Architecture::Aarch64]
+        let architecture = Architecture::ALL
             .into_iter()
             .find(|architecture| architecture.in_lexicon() == triple.architecture)?;
         let system = match (triple.operating_system, &triple.vendor) {
@@ -87,6 +93,8 @@ impl Platform {
             (OperatingSystem::Windows, Vendor::Pc) => System::Windows,
             (OperatingSystem::IOS(_), Vendor::Apple) => System::Ios,
             (OperatingSystem::None_, _) => System::BareMetal,
+            (OperatingSystem::Unknown, _) => System::AnyHost,
+            (OperatingSystem::Wasi | OperatingSystem::WasiP1, _) => System::Wasi,
             _ => return None,
         };
         let environment = match triple.environment {
@@ -97,7 +105,9 @@ impl Platform {
         };
         let platform = Self { architecture, system, environment };
         let is_implied = system == System::BareMetal && triple.binary_format == BinaryFormat::Unknown;
-        let has_format = is_implied || triple.binary_format == system.binary_format();
+        // `target-lexicon` takes wasip1 for ELF.
+        let has_format =
+            is_implied || system == System::Wasi || triple.binary_format == system.binary_format();
         (has_format && Self::ALL.contains(&platform)).then_some(platform)
     }
 
@@ -108,6 +118,8 @@ impl Platform {
             System::Windows => (Vendor::Pc, OperatingSystem::Windows),
             System::Ios => (Vendor::Apple, OperatingSystem::IOS(None)),
             System::BareMetal => (Vendor::Unknown, OperatingSystem::None_),
+            System::AnyHost => (Vendor::Unknown, OperatingSystem::Unknown),
+            System::Wasi => (Vendor::Unknown, OperatingSystem::WasiP1),
         };
         Triple {
             architecture: self.architecture.in_lexicon(),
@@ -130,6 +142,11 @@ impl Platform {
             |host: Self| self.system == System::Windows || self.environment == host.environment;
         let host = Self::host();
         self.architecture.is_host() && self.system == host.system && has_same_libraries(host)
+    }
+
+    /// Whether its code is WebAssembly, which goes into no [`Image`](crate::Image).
+    pub fn is_wasm(self) -> bool {
+        self.architecture == Architecture::Wasm32
     }
 
     /// Whether its code runs on a Mac, as that for the simulator of iOS does.
@@ -160,6 +177,7 @@ impl fmt::Display for Platform {
         let mut triple = self.triple();
         match (self.architecture, self.system, self.environment) {
             (_, System::BareMetal, _) => triple.binary_format = BinaryFormat::Unknown,
+            (_, System::Wasi, _) => triple.binary_format = BinaryFormat::Elf,
             (Architecture::Aarch64, System::Windows, Environment::Gnu) => {
                 triple.environment = Environment::GnuLlvm
             }
@@ -167,6 +185,12 @@ impl fmt::Display for Platform {
         }
         triple.fmt(f)
     }
+}
+
+/// The arm for WebAssembly in a question about an [`Image`](crate::Image). Cranelift has no back end for it, so no
+/// image is ever made.
+pub(crate) fn no_machine_code() -> ! {
+    unreachable!("WebAssembly is no machine code")
 }
 
 /// Rewrites the spellings of C compilers that `target-lexicon` does not know.
@@ -206,15 +230,19 @@ impl System {
             Self::Linux | Self::BareMetal => BinaryFormat::Elf,
             Self::MacOs | Self::Ios => BinaryFormat::Macho,
             Self::Windows => BinaryFormat::Coff,
+            Self::AnyHost | Self::Wasi => BinaryFormat::Wasm,
         }
     }
 }
 
 impl Architecture {
+    pub(crate) const ALL: [Self; 3] = [Self::X86_64, Self::Aarch64, Self::Wasm32];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",
             Self::Aarch64 => "aarch64",
+            Self::Wasm32 => "wasm32",
         }
     }
 
@@ -226,6 +254,7 @@ impl Architecture {
         match self {
             Self::X86_64 => lexicon::Architecture::X86_64,
             Self::Aarch64 => lexicon::Architecture::Aarch64(Aarch64Architecture::Aarch64),
+            Self::Wasm32 => lexicon::Architecture::Wasm32,
         }
     }
 
@@ -234,6 +263,7 @@ impl Architecture {
         match self {
             Self::X86_64 => 1 << 31,
             Self::Aarch64 => 1 << 27,
+            Self::Wasm32 => no_machine_code(),
         }
     }
 
@@ -242,6 +272,7 @@ impl Architecture {
         match self {
             Self::X86_64 => 0xcc,
             Self::Aarch64 => 0,
+            Self::Wasm32 => no_machine_code(),
         }
     }
 }
@@ -257,6 +288,8 @@ mod tests {
         }
         for (spelling, usual) in [
             ("aarch64-linux-gnu", "aarch64-unknown-linux-gnu"),
+            ("wasm32-unknown-wasi", "wasm32-wasip1"),
+            ("wasm32", "wasm32-unknown-unknown"),
             ("aarch64-none-linux-gnu", "aarch64-unknown-linux-gnu"),
             ("arm64-linux-musl", "aarch64-unknown-linux-musl"),
             ("x86_64-pc-linux-gnu", "x86_64-unknown-linux-gnu"),

@@ -6,6 +6,7 @@ use crate::aarch64::{self, Aarch64};
 use crate::error::{Error, Result};
 use crate::isa::{Isa, Level};
 use crate::platform::{Architecture, Platform};
+use crate::wasm32::Wasm32;
 use crate::x86::X86;
 
 const NATIVE: &str = "native";
@@ -14,6 +15,7 @@ fn isa_of(architecture: Architecture) -> &'static dyn Isa {
     match architecture {
         Architecture::X86_64 => &X86,
         Architecture::Aarch64 => &Aarch64,
+        Architecture::Wasm32 => &Wasm32,
     }
 }
 
@@ -39,8 +41,7 @@ impl Target {
 
     /// `native`, and then the levels of every architecture.
     pub fn names() -> Vec<&'static str> {
-        let levels =
-            [Architecture::X86_64, Architecture::Aarch64].into_iter().flat_map(|each| isa_of(each).levels());
+        let levels = Architecture::ALL.into_iter().flat_map(|each| isa_of(each).levels());
         [NATIVE].into_iter().chain(levels.map(Level::name)).collect()
     }
 

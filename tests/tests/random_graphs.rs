@@ -10,7 +10,7 @@ use std::panic::catch_unwind;
 use olc_ir::graph::{self, Node};
 use olc_ir::kernel::{Dot, Op, Stmt};
 use olc_targets::Target;
-use olc_tests::graphs::{Case, Engine, Family, every_target, targets};
+use olc_tests::graphs::{Case, Engine, Family, every_target, targets, wasm_target};
 
 fn seeds(usual: u64) -> Range<u64> {
     let Ok(text) = std::env::var("OLC_SEEDS") else { return 0..usual };
@@ -21,7 +21,7 @@ fn seeds(usual: u64) -> Range<u64> {
 /// For the JIT, one target of each vector width. Those of the same width take turns.
 fn targets_for(engine: Engine, seed: u64) -> Vec<Target> {
     if engine == Engine::Interpreter {
-        return every_target();
+        return [every_target(), vec![wasm_target()]].concat();
     }
     let widths = targets().chunk_by(|a, b| a.machine().vector_bits == b.machine().vector_bits);
     widths.map(|alike| alike[seed as usize % alike.len()].clone()).collect()

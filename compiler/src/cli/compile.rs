@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use olc_targets::WasmBundle;
+
 use super::flags::{ModelFlags, TunedThreads};
 use super::progress::Meter;
 use super::{Verdict, check_distinct, depfile};
@@ -11,10 +13,10 @@ use crate::output::{Format, write_runtime_for};
 use crate::staging::Staging;
 use crate::{CompileOptions, Model, Result, Visibility};
 
-/// Write an object, archive or shared library, with a C header beside it
+/// Write an object, archive or shared library, with a C header beside it, or a .wasm file with its loader
 #[derive(clap::Args)]
 pub struct Compile {
-    /// The file to write, which ends in .o (or .obj), .a (or .lib) or .so (or .dylib, .dll); without -o, --output names it
+    /// The file to write, which ends in .o (or .obj), .a (or .lib), .so (or .dylib, .dll) or .wasm; without -o, --output names it
     #[arg(short = 'o', value_name = "FILE", required_unless_present = "outputs")]
     file: Option<PathBuf>,
     /// Also write a rule for Make or Ninja that lists the files read
@@ -41,10 +43,18 @@ impl Compile {
     pub fn execute(mut self) -> Result<Verdict> {
         let file = &self.take_file();
         let visibility = if self.visibility == "hidden" { Visibility::Hidden } else { Visibility::Default };
+        let is_wasm = Format::of(file)? == Format::Wasm;
+        if is_wasm {
+            self.model.compile.target.get_or_insert_with(|| WasmBundle::TRIPLE.into());
+        }
         Format::checked(file, self.model.compile.options(None).platform()?, visibility)?;
         let meter = Meter::default();
         let (compiled, writing) = meter.during(|| {
             let (model, options) = self.model.open(self.tuned.threads)?;
+            let mut options = model.with_defaults(&options);
+            if is_wasm {
+                options.cpu.get_or_insert_with(|| WasmBundle::CPUS.into());
+            }
             let mut staging = Staging::default();
             self.stage_depfile(file, &model, &options, &mut staging)?;
             let compiled = model.compile(&meter.watch(&options).visibility(visibility))?;
@@ -65,8 +75,8 @@ impl Compile {
     ) -> Result<()> {
         let Some(path) = &self.depfile else { return Ok(()) };
         let sources = self.model.files(model);
-        let header = file.with_extension("h");
-        let outputs = [file, &header].into_iter().chain(options.weights.as_deref());
+        let companions = Format::of(file)?.companions(file);
+        let outputs = companions.iter().map(PathBuf::as_path).chain([file]).chain(options.weights.as_deref());
         check_distinct("--depfile", path, outputs.chain(sources.iter().copied()))?;
         staging.add_bytes(path, &depfile::rule(file, &sources)?)
     }

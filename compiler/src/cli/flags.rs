@@ -174,7 +174,7 @@ pub struct CompileFlags {
     cpu: Option<String>,
     /// The system to compile for, such as aarch64-unknown-linux-gnu [default: a pipeline's own, or this one]
     #[arg(long, value_name = "TRIPLE")]
-    target: Option<String>,
+    pub target: Option<String>,
     /// Keep the weights out of the code: `olc compile` writes them to this file, which the program maps
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! From a loaded model to a program for one processor, or several.
 
+mod address_space;
 mod cpus;
 mod options;
 mod table;
@@ -13,7 +14,7 @@ use cpus::Cpus;
 use olc_ir::allocation;
 use olc_ir::graph::Graph;
 use olc_passes::{Bundle, Lowered, Occurrence, Variant};
-use olc_targets::{Image, Target, Weights};
+use olc_targets::{Image, Target, WasmBundle, Weights};
 pub use options::{CompileOptions, Precision, Visibility};
 use serde_json::json;
 use tuning_file::Selection;
@@ -45,7 +46,7 @@ pub struct Compiled {
     name: String,
     /// The variant that [`Lowered::kernels`] describes, which is the one that would run here.
     pub(crate) target: Target,
-    targets: Vec<Target>,
+    pub(crate) targets: Vec<Target>,
     pub(crate) weights_file: Option<PathBuf>,
     pub(crate) visibility: Visibility,
     pub(crate) lowered: Lowered,
@@ -181,6 +182,9 @@ impl Model {
             olc_passes::lower_with(self.graph.clone(), &bundle, &starts)
                 .map_err(|error| self.refusal(options, error))
         })?;
+        if targets[local].platform().is_wasm() {
+            address_space::check(&self.path, &lowered)?;
+        }
         let rest = start.elapsed().saturating_sub(lowered.timings.iter().map(|(_, time)| *time).sum());
         let timings = [&[("import", self.import_time)], &lowered.timings[..], &[("other", rest)]].concat();
         Ok(Compiled {
@@ -240,8 +244,11 @@ impl Compiled {
     }
 
     /// The functions of the C maths library that its code calls, in the order of their names. With none, it links
-    /// without that library.
+    /// without that library. WebAssembly holds its own.
     pub fn libm_functions(&self) -> Vec<String> {
+        if self.target.platform().is_wasm() {
+            return Vec::new();
+        }
         crate::libm::functions(&self.lowered.program).into_iter().collect()
     }
 
@@ -258,6 +265,14 @@ impl Compiled {
             Stage::Graph => Ok(graph.to_string()),
             Stage::Plan => Ok(plan.to_string()),
             Stage::Kernel => Ok(program.to_string()),
+            Stage::Clif | Stage::Asm if self.target.platform().is_wasm() => match stage {
+                Stage::Clif => {
+                    Ok("; no function goes to Cranelift, since the target is WebAssembly\n".into())
+                }
+                _ => WasmBundle::new(program, &self.targets, &|_| ())
+                    .and_then(|bundle| bundle.listing())
+                    .map_err(Error::from_target),
+            },
             Stage::Clif => olc_targets::clif(program, &self.targets).map_err(Error::from_target),
             Stage::Asm => olc_targets::assembly(program, &self.targets).map_err(Error::from_target),
         })
@@ -274,23 +289,28 @@ impl Compiled {
 
     /// Generates the machine code.
     pub(crate) fn image(&self) -> Result<Image> {
+        let compiled = |done| self.report_functions(done);
+        let image =
+            Image::new(&self.lowered.program, &self.targets, &compiled).map_err(Error::from_target)?;
+        self.check_stack(image.stack_bytes).map(|()| image)
+    }
+
+    pub(crate) fn report_functions(&self, done: usize) {
+        allocation::require_headroom();
+        self.observer.report(Progress::Functions { done, total: self.lowered.program.functions.len() });
+    }
+
+    pub(crate) fn check_stack(&self, bytes: usize) -> Result<()> {
         /// What the C interface promises that a run takes at most.
         const MAX_STACK_BYTES: usize = 32 << 10;
-        let program = &self.lowered.program;
-        let total = self.lowered.program.functions.len();
-        let compiled = |done| {
-            allocation::require_headroom();
-            self.observer.report(Progress::Functions { done, total });
-        };
-        let image = Image::new(program, &self.targets, &compiled).map_err(Error::from_target)?;
-        if image.stack_bytes > MAX_STACK_BYTES {
+        if bytes > MAX_STACK_BYTES {
             return Err(Error::Unsupported(format!(
-                "the model \"{}\" would take {} bytes of stack, and the limit is {MAX_STACK_BYTES}\n  \
+                "the model \"{}\" would take {bytes} bytes of stack, and the limit is {MAX_STACK_BYTES}\n  \
                  help: pin its open dimensions with --dim, or split it",
-                self.name, image.stack_bytes
+                self.name
             )));
         }
-        Ok(image)
+        Ok(())
     }
 }
 

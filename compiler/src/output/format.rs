@@ -1,8 +1,8 @@
 //! The kinds of file that olc writes code in.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use olc_targets::{Platform, System};
+use olc_targets::{Platform, System, WasmBundle};
 
 use super::pool;
 use crate::{Error, Result, Visibility};
@@ -12,6 +12,8 @@ pub(crate) enum Format {
     Object,
     Archive,
     Shared,
+    /// A linked WebAssembly module, for its loader.
+    Wasm,
 }
 
 impl Format {
@@ -20,16 +22,44 @@ impl Format {
             Some("o" | "obj") => Ok(Self::Object),
             Some("a" | "lib") => Ok(Self::Archive),
             Some("so" | "dylib" | "dll") => Ok(Self::Shared),
+            Some("wasm") => Ok(Self::Wasm),
             _ => Err(Error::InvalidOption(format!(
-                "{}: the output must end in .o, .a or .so, or else .obj, .lib, .dll or .dylib",
+                "{}: the output must end in .o, .a or .so, or else .obj, .lib, .dll, .dylib or .wasm",
                 path.display()
             ))),
         }
     }
 
+    /// The files that are written beside `path`: a header, or a loader and its types. TypeScript looks for those
+    /// of a `.mjs` file only in a `.d.mts`, and other tools in a `.d.ts`.
+    pub fn companions(self, path: &Path) -> Vec<PathBuf> {
+        let extensions: &[&str] = if self == Self::Wasm { &["mjs", "d.ts", "d.mts"] } else { &["h"] };
+        extensions.iter().map(|extension| path.with_extension(extension)).collect()
+    }
+
     /// The format of `path`, if olc can write it for `platform` with that visibility.
     pub fn checked(path: &Path, platform: Platform, visibility: Visibility) -> Result<Self> {
         let format = Self::of(path)?;
+        let refuse = |problem: String| Err(Error::InvalidOption(format!("{}: {problem}", path.display())));
+        match (format, platform.is_wasm()) {
+            (Self::Wasm, false) => {
+                return refuse(format!(
+                    "code for {platform} is no WebAssembly\n  help: compile for the target {}",
+                    WasmBundle::TRIPLE
+                ));
+            }
+            (Self::Wasm, true) if visibility == Visibility::Hidden => {
+                return refuse(
+                    "with hidden visibility, the loader could not call the model\n  \
+                     help: write a .o or .a, and link that into a module of your own"
+                        .into(),
+                );
+            }
+            (Self::Shared, true) => {
+                return refuse("WebAssembly has no such libraries\n  help: write a .wasm, .o or .a".into());
+            }
+            _ => {}
+        }
         if format != Self::Shared {
             return Ok(format);
         }

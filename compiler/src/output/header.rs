@@ -78,6 +78,8 @@ struct Parameter<'a> {
     shape: Vec<usize>,
     bytes: usize,
     is_input: bool,
+    /// An element of strings has 64 bits even where a pointer has fewer.
+    has_short_pointers: bool,
 }
 
 impl Parameter<'_> {
@@ -89,8 +91,8 @@ impl Parameter<'_> {
     fn declaration(&self) -> String {
         let name = self.name();
         match (self.port.dtype, self.is_input) {
-            (ElementType::STRING, true) => format!("const char *const *{name}"),
-            (ElementType::STRING, false) => format!("const char **{name}"),
+            (ElementType::STRING, true) if !self.has_short_pointers => format!("const char *const *{name}"),
+            (ElementType::STRING, false) if !self.has_short_pointers => format!("const char **{name}"),
             (dtype, true) => format!("const {} *{name}", c_type(dtype)),
             (dtype, false) => format!("{} *{name}", c_type(dtype)),
         }
@@ -140,7 +142,15 @@ fn parameters(compiled: &Compiled) -> Option<Vec<Parameter<'_>>> {
     let parameters = ports.zip(stems(compiled)).enumerate().map(|(position, (port, stem))| {
         let shape = port.fixed_shape()?;
         let is_input = position < compiled.inputs().len();
-        Some(Parameter { port, stem, bytes: port.dtype.bytes_for(&shape)?, shape, is_input })
+        let has_short_pointers = compiled.target.machine().pointer_bytes < 8;
+        Some(Parameter {
+            port,
+            stem,
+            bytes: port.dtype.bytes_for(&shape)?,
+            shape,
+            is_input,
+            has_short_pointers,
+        })
     });
     parameters.collect()
 }

@@ -5,13 +5,14 @@ mod header;
 mod heap;
 mod pool;
 mod shared;
+mod wasm;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(crate) use format::Format;
-use olc_ir::kernel::WeightsHeader;
+use olc_ir::kernel::{DataId, WeightsHeader};
 use olc_runtime::c_library;
 use olc_targets::{ObjectFile, Platform, Weights};
 
@@ -23,7 +24,7 @@ use crate::{Compiled, Error, Result, Visibility};
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// Refuses a weights file that is another output, or would replace something else, such as the model's own data.
-fn check_weights_path(weights: &Path, others: [&Path; 2]) -> Result<()> {
+fn check_weights_path(weights: &Path, others: &[PathBuf]) -> Result<()> {
     let refuse = |why| {
         Error::InvalidOption(format!("{}: {why}\n  help: give the weights another name", weights.display()))
     };
@@ -49,6 +50,10 @@ impl Compiled {
     /// [weights file](crate::CompileOptions::weights) if there is one. On failure, no file changes.
     /// If several threads or processes write to one path at once, all the files are those of one of them.
     ///
+    /// Code for a `wasm32` [target](crate::CompileOptions::target) can also be written as a `.wasm` file, with its
+    /// loader (`.mjs`) and that one's types (`.d.ts` and `.d.mts`) in place of the header. To be as fast as each
+    /// engine allows, give it the [CPUs](crate::CompileOptions::cpu) `relaxed-vnni,relaxed-simd,simd128`.
+    ///
     /// Only a shared library needs another program: the C compiler that `CC` names, or else the system's,
     /// links it. It also holds the thread pool, which [`write_runtime`] supplies for the others.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
@@ -57,37 +62,59 @@ impl Compiled {
 
     /// [`Self::write`], together with the files that `staging` has.
     pub(crate) fn write_with(&self, path: &Path, mut staging: Staging) -> Result<()> {
-        let header_path = path.with_extension("h");
         let platform = self.target.platform();
         let format = Format::checked(path, platform, self.visibility)?;
         guarded(|| {
+            if platform.is_wasm() {
+                self.stage_wasm(path, format, &mut staging)?;
+                return staging.commit();
+            }
             let weights = self.weights();
             let mut image = self.image()?;
             heap::release_free_pages();
             let mut embedded: &dyn Weights = &weights;
-            if let Some((file, table)) = self.weights_file.as_deref().zip(self.lowered.weights_header) {
-                check_weights_path(file, [path, &header_path])?;
-                staging.add(file, |staged| {
-                    let header = buffered(staged.as_file(), |out| olc_targets::write_weights(&weights, out));
-                    image.replace_table(table, header.map_err(Error::at(file))?.to_bytes());
-                    Ok(())
-                })?;
+            if let Some((table, header)) = self.stage_weights(path, format, &weights, &mut staging)? {
+                image.replace_table(table, header.to_bytes());
                 embedded = const { &Vec::new() };
             }
-            let visibility = match self.visibility {
-                Visibility::Default => olc_targets::Visibility::Default,
-                Visibility::Hidden => olc_targets::Visibility::Hidden,
-            };
             let exports = image.exported_names().map(String::from).collect();
-            let object = ObjectFile { image, weights: embedded, visibility };
+            let object = ObjectFile { image, weights: embedded, visibility: self.visibility.of_targets() };
             let write = |file: &File| write_object(object, format, file, path);
             match format {
                 Format::Shared => SharedLibrary { path, platform, exports }.stage(&mut staging, write)?,
-                Format::Object | Format::Archive => staging.add(path, |file| write(file.as_file()))?,
+                _ => staging.add(path, |file| write(file.as_file()))?,
             }
-            staging.add_bytes(&header_path, self.header().as_bytes())?;
+            staging.add_bytes(&path.with_extension("h"), self.header().as_bytes())?;
             staging.commit()
         })
+    }
+
+    /// Stages the weights file, if there is one. Returns its header, and the table in which the code expects that.
+    fn stage_weights(
+        &self,
+        path: &Path,
+        format: Format,
+        weights: &dyn Weights,
+        staging: &mut Staging,
+    ) -> Result<Option<(DataId, WeightsHeader)>> {
+        let Some(file) = &self.weights_file else { return Ok(None) };
+        check_weights_path(file, &[vec![path.to_owned()], format.companions(path)].concat())?;
+        let mut header = None;
+        staging.add(file, |staged| {
+            let written = buffered(staged.as_file(), |out| olc_targets::write_weights(weights, out));
+            header = Some(written.map_err(Error::at(file))?);
+            Ok(())
+        })?;
+        Ok(self.lowered.weights_header.zip(header))
+    }
+}
+
+impl Visibility {
+    fn of_targets(self) -> olc_targets::Visibility {
+        match self {
+            Self::Default => olc_targets::Visibility::Default,
+            Self::Hidden => olc_targets::Visibility::Hidden,
+        }
     }
 }
 
@@ -104,12 +131,17 @@ fn buffered<T, E: From<io::Error>>(
 fn write_object(object: ObjectFile, format: Format, file: &File, blamed: &Path) -> Result<()> {
     let written = buffered(file, |out| match format {
         Format::Archive => object.write_archive(out),
-        Format::Object | Format::Shared => object.write(out),
+        _ => object.write(out),
     });
-    written.map_err(|error| match error {
-        olc_targets::Error::Io(error) => Error::at(blamed)(error),
+    written.map_err(blame(blamed))
+}
+
+/// Names a file in the errors of writing it.
+fn blame(file: &Path) -> impl FnOnce(olc_targets::Error) -> Error {
+    move |error| match error {
+        olc_targets::Error::Io(error) => Error::at(file)(error),
         error => Error::from_target(error),
-    })
+    }
 }
 
 /// Writes the thread pool (`olc_pool_create` and its kin) as an archive (`.a` or `.lib`) or an object (`.o` or `.obj`).

@@ -8,6 +8,10 @@ pub(super) fn is_held_for(platform: Platform) -> bool {
 }
 
 pub(super) fn how_to_build(platform: Platform) -> String {
+    if platform.is_wasm() {
+        return "a .wasm file has threads of its own, and an object takes an executor from its program"
+            .into();
+    }
     format!(
         "this command, in olc's source, builds the thread pool library:\n    \
          cargo rustc --release -p olc-runtime --features c-exports --crate-type staticlib --target {platform}"

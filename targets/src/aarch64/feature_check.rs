@@ -10,12 +10,12 @@ use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, StackSlotData, Sta
 use olc_runtime::abi::ARM_NEON;
 use olc_runtime::layout::Layout;
 
-use super::Aarch64;
 use super::features::{AuxiliaryBit, Feature, Queries, Test};
 use crate::code::Code;
 use crate::cranelift::{Cranelift, Writer};
 use crate::error::Result;
-use crate::platform::{Platform, System};
+use crate::isa::Isa;
+use crate::platform::{Platform, System, no_machine_code};
 use crate::relocation::Symbol;
 use crate::system::SystemFunction;
 
@@ -25,8 +25,8 @@ const WORD_BYTES: usize = 8;
 ///
 /// The cache holds the system's answer as `OLC_ARM_*` bits, and threads that race store the same value. The length
 /// of SVE's vectors is read in every call, since each thread has its own and may change it.
-pub fn compile(features: &[Feature], platform: Platform) -> Result<Code> {
-    Cranelift::new(platform, &Aarch64)?.compile_handwritten(&[I64, I64], I32, |w, args| {
+pub fn compile(isa: &'static dyn Isa, features: &[Feature], platform: Platform) -> Result<Code> {
+    Cranelift::new(platform, isa)?.compile_handwritten(&[I64, I64], I32, |w, args| {
         let [cache, context] = [args[0], args[1]];
         let judge = w.b.create_block();
         let known = w.b.append_block_param(judge, I32);
@@ -111,6 +111,7 @@ impl Check<'_, '_> {
                 let none = self.w.b.ins().iconst(I32, 0);
                 return self.judge(none, Witness::Caller);
             }
+            System::AnyHost | System::Wasi => no_machine_code(),
         };
         let cached = self.w.b.ins().load(I32, MemFlagsData::trusted(), cache, 0);
         self.judge_if(cached, cached, Witness::System);

@@ -90,7 +90,7 @@ impl Level for ArmLevel {
 
     fn feature_check(&self, platform: Platform) -> Result<Option<Code>> {
         (!self.features.is_empty())
-            .then(|| super::feature_check::compile(self.features, platform))
+            .then(|| super::feature_check::compile(&Aarch64, self.features, platform))
             .transpose()
     }
 

@@ -11,6 +11,7 @@ use olc_ir::kernel::{CacheLevel, Value};
 use super::translate::Translator;
 use crate::Architecture;
 use crate::error::{Error, Result};
+use crate::platform::no_machine_code;
 
 const MARKS: [(CacheLevel, TrapCode); 2] =
     [(CacheLevel::L1, TrapCode::unwrap_user(1)), (CacheLevel::L2, TrapCode::unwrap_user(2))];
@@ -27,6 +28,7 @@ impl Translator<'_> {
         match self.architecture {
             Architecture::X86_64 => self.ins().uload8(types::I32, flags, address, offset),
             Architecture::Aarch64 => self.ins().load(types::I64, flags, address, offset),
+            Architecture::Wasm32 => no_machine_code(),
         };
         Ok(())
     }

@@ -8,6 +8,7 @@ use cranelift_codegen::{CompiledCode, RegClass};
 
 use crate::Architecture;
 use crate::error::{Error, Result};
+use crate::platform::no_machine_code;
 use crate::unwind::{Register, Unwind};
 
 /// How Cranelift links frames, which it does in every function since frame pointers are preserved.
@@ -42,6 +43,7 @@ pub fn describe(compiled: &CompiledCode, architecture: Architecture) -> Result<U
     let record = match architecture {
         Architecture::X86_64 => X86_64,
         Architecture::Aarch64 => AARCH64,
+        Architecture::Wasm32 => no_machine_code(),
     };
     let mut unwind = Unwind::default();
     let mut pushed_at = 0;

@@ -8,6 +8,7 @@ use object::{RelocationEncoding, RelocationFlags, RelocationKind, SectionFlags, 
 use crate::Architecture;
 use crate::error::{Error, Result};
 use crate::image::Image;
+use crate::platform::no_machine_code;
 
 const UNWIND_X86_64_MODE_DWARF: u32 = 0x0400_0000;
 const UNWIND_ARM64_MODE_DWARF: u32 = 0x0300_0000;
@@ -18,6 +19,7 @@ pub fn add(object: &mut Object, image: &Image, functions: &[SymbolId]) -> Result
     let encoding = match image.platform.architecture {
         Architecture::X86_64 => UNWIND_X86_64_MODE_DWARF,
         Architecture::Aarch64 => UNWIND_ARM64_MODE_DWARF,
+        Architecture::Wasm32 => no_machine_code(),
     };
     let section = object.add_section("__LD".into(), "__compact_unwind".into(), SectionKind::Other);
     object.section_mut(section).flags = SectionFlags::MachO { flags: macho::S_ATTR_DEBUG };

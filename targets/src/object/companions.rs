@@ -5,6 +5,7 @@ use object::{BinaryFormat, Endianness, SectionKind};
 
 use super::archive;
 use crate::error::{Error, Result};
+use crate::platform::no_machine_code;
 use crate::{Architecture, System};
 
 /// A static library of one `object`, which defines `names`.
@@ -19,6 +20,7 @@ pub fn dll_exports(architecture: Architecture, names: &[String]) -> Result<Vec<u
     let architecture = match architecture {
         Architecture::X86_64 => object::Architecture::X86_64,
         Architecture::Aarch64 => object::Architecture::Aarch64,
+        Architecture::Wasm32 => no_machine_code(),
     };
     let mut object = Object::new(BinaryFormat::Coff, architecture, Endianness::Little);
     let directives: String = names.iter().map(|name| format!(" -export:{name}")).collect();

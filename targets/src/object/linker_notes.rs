@@ -5,7 +5,7 @@ use object::{SectionKind, elf, macho};
 
 use super::Visibility;
 use crate::image::Image;
-use crate::platform::Environment;
+use crate::platform::{Environment, no_machine_code};
 use crate::{Architecture, Platform, System};
 
 pub fn add(object: &mut Object, image: &Image, visibility: Visibility) {
@@ -19,6 +19,7 @@ pub fn add(object: &mut Object, image: &Image, visibility: Visibility) {
             exclude_from_exports(object, image);
         }
         System::Linux | System::Windows | System::BareMetal => {}
+        System::AnyHost | System::Wasi => no_machine_code(),
     }
 }
 
@@ -34,6 +35,7 @@ fn claim_control_flow_protection(object: &mut Object, architecture: Architecture
             elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND,
             elf::GNU_PROPERTY_AARCH64_FEATURE_1_BTI,
         ),
+        Architecture::Wasm32 => no_machine_code(),
     }
 }
 

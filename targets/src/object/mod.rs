@@ -3,7 +3,7 @@
 //! `cranelift-object` lays out an image's code, tables and relocations. What it leaves out is added to its
 //! product: a section for the weights, unwind tables, and what each system's linker wants to be told.
 
-mod archive;
+pub(crate) mod archive;
 mod coff_pages;
 mod compact_unwind;
 mod companions;
@@ -26,6 +26,7 @@ pub use self::weights_file::write_weights;
 use crate::error::Result;
 use crate::image::Image;
 use crate::module::Destination;
+use crate::platform::no_machine_code;
 use crate::{System, module};
 
 /// Who can see a model's three functions, once its object is linked into a shared library.
@@ -95,6 +96,7 @@ impl ObjectFile<'_> {
                 eh_frame::add(&mut object, image, &functions)?;
             }
             System::Windows => windows_unwind::add(&mut object, image, &functions)?,
+            System::AnyHost | System::Wasi => no_machine_code(),
         }
         linker_notes::add(&mut object, image, self.visibility);
         if let Some(symbol) = weights_symbol {

@@ -5,6 +5,7 @@ use object::{SectionFlags, SectionKind, SymbolScope, elf};
 
 use crate::code::ALIGNMENT;
 use crate::error::{Error, Result};
+use crate::platform::no_machine_code;
 use crate::{Architecture, Platform, System};
 
 const PAGE: usize = 4096;
@@ -41,6 +42,7 @@ pub fn add<'w>(object: &mut Object<'w>, platform: Platform, symbol: SymbolId, we
         System::Linux | System::BareMetal => ".rodata.weights",
         System::MacOs | System::Ios => "__olc_weights",
         System::Windows => ".rdata$weights",
+        System::AnyHost | System::Wasi => no_machine_code(),
     };
     let segment = if platform.system.is_apple() { "__TEXT" } else { "" };
     let section = object.add_section(segment.into(), name.into(), SectionKind::ReadOnlyData);

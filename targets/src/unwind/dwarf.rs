@@ -11,6 +11,7 @@ use gimli::{AArch64, DwEhPe, Encoding, Format, X86_64};
 use super::{Action, Register, Step, Unwind, WORD_BYTES};
 use crate::Architecture;
 use crate::error::{Error, Result};
+use crate::platform::no_machine_code;
 
 /// One function of a table.
 pub struct Entry<'a> {
@@ -29,6 +30,7 @@ pub fn write<'a, W: Writer>(
     let abi = match architecture {
         Architecture::X86_64 => &X86_64_ABI,
         Architecture::Aarch64 => &AARCH64_ABI,
+        Architecture::Wasm32 => no_machine_code(),
     };
     let mut table = FrameTable::default();
     let common = table.add_cie(abi.common_entry(addresses));

@@ -12,7 +12,7 @@ use crate::object;
 use crate::random::{self, CELL, Generator};
 
 /// Random functions `f0`, `f1` and so on, with the output that each must give for `input`.
-fn cases(target: &Target, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
+pub fn cases(target: &Target, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
     let mut program = Program::default();
     let mut outputs = Vec::new();
     for seed in 0..count {
@@ -37,7 +37,7 @@ fn cases(target: &Target, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
 }
 
 #[track_caller]
-fn assert_same(actual: &[u8], expected: &[u8], function: &Function) {
+pub fn assert_same(actual: &[u8], expected: &[u8], function: &Function) {
     for (cell, (actual, expected)) in actual.chunks(CELL).zip(expected.chunks(CELL)).enumerate() {
         assert!(actual == expected, "at {}:\n{actual:02x?}\n{expected:02x?}\n{function}", cell * CELL);
     }

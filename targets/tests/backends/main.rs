@@ -1,4 +1,4 @@
-//! Tests of both back ends, object files and the JIT.
+//! Tests of the back ends, object files and the JIT.
 
 mod bounds;
 mod differential;
@@ -7,6 +7,7 @@ mod linking;
 mod random;
 mod selection;
 mod text;
+mod wasm;
 
 use olc_ir::Machine;
 use olc_ir::kernel::{Function, Program, verify};

@@ -33,6 +33,11 @@ pub fn every_target() -> Vec<Target> {
     x86.chain([Target::on(arm, Target::NEON).unwrap()]).collect()
 }
 
+/// WebAssembly's plainest level, whose plans only the interpreter can run in this process.
+pub fn wasm_target() -> Target {
+    Target::on(Platform::named("wasm32-unknown-unknown").unwrap(), "simd128").unwrap()
+}
+
 /// A [`Builder`] that also makes ports.
 #[derive(Default)]
 pub struct Sketch(Builder);
@@ -258,7 +263,8 @@ impl Case {
         costs.task_start = u16::from(costs.task_start).div_euclid(self.task_divisor) as u8;
         Options {
             name: "model".into(),
-            machine: Machine { l1, l2, costs, ..machine },
+            // The code is run with this process's addresses.
+            machine: Machine { l1, l2, costs, pointer_bytes: size_of::<usize>() as u8, ..machine },
             features: target.features().iter().map(|&feature| feature.into()).collect(),
             description: String::new(),
             winograd: true,

@@ -10,6 +10,6 @@ mod native;
 mod pixels;
 mod views;
 
-pub use case::{Case, Sketch, every_target, targets};
+pub use case::{Case, Sketch, every_target, targets, wasm_target};
 pub use generator::{DTYPES, Family};
 pub use native::Engine;

@@ -17,15 +17,17 @@ struct Package(PathBuf);
 
 impl Package {
     /// Its folder is kept, with the dependencies that Cargo compiles there.
-    fn write() -> Self {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("build-script");
+    /// `product` is the manifest's line for what is built, in which `SOURCE` stands for the path of `source`.
+    fn write(name: &str, source: &str, product: &str) -> Self {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         fs::create_dir_all(folder.join("models")).unwrap();
-        let [runtime, program] = ["runtime-support", "tests/tests/build_script/package/program.rs"]
+        let [runtime, program] = ["runtime-support", &format!("tests/tests/build_script/package/{source}")]
             .map(|path| format!("{:?}", format!("{ROOT}/{path}")));
+        let product = product.replace("SOURCE", &program);
         let manifest = format!(
             r#"package = {{ name = "fixture", edition = "2021" }}
             workspace = {{}}
-            bin = [{{ name = "fixture", path = {program} }}]
+            {product}
             dependencies.olc-runtime = {{ path = {runtime}, features = ["half", "rayon"] }}
             profile.dev.debug = false"#
         );
@@ -69,7 +71,8 @@ impl Package {
 
 #[test]
 fn a_package_builds_its_models_and_follows_their_files() {
-    let package = Package::write();
+    let package =
+        Package::write("build-script", "program.rs", r#"bin = [{ name = "fixture", path = SOURCE }]"#);
     let models = package.0.join("models");
     assert_eq!(package.run(), ("80\n".into(), true));
     assert_eq!(package.run(), ("80\n".into(), false));
@@ -92,6 +95,30 @@ fn a_package_builds_its_models_and_follows_their_files() {
 
     fs::write(models.join("dense.onnx"), "<html>").unwrap();
     package.fails_with("models/dense.onnx: not an ONNX model");
+}
+
+/// `OLC_WASM_RUSTC` may name another compiler, which has the target's standard library.
+#[test]
+fn a_package_builds_for_webassembly() {
+    const TARGET: &str = "wasm32-unknown-unknown";
+    let [rustc, node] = [("OLC_WASM_RUSTC", "rustc"), ("NODE", "node")]
+        .map(|(name, usual)| std::env::var(name).unwrap_or(usual.into()));
+    let libraries = Command::new(&rustc).args(["--print", "target-libdir", "--target", TARGET]).output();
+    let has_library =
+        libraries.is_ok_and(|path| Path::new(String::from_utf8_lossy(&path.stdout).trim()).exists());
+    if !has_library || Command::new(&node).arg("--version").output().is_err() {
+        return println!("skipping: it needs Node, and Rust's standard library for {TARGET}");
+    }
+    let package =
+        Package::write("build-script-wasm", "wasm.rs", r#"lib = { crate-type = ["cdylib"], path = SOURCE }"#);
+    let mut build = Command::new(env!("CARGO"));
+    build.args(["build", "--offline", "--target", TARGET, "--target-dir", "target"]).env("RUSTC", rustc);
+    let built = build.current_dir(&package.0).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let module = format!("new WebAssembly.Module(fs.readFileSync('target/{TARGET}/debug/fixture.wasm'))");
+    let call = format!("String(new WebAssembly.Instance({module}).exports.first())");
+    let run = Command::new(node).args(["-p", &call]).current_dir(&package.0).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&run.stdout).trim(), "80", "{}", String::from_utf8_lossy(&run.stderr));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use olc_ir::kernel::{self, Program};
 use olc_ir::plan::Plan;
 use olc_passes::{Excerpt, Ir, Occurrence, Options, run_excerpts};
 use olc_targets::Target;
-use olc_tests::graphs::every_target;
+use olc_tests::graphs::{every_target, wasm_target};
 
 use crate::listing::Filter;
 use crate::results::Trial;
@@ -64,8 +64,8 @@ impl<'a> TestFile<'a> {
 
     pub fn run(&self) -> Result<(), String> {
         let cpu = self.setting("cpu").ok_or("it lacks `#! cpu:`")?;
-        let target =
-            every_target().into_iter().find(|target| target.name() == cpu).ok_or("there is no such cpu")?;
+        let mut targets = every_target().into_iter().chain([wasm_target()]);
+        let target = targets.find(|target| target.name() == cpu).ok_or("there is no such cpu")?;
         let options = self.options(&target)?;
         let actual = match (self.transform(&options), self.setting("fails")) {
             (Ok(outcome), None) => {

@@ -146,6 +146,9 @@ fn link_line(platform: Platform, code: &str) -> String {
         }
         (System::Linux, _) => format!("{elf} -shared -z text {code} -o linked"),
         (System::BareMetal, _) => format!("{elf} -static -e model_run --defsym=sin=0 {code} -o linked"),
+        (System::AnyHost | System::Wasi, _) => {
+            format!("wasm --fatal-warnings --no-entry {} {code} -o linked", names("--export="))
+        }
         (System::MacOs, _) => apple("macos"),
         (System::Ios, Environment::Unknown) if is_arm => apple("ios"),
         (System::Ios, _) => apple("ios-simulator"),

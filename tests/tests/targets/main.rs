@@ -18,6 +18,7 @@ mod freestanding;
 mod loaded;
 mod unwinding;
 mod visibility;
+mod wasm;
 mod weights;
 
 use olc::{ElementType, Tensor};

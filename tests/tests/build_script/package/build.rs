@@ -3,8 +3,8 @@
 use olc::{Build, CompileOptions};
 
 fn main() {
-    let is_arm = std::env::var("TARGET").is_ok_and(|target| target.starts_with("aarch64"));
-    let quick = |options: CompileOptions| if is_arm { options } else { options.cpu("sse4.2") };
+    let is_x86 = std::env::var("TARGET").is_ok_and(|target| target.starts_with("x86_64"));
+    let quick = |options: CompileOptions| if is_x86 { options.cpu("sse4.2") } else { options };
     Build::new("models/dense.onnx").compile_options(|options| options.tuning("models/tuning.json")).run();
     for model in ["awkward", "types", "classifier", "constant"] {
         Build::new(format!("models/{model}.onnx")).compile_options(quick).run();
