@@ -11,9 +11,10 @@ from pathlib import Path
 from harness import arguments
 from harness.case import Case
 from harness.compiler import Compiler
+from harness.web import NODE
 from suites import catalogue
 
-from . import images, page
+from . import images, page, wasm
 from .compare import Comparison, compare
 from .engines import Setup, install_peers
 from .race import OLC, Race
@@ -55,6 +56,15 @@ def _page(options: argparse.Namespace) -> bool:
 def _images(options: argparse.Namespace) -> bool:
     [model] = catalogue.make(catalogue.select([images.MODEL]), options.cases).values()
     images.write(Compiler(_olc(options)), model, _pace(options), options.output or arguments.ROOT)
+    return True
+
+
+def _wasm(options: argparse.Namespace) -> bool:
+    if options.patterns != wasm.CASES and not options.output:
+        raise SystemExit("a run of other cases would change the page's tables: give --output")
+    compiler = Compiler(_olc(options))
+    output = options.output or arguments.ROOT
+    wasm.write(_cases(options), compiler, options.node or [NODE], _pace(options), output)
     return True
 
 
@@ -110,6 +120,14 @@ def _parser() -> argparse.ArgumentParser:
     _add_pace(command, Pace(rounds=15, seconds=2))
     arguments.add_olc(command)
     command.add_argument("--output", type=Path, metavar="FOLDER", help="write a copy there instead")
+
+    command = commands.add_parser("wasm", help="rewrite the figures beside onnxruntime-web")
+    command.set_defaults(execute=_wasm)
+    _add_shared(command, Pace(rounds=21, seconds=3), wasm.CASES)
+    arguments.add_olc(command)
+    add = command.add_argument
+    add("--node", action="append", metavar="PROGRAM", help="a Node to race in; may be repeated")
+    add("--output", type=Path, metavar="FOLDER", help="write a copy there instead")
 
     command = commands.add_parser("race", help="time olc beside ONNX Runtime and OpenVINO")
     command.set_defaults(execute=_race)

@@ -12,6 +12,7 @@ from .decoder import is_decoder, total_length, with_cache_rows
 from .library import Library
 from .memory import GuardedMemory
 from .tensors import Array, Tensors
+from .web import PLAIN_CPU, Node
 
 SPARE_CACHE_ROWS = 19
 
@@ -37,6 +38,38 @@ def check(case: Case, compiler: Compiler, threads: int) -> str | None:
             if problem := case.mismatch(outputs, data_set.outputs):
                 return f"data set {number}, with the cache in place: {problem}"
     return None
+
+
+def check_wasm(case: Case, compiler: Compiler, threads: int) -> str | None:
+    """Like `check`, in Node: for the best variant that it can run, and for the plainest."""
+    with tempfile.TemporaryDirectory() as folder, Node() as node:
+        module = Path(folder, "model.wasm")
+        compiler.compile(case.model, module)
+        data_sets = case.data_sets()
+
+        def run_all() -> list[Tensors]:
+            return [node.run(data_set.inputs).outputs for data_set in data_sets]
+
+        def judge(cpu: str | None, results: list[Tensors]) -> str | None:
+            for number, (outputs, data_set) in enumerate(zip(results, data_sets, strict=True)):
+                if problem := case.mismatch(outputs, data_set.outputs):
+                    return f"data set {number}, on {cpu}: {problem}"
+            return None
+
+        best = node.load(module).cpu
+        serial = run_all()
+        if problem := judge(best, serial):
+            return problem
+        if node.load(module, threads=threads).threads != threads:
+            return "the workers do not start"
+        # The second round finds what the first left in the memory.
+        for outputs, expected in zip(run_all() + run_all(), serial * 2, strict=True):
+            for name, output in outputs.items():
+                if not _same_bits(output, expected[name]):
+                    return f"output {name} depends on the number of threads, or on an earlier run"
+        if best == PLAIN_CPU or "--cpu" in compiler.flags:
+            return None
+        return judge(node.load(module, cpu=PLAIN_CPU).cpu, run_all())
 
 
 def _run_twice(library: Library, feed: Tensors) -> Tensors:

@@ -10,19 +10,20 @@ from collections.abc import Callable
 from functools import partial
 
 from harness import arguments
-from harness.check import check
+from harness.check import check, check_wasm
 from harness.compiler import Compiler
 from harness.process import in_parallel
 
-from . import catalogue, refusals, resizes
+from . import catalogue, gallery, refusals, resizes
 
 # The suites that make no cases. Each module has `CHECKS` by their names, and `check` to run one.
-DIRECT = {"refusals": refusals, "resizes": resizes}
+DIRECT = {"gallery": gallery, "refusals": refusals, "resizes": resizes}
 SECONDS_FOR_A_CASE = 300
 
 
 def _options() -> argparse.Namespace:
     suites = {name: suite.holds for name, suite in catalogue.SUITES.items()}
+    suites["gallery"] = "the pipelines of examples/images, as WebAssembly, against the interpreter"
     suites["refusals"] = "bad models, flags and inputs, each of which must give a clear error"
     suites["resizes"] = "image pipelines that resize like Pillow, OpenCV or torchvision"
     parser = argparse.ArgumentParser(
@@ -35,6 +36,7 @@ def _options() -> argparse.Namespace:
     add("patterns", nargs="+", metavar="CASES", help="a suite, or a glob such as 'edges/conv*'")
     add("--flags", type=arguments.words, default=(), help="for olc compile: --flags='--cpu avx2'")
     add("--threads", type=arguments.positive, default=2, help="of the pool (default: 2)")
+    add("--wasm", action="store_true", help="compile to WebAssembly, and run that in Node")
     add("--only-make", action="store_true", help="write the cases, and check nothing")
     arguments.add_olc(parser)
     arguments.add_cases_folder(parser)
@@ -56,8 +58,9 @@ def main() -> int:
 
     olc = options.olc or arguments.build_olc(release=False)
     jobs: dict[str, Callable[[], str | None]] = {}
+    check_case = check_wasm if options.wasm else check
     for name, case in cases.items():
-        jobs[name] = partial(check, case, Compiler(olc, options.flags), options.threads)
+        jobs[name] = partial(check_case, case, Compiler(olc, options.flags), options.threads)
     for suite, name in checks:
         jobs[f"{suite}/{name}"] = partial(DIRECT[suite].check, name, olc)
     failed = 0
