@@ -44,6 +44,7 @@ impl Rules<'_> {
             }
             Stmt::Let(value, op) => self.allow_op(op, function.types[*value]),
             Stmt::Store(access, _) => self.allow_access(access),
+            Stmt::StoreChannels(access, _) => self.machine.channels && self.allow_access(access),
             Stmt::Prefetch { .. } => self.machine.prefetch,
             Stmt::Call { .. } | Stmt::Callback { .. } | Stmt::Parallel { .. } => self.machine.calls,
             Stmt::StoreBlocks(..)
@@ -67,6 +68,8 @@ impl Rules<'_> {
             Op::Gather(ref access, _) => {
                 machine.gather && ty.is_vector() && access.format.bytes() == 4 && self.allow_access(access)
             }
+            Op::LoadChannel(ref access, _) => machine.channels && self.allow_access(access),
+            Op::Matrix(dot, ..) => machine.matrices.contains(&dot),
             Op::Permute(..) => machine.permute,
             Op::PackBytes(_) => machine.packs_bytes,
             Op::Fma(..) => machine.fma,

@@ -24,7 +24,7 @@ pub use builder::{Builder, OpenLoop};
 pub use c_maths::Libm;
 pub use interpret::interpret;
 pub use legal::verify_legal;
-pub use ops::{Access, Binary, Blocks, ByteOp, CacheLevel, Cond, Op, Place, Saturate, Unary};
+pub use ops::{Access, Binary, Blocks, ByteOp, CacheLevel, Channel, Cond, Op, Place, Saturate, Unary};
 pub use types::{Elem, Type};
 pub use verify::verify;
 pub use weights::{Weights, WeightsHeader};
@@ -79,6 +79,8 @@ pub enum Stmt {
     Store(Access, Value),
     /// Stores 4, 8, 12 or 16 bytes of each block of a vector that is no mask, in order.
     StoreBlocks(Blocks, Value),
+    /// Stores the lanes of some vectors in turn, as the [channels](Channel) of pixels. The access has no mask.
+    StoreChannels(Access, Vec<Value>),
     StorePointer {
         address: Value,
         offset: i32,

@@ -1,5 +1,7 @@
 //! The operations of the kernel IR. Each works lane by lane unless it says otherwise.
 
+use std::ops::RangeInclusive;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::{DataId, Libm, StackSlot, Value};
@@ -61,6 +63,20 @@ impl Blocks {
     }
 }
 
+/// One of `count` sequences whose elements take turns in memory, as the colours of pixels do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Channel {
+    pub index: u8,
+    pub count: u8,
+}
+
+impl Channel {
+    /// How many there can be.
+    pub const COUNTS: RangeInclusive<usize> = 2..=4;
+    /// The least that the elements of each channel of a vector take in memory.
+    pub const LEAST_BYTES: usize = 8;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CacheLevel {
     L1,
@@ -97,7 +113,7 @@ pub enum Binary {
     Rem,
     UDiv,
     URem,
-    /// `if a < b { a } else { b }`, so a NaN on either side gives `b`.
+    /// `if a < b { a } else { b }`, so a NaN on either side gives `b`. Of two zeros, it may give either.
     Min,
     /// `if a > b { a } else { b }`.
     Max,
@@ -179,6 +195,9 @@ pub enum Op {
     Fma(Value, Value, Value),
     /// The accumulator, then the two packed operands, which are `I32`. Vectors only.
     Dot(Dot, Value, Value, Value),
+    /// Like `Dot`, but each block of four lanes is a 2x2 matrix, row by row. Lane `2 * i + j` of the accumulator takes
+    /// the products of row `i` of the first operand with row `j` of the second.
+    Matrix(Dot, Value, Value, Value),
     Bytes(ByteOp, Value, Value),
     Compare(Cond, Value, Value),
     /// `if cond { a } else { b }`. The condition has the lanes of `a`, which may be `Bool` too.
@@ -227,6 +246,8 @@ pub enum Op {
     Load(Access),
     /// One element in every lane. The access has no mask.
     LoadSplat(Access),
+    /// A channel of the pixels at the access, which has no mask. All their channels may be read.
+    LoadChannel(Access, Channel),
     /// Any vector but a mask, with 4, 8 or 16 bytes in each block. The rest of a block is zero.
     LoadBlocks(Blocks),
     /// For each lane, the element that lies its signed `I32` index of elements past the access.
@@ -281,11 +302,11 @@ impl Op {
             | Self::Shuffle(a, b, _)
             | Self::Offset(a, b)
             | Self::Permute(a, b) => [a, b].into_iter().for_each(set),
-            Self::Fma(a, b, c) | Self::Dot(_, a, b, c) | Self::Select(a, b, c) => {
+            Self::Fma(a, b, c) | Self::Dot(_, a, b, c) | Self::Matrix(_, a, b, c) | Self::Select(a, b, c) => {
                 [a, b, c].into_iter().for_each(set);
             }
             Self::PackBytes(vectors) => vectors.iter_mut().for_each(set),
-            Self::Load(access) | Self::LoadSplat(access) => {
+            Self::Load(access) | Self::LoadSplat(access) | Self::LoadChannel(access, _) => {
                 set(&mut access.address);
                 access.mask.iter_mut().for_each(set);
             }
@@ -303,6 +324,7 @@ impl Op {
             self,
             Self::Load(_)
                 | Self::LoadSplat(_)
+                | Self::LoadChannel(..)
                 | Self::LoadBlocks(_)
                 | Self::Gather(..)
                 | Self::LoadPointer { .. }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::syntax::expected_operand;
 use super::{
-    Access, Block, Blocks, Carried, DataId, Dot, FuncId, Function, Op, Place, Program, StackSlot, Stmt, Type,
+    Access, Block, Blocks, Carried, Channel, DataId, Dot, FuncId, Function, Op, Place, Program, StackSlot, Stmt, Type,
     Value,
 };
 use crate::text::{Error, Lexer, Parser, Position, Result};
@@ -220,6 +220,11 @@ impl<'a> Reader<'a> {
             }
             "load" => Some(Op::Load(self.masked_access(parser)?)),
             "load_splat" => Some(Op::LoadSplat(self.masked_access(parser)?)),
+            "load_channel" => {
+                let access = self.access(parser)?;
+                let channel = Channel { index: parser.read_after("channel")?, count: parser.read_after("of")? };
+                Some(Op::LoadChannel(access, channel))
+            }
             "load_blocks" => Some(Op::LoadBlocks(self.blocks(parser)?)),
             "gather" => {
                 let access = self.access(parser)?;
@@ -239,13 +244,14 @@ impl<'a> Reader<'a> {
                 let saturate = parser.read_after(".")?;
                 self.operands(name, ty, parser)?.as_array().map(|&[a, b]| Op::Narrow(saturate, a, b))
             }
-            "dot" => {
+            "dot" | "matrix" => {
                 let dot = Dot {
                     left: parser.read_after(".")?,
                     right: parser.read_after(".")?,
                     sum: parser.read_after(".")?,
                 };
-                self.operands(name, ty, parser)?.as_array().map(|&[sum, a, b]| Op::Dot(dot, sum, a, b))
+                let op = if name == "dot" { Op::Dot } else { Op::Matrix };
+                self.operands(name, ty, parser)?.as_array().map(|&[sum, a, b]| op(dot, sum, a, b))
             }
             _ => match (name, &self.operands(name, ty, parser)?[..]) {
                 ("extract", &[a]) => Some(Op::Extract(a, parser.read_after("lane")?)),
@@ -315,6 +321,10 @@ impl<'a> Reader<'a> {
     fn effect(&mut self, parser: &mut Parser<'a>) -> Result<Stmt> {
         Ok(if parser.eat("store_blocks") {
             Stmt::StoreBlocks(self.blocks(parser)?, self.value_after("<-", parser)?)
+        } else if parser.eat("store_channels") {
+            let access = self.access(parser)?;
+            parser.expect("<-")?;
+            Stmt::StoreChannels(access, parser.separated(|parser| self.operand(parser, None))?)
         } else if parser.eat("store") {
             if parser.eat(".ptr") {
                 let (address, offset) = self.place(parser)?;

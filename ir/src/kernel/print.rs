@@ -180,6 +180,7 @@ impl<'a> Printer<'a> {
             Op::Binary(kind, ..) => listed(kind.keyword()),
             Op::Compare(cond, ..) => listed(cond.keyword()),
             Op::Dot(dot, ..) => listed(&format!("dot.{}.{}.{}", dot.left, dot.right, dot.sum)),
+            Op::Matrix(dot, ..) => listed(&format!("matrix.{}.{}.{}", dot.left, dot.right, dot.sum)),
             Op::Bytes(kind, ..) => listed(&format!("bytes.{}", kind.keyword())),
             Op::Libm(function, _) => listed(&format!("libm.{}", function.keyword())),
             Op::Fma(..) => listed("fma"),
@@ -206,6 +207,9 @@ impl<'a> Printer<'a> {
             Op::LoadPointer { address, offset } => format!("load.ptr {}", self.place(*address, *offset)),
             Op::Load(access) => self.access("load", access, None),
             Op::LoadSplat(access) => self.access("load_splat", access, None),
+            Op::LoadChannel(access, channel) => {
+                format!("{} channel {} of {}", self.access("load_channel", access, None), channel.index, channel.count)
+            }
             Op::LoadBlocks(blocks) => self.blocks("load_blocks", blocks),
             Op::Gather(access, index) => self.access("gather", access, Some(*index)),
             Op::StackAddress(slot) => format!("address {slot}"),
@@ -255,6 +259,9 @@ impl<'a> Printer<'a> {
             }
             Stmt::StoreBlocks(blocks, value) => {
                 format!("{} <- {}", self.blocks("store_blocks", blocks), self.name(*value))
+            }
+            Stmt::StoreChannels(access, values) => {
+                format!("{} <- {}", self.access("store_channels", access, None), self.names(values))
             }
             Stmt::StorePointer { address, offset, value } => {
                 format!("store.ptr {} <- {}", self.place(*address, *offset), self.name(*value))

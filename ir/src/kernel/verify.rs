@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::print::quote;
 use super::{
-    Access, Binary, Block, Blocks, ByteOp, CALLBACK_PARAMS, Carried, Cond, Elem, FuncId, Function, Op,
+    Access, Binary, Block, Blocks, ByteOp, Channel, CALLBACK_PARAMS, Carried, Cond, Elem, FuncId, Function, Op,
     Program, Stmt, TASK_PARAMS, Type, Unary, Value,
 };
 use crate::Machine;
@@ -167,6 +167,11 @@ impl<'a> Verifier<'a> {
             }
             Stmt::Store(access, value) => self.access(access, self.ty(*value)?),
             Stmt::StoreBlocks(blocks, value) => self.blocks(blocks, self.ty(*value)?, &[4, 8, 12, 16]),
+            Stmt::StoreChannels(access, values) => {
+                let ty = self.ty(*values.first().ok_or("there is nothing to store")?)?;
+                self.expect_each(values, ty)?;
+                self.channels(access, values.len(), ty)
+            }
             Stmt::StorePointer { address, value, .. } => self.expect_each(&[*address, *value], Type::PTR),
             Stmt::Prefetch { address, .. } => self.expect(*address, Type::PTR),
             Stmt::For { index, start, end, step, carried, body } => {
@@ -219,6 +224,14 @@ impl<'a> Verifier<'a> {
         }
         require!(ty.is_vector() || access.mask.is_none(), "only vectors are masked");
         self.expect_each(access.mask.as_slice(), ty.of(Elem::Bool))
+    }
+
+    fn channels(&self, access: &Access, count: usize, ty: Type) -> Check {
+        require!(Channel::COUNTS.contains(&count), "a pixel cannot have {count} channels");
+        require!(access.mask.is_none(), "channels are not masked");
+        let bytes = access.format.bytes() * usize::from(ty.lanes);
+        require!(is_data_vector(ty) && bytes >= Channel::LEAST_BYTES, "{ty} is too short for a channel");
+        self.access(access, ty)
     }
 
     fn blocks(&self, blocks: &Blocks, ty: Type, sizes: &[u8]) -> Check {
@@ -276,7 +289,7 @@ impl<'a> Verifier<'a> {
                 self.expect_each(&[a, b, c], ty)?;
                 ty.elem.is_float()
             }
-            Op::Dot(kind, sum, a, b) => {
+            Op::Dot(kind, sum, a, b) | Op::Matrix(kind, sum, a, b) => {
                 self.expect(sum, ty.of(Elem::holding(kind.sum)))?;
                 self.expect_each(&[a, b], ty.of(Elem::I32))?;
                 kind.is_defined() && vector && self.ty(sum)? == ty
@@ -353,6 +366,10 @@ impl<'a> Verifier<'a> {
             Op::LoadSplat(ref access) => {
                 self.access(access, ty)?;
                 access.mask.is_none()
+            }
+            Op::LoadChannel(ref access, Channel { index, count }) => {
+                self.channels(access, count.into(), ty)?;
+                index < count
             }
             Op::LoadBlocks(ref blocks) => return self.blocks(blocks, ty, &[4, 8, 16]),
             Op::Gather(ref access, index) => {

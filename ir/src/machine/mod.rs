@@ -43,18 +43,25 @@ pub struct Machine {
     /// Four vectors of floats become one of bytes, for less than it takes to store each as bytes. Only a machine
     /// that has this may be given the operation.
     pub packs_bytes: bool,
+    /// Two to four interleaved channels are loaded or stored in one instruction. The same proviso holds.
+    pub channels: bool,
+    /// A multiply-add or a dot product can take one lane of a vector as its factor in every lane, at no cost.
+    pub multiplies_by_lane: bool,
     pub prefetch: bool,
     /// Conversion between f16 and f32.
     pub f16: bool,
     /// Multiplication by a power of two, in one instruction.
     pub scale: bool,
     /// The dot products that it has, among which is [`Dot::I16_I16`]. Legalisation makes the others from that and
-    /// from floats, but for [`Dot::U8_I8_INTO_I16`], which only a machine that has it may be given.
+    /// from floats, but for those into `I16`, which only a machine that has them may be given.
     pub dots: &'static [Dot],
+    /// The products of [2x2 matrices](crate::kernel::Op::Matrix) that it has, and may be given.
+    pub matrices: &'static [Dot],
 }
 
-/// What every processor of an architecture can run. An entry point is compiled for it, so that it can check for
-/// the rest, and the variants of a program share the kernels that are.
+/// A plainer machine, which may have a fallback too. The last is what every processor of an architecture can run. An
+/// entry point is compiled for it, so that it can check for the rest, and the variants of a program share the kernels
+/// that are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fallback {
     /// It takes the functions that have no wider vectors than this.
@@ -85,10 +92,13 @@ impl Machine {
         permute: false,
         multiplies_bytes: false,
         packs_bytes: false,
+        channels: false,
+        multiplies_by_lane: false,
         prefetch: false,
         f16: false,
         scale: false,
         dots: &[Dot::I16_I16],
+        matrices: &[],
     };
 
     /// Whether register tiles can be twice as large as on the machines with fewest.
@@ -109,7 +119,7 @@ impl Machine {
     /// The machine whose capabilities a function has if its vectors have `bits`, or 0 for none.
     pub fn for_vectors(&self, bits: u16) -> &Self {
         match self.fallback {
-            Some(fallback) if self.falls_back(bits) => fallback.machine,
+            Some(fallback) if self.falls_back(bits) => fallback.machine.for_vectors(bits),
             _ => self,
         }
     }

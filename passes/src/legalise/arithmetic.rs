@@ -89,6 +89,15 @@ impl Legaliser<'_> {
         let ty = self.b.ty(sum);
         match dot {
             _ if self.machine.has_dot(dot) => self.b.op(Op::Dot(dot, sum, a, b), ty),
+            // An unsigned byte is 128 more than the signed one that has its top bit flipped.
+            Dot::U8_I8 if self.machine.has_dot(Dot::I8_I8) => {
+                let least = self.b.int(ty, 0x8080_8080);
+                let zero = self.b.int(ty, 0);
+                let flipped = self.b.binary(Binary::Xor, a, least);
+                let short = self.dot(Dot::I8_I8, sum, flipped, b);
+                let excess = self.dot(Dot::I8_I8, zero, least, b);
+                self.b.sub(short, excess)
+            }
             _ if dot.is_of_bytes() => [0, 8].into_iter().fold(sum, |sum, shift| {
                 let a = self.words(a, dot.left, shift);
                 let b = self.words(b, dot.right, shift);

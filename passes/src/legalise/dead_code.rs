@@ -54,6 +54,7 @@ impl Uses {
                 self.roots.extend([access.address, *value].iter().chain(&access.mask))
             }
             Stmt::StoreBlocks(blocks, value) => self.roots.extend(blocks.addresses().chain([*value])),
+            Stmt::StoreChannels(access, values) => self.roots.extend(values.iter().chain([&access.address])),
             Stmt::StorePointer { address, value, .. } => self.roots.extend([address, value]),
             Stmt::Prefetch { address, .. } => self.roots.push(*address),
             Stmt::Call { args, .. } => self.roots.extend(args),

@@ -132,6 +132,10 @@ impl<'a> Legaliser<'a> {
                 blocks.places.iter_mut().for_each(|place| place.address = self.value(place.address));
                 self.b.push(Stmt::StoreBlocks(blocks, self.value(value)));
             }
+            Stmt::StoreChannels(access, ref values) => {
+                let access = Access { address: self.value(access.address), ..access };
+                self.b.push(Stmt::StoreChannels(access, self.values(values)));
+            }
             Stmt::StorePointer { address, offset, value } => {
                 self.b.store_pointer(self.value(address), offset, self.value(value));
             }

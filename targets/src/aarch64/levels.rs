@@ -2,6 +2,8 @@
 
 use olc_ir::Machine;
 
+use super::backend::Vectors;
+use super::machines;
 use super::features::Feature::{self, Bf16, DotProduct, I8mm, Sve, SveBf16, SveI8mm, SveLength};
 use crate::backend::NativeBackend;
 use crate::code::Code;
@@ -10,16 +12,6 @@ use crate::isa::{Isa, Level};
 use crate::platform::Platform;
 
 pub const NEON: &str = "neon";
-
-const PLAIN: Machine = Machine {
-    vector_registers: 32,
-    l1: 64 << 10,
-    l2: 512 << 10,
-    fma: true,
-    multiplies_bytes: true,
-    prefetch: true,
-    ..Machine::BASELINE
-};
 
 #[derive(Debug)]
 struct ArmLevel {
@@ -30,16 +22,16 @@ struct ArmLevel {
 }
 
 static LEVELS: [ArmLevel; 5] = [
-    ArmLevel { name: NEON, features: &[], machine: PLAIN },
-    ArmLevel { name: "neon-dot", features: &[DotProduct], machine: PLAIN },
-    ArmLevel { name: "neon-i8mm", features: &[DotProduct, I8mm, Bf16], machine: PLAIN },
+    ArmLevel { name: NEON, features: &[], machine: machines::NEON },
+    ArmLevel { name: "neon-dot", features: &[DotProduct], machine: machines::NEON_DOT },
+    ArmLevel { name: "neon-i8mm", features: &[DotProduct, I8mm, Bf16], machine: machines::NEON_I8MM },
     ArmLevel {
         name: "sve256",
         features: &[DotProduct, I8mm, Bf16, Sve, SveLength(256), SveI8mm, SveBf16],
-        machine: PLAIN,
+        machine: machines::SVE_256,
     },
     // A64FX has none of the later extensions.
-    ArmLevel { name: "sve512", features: &[Sve, SveLength(512)], machine: PLAIN },
+    ArmLevel { name: "sve512", features: &[Sve, SveLength(512)], machine: machines::SVE_512 },
 ];
 
 pub struct Aarch64;
@@ -94,7 +86,7 @@ impl Level for ArmLevel {
             .transpose()
     }
 
-    fn backend(&'static self, _: Platform) -> Option<Box<NativeBackend>> {
-        None
+    fn backend(&'static self, platform: Platform) -> Option<Box<NativeBackend>> {
+        Some(Box::new(Vectors { machine: &self.machine, features: self.features, platform }))
     }
 }

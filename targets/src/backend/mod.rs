@@ -1,5 +1,8 @@
 //! What every back end offers. A back end turns functions of the kernel IR into artefacts, one at a time.
 
+pub mod control;
+mod definitions;
+mod slots;
 mod usage;
 
 use olc_ir::Machine;
@@ -7,6 +10,8 @@ use olc_ir::kernel::{Function, Program};
 
 use crate::code::Code;
 use crate::error::Result;
+pub use definitions::Definitions;
+pub use slots::Slots;
 pub use usage::Usage;
 
 pub trait Backend: Sync {

@@ -21,6 +21,10 @@ impl Usage {
         usage
     }
 
+    pub fn count(&self, value: Value) -> u32 {
+        self.counts[value]
+    }
+
     pub fn is_used_once(&self, value: Value) -> bool {
         self.counts[value] == 1
     }
@@ -58,6 +62,7 @@ impl Usage {
             }
             Stmt::Store(access, value) => self.read([access.address, value].into_iter().chain(access.mask)),
             Stmt::StoreBlocks(ref blocks, value) => self.read(blocks.addresses().chain([value])),
+            Stmt::StoreChannels(access, ref values) => self.read(values.iter().copied().chain([access.address])),
             Stmt::StorePointer { address, value, .. } => self.read([address, value]),
             Stmt::Prefetch { address, .. } => self.read([address]),
             Stmt::For { start, end, ref carried, ref body, .. } => {

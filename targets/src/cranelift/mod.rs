@@ -73,7 +73,7 @@ impl Backend for Cranelift {
     }
 
     fn machine(&self) -> &Machine {
-        self.level.machine()
+        self.level.machine().for_vectors(0)
     }
 
     fn compile(&self, program: &Program, function: &Function) -> Result<Code> {

@@ -303,6 +303,7 @@ impl<'a> Translator<'a> {
             }
             Stmt::Store(access, value) => self.store(access, value)?,
             Stmt::StoreBlocks(ref blocks, value) => self.store_block(blocks, value)?,
+            Stmt::StoreChannels(..) => return Err(Error::not_legal(stmt)),
             Stmt::StorePointer { address, offset, value } => {
                 self.store(Access::new(POINTER, address, offset), value)?
             }

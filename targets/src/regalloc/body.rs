@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::registers::{Class, PReg, VReg};
+use super::registers::{Class, PReg, VReg, VRegSet};
 
 /// What the allocator asks of an instruction set's instructions.
 pub trait Instruction {
@@ -37,11 +37,27 @@ pub enum Role {
     /// Is written before the inputs are read, so shares a register with none of them.
     EarlyDef,
     DefIn(PReg),
+    /// Is read from, or written to, the register at this position in a list of consecutive ones.
+    UseInList(u8),
+    DefInList(u8),
 }
 
 impl Role {
     pub fn defines(self) -> bool {
-        matches!(self, Self::Updated | Self::Def | Self::EarlyDef | Self::DefIn(_))
+        matches!(self, Self::Updated | Self::Def | Self::EarlyDef | Self::DefIn(_) | Self::DefInList(_))
+    }
+
+    pub fn is_in_list(self) -> bool {
+        matches!(self, Self::UseInList(_) | Self::DefInList(_))
+    }
+
+    /// The same role, once it is known which register is the `first` of its list.
+    pub fn in_list_from(self, first: PReg) -> Self {
+        match self {
+            Self::UseInList(position) => Self::UseIn(first.after(position)),
+            Self::DefInList(position) => Self::DefIn(first.after(position)),
+            other => other,
+        }
     }
 
     /// The register that the instruction insists on.
@@ -118,11 +134,13 @@ pub struct Body<I: Instruction> {
     pub slot_bytes: i32,
     /// The constants that follow its code.
     pub pool: Vec<u8>,
+    /// The values that no instruction defines. They start in their slots, which stand for a way to make them again.
+    pub constants: VRegSet,
 }
 
 impl<I: Instruction> Body<I> {
     pub fn new(vector_bytes: u8, slot_bytes: i32) -> Self {
-        Self { blocks: Vec::new(), vregs: 0, vector_bytes, slot_bytes, pool: Vec::new() }
+        Self { blocks: Vec::new(), vregs: 0, vector_bytes, slot_bytes, pool: Vec::new(), constants: VRegSet::default() }
     }
 
     pub fn fresh(&mut self, class: Class) -> VReg {

@@ -7,11 +7,12 @@
 //! Room is made before a loop is entered, so a loop whose own values fit the registers holds no
 //! spill, whatever comes before or after it. A general allocator such as `regalloc2` lets a crowded
 //! epilogue push accumulators to memory inside the loop. Elsewhere, the value that is needed last
-//! is the one evicted.
+//! is the one evicted, unless a constant can go, which needs no store.
 
 mod allocation;
 mod allocator;
 mod body;
+mod layout;
 mod liveness;
 mod registers;
 mod slots;
@@ -19,7 +20,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use allocation::{Allocated, Place, Step};
+pub use allocation::{Allocated, Place, Slot, Step};
 pub use allocator::allocate;
 pub use body::{Block, BlockId, Body, Exit, Instruction, Mention, Mentions, Purpose, Role};
 pub use liveness::Liveness;

@@ -32,7 +32,7 @@ impl VReg {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct VRegSet(Vec<u64>);
 
 impl VRegSet {
@@ -72,7 +72,7 @@ pub struct PReg(u8);
 
 impl PReg {
     /// The most registers that one class may have.
-    const PER_CLASS: u8 = 32;
+    pub const PER_CLASS: u8 = 32;
     pub const COUNT: usize = Class::ALL.len() * Self::PER_CLASS as usize;
 
     pub fn new(class: Class, number: u8) -> Self {
@@ -87,6 +87,11 @@ impl PReg {
     /// Its number within its class.
     pub fn number(self) -> u8 {
         self.0 % Self::PER_CLASS
+    }
+
+    /// The register that comes so many later in its class.
+    pub fn after(self, count: u8) -> Self {
+        Self::new(self.class(), self.number() + count)
     }
 
     pub fn index(self) -> usize {

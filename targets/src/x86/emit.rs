@@ -15,7 +15,7 @@ use super::registers;
 use crate::Platform;
 use crate::code::Code;
 use crate::error::{Error, Result};
-use crate::regalloc::{Allocated, BlockId, Class, Place, Step};
+use crate::regalloc::{Allocated, Class, Place, Step};
 
 pub fn emit(
     body: &Body,
@@ -52,48 +52,28 @@ struct Emitter<'a> {
 impl Emitter<'_> {
     fn blocks(&mut self) -> Result<()> {
         let blocks = &self.body.blocks;
-        let steps = &self.allocated.blocks;
-        // Every cycle holds a branch, so following empty blocks comes to an end.
-        let destination = |mut id: BlockId| {
-            while let ([], &Exit::Jump(next, _)) = (&steps[id][..], &blocks[id].exit) {
-                id = next;
-            }
-            id
-        };
         let labels: Vec<_> = blocks.iter().map(|_| self.asm.label()).collect();
-        let mut order = (0..blocks.len()).filter(|&id| destination(id) == id).peekable();
-        while let Some(id) = order.next() {
-            if blocks[id].starts_innermost_loop {
+        for placed in self.allocated.layout(self.body) {
+            let block = &blocks[placed.block];
+            if block.starts_innermost_loop {
                 self.asm.align_loop();
             }
-            self.asm.bind(labels[id]);
-            for step in &steps[id] {
+            self.asm.bind(labels[placed.block]);
+            for step in &self.allocated.blocks[placed.block] {
                 match *step {
                     Step::Inst(inst, ref places) => self.inst(inst, places)?,
                     Step::Move { from, to } => self.copy(from, to)?,
                 }
             }
-            let next = order.peek().copied();
-            let last = match blocks[id].exit {
-                Exit::Return(_) => {
-                    self.frame.leave(&mut self.asm)?;
-                    continue;
-                }
-                Exit::Jump(to, _) => destination(to),
-                Exit::Branch { condition: flag, taken, otherwise } => {
-                    let taken = destination(taken);
-                    let otherwise = destination(otherwise);
-                    if next == Some(taken) {
-                        self.asm.jump(Some(flag.negated()), labels[otherwise]);
-                        taken
-                    } else {
-                        self.asm.jump(Some(flag), labels[taken]);
-                        otherwise
-                    }
-                }
-            };
-            if next != Some(last) {
-                self.asm.jump(None, labels[last]);
+            if let Some(branch) = placed.branch {
+                let flag = if branch.is_negated { branch.condition.negated() } else { branch.condition };
+                self.asm.jump(Some(flag), labels[branch.to]);
+            }
+            if let Some(to) = placed.jump {
+                self.asm.jump(None, labels[to]);
+            }
+            if let Exit::Return(_) = block.exit {
+                self.frame.leave(&mut self.asm)?;
             }
         }
         Ok(())

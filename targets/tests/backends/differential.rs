@@ -47,7 +47,7 @@ fn assert_agreement(function: Function, target: &Target, input: &[u8], output_si
 fn check_random(seeds: u64, reuse: u8, statements: usize, depth: u8) {
     for (number, (target, bits)) in (0..).zip(configurations()) {
         for seed in number << 32..(number << 32) + seeds {
-            let mut generator = Generator::new(seed, bits, reuse);
+            let mut generator = Generator::new(seed, target.machine(), bits, reuse);
             generator.statements(statements, depth);
             let (function, output_size) = generator.finish();
             let input = random::input(&mut Rng::with_seed(seed));
@@ -69,7 +69,7 @@ fn control_flow_under_register_pressure() {
 #[test]
 fn masks_of_every_width_survive_spills() {
     for (target, bits) in configurations() {
-        let mut generator = Generator::new(0, bits, 0);
+        let mut generator = Generator::new(0, target.machine(), bits, 0);
         generator.crowd_of_masks();
         let (function, output_size) = generator.finish();
         assert_agreement(function, &target, &random::input(&mut Rng::with_seed(3)), output_size, "masks");
@@ -81,7 +81,7 @@ fn masks_of_every_width_survive_spills() {
 fn every_avx512_instruction_has_an_encoding() {
     let target = Target::named("avx512").unwrap();
     for (seed, bits) in (0..200).zip([256, 512].into_iter().cycle()) {
-        let mut generator = Generator::new(seed, bits, 85);
+        let mut generator = Generator::new(seed, target.machine(), bits, 85);
         generator.statements(100, 0);
         let program = program_of(generator.finish().0, target.machine());
         let code = machine_code(&program.functions[FuncId::new(0)], &target);

@@ -1,23 +1,18 @@
-//! Code for AArch64, and code with the calling convention of Windows, against the interpreter.
-
-use std::fs::{self, File};
-use std::process::Command;
+//! Random functions for other systems, and those with the calling convention of Windows against the interpreter.
 
 use cranelift_entity::EntityRef;
-use fastrand::Rng;
 use olc_ir::kernel::{FuncId, Function, Program, interpret, verify};
-use olc_targets::{Image, Platform, Target};
+use olc_targets::Target;
 
-use crate::object;
-use crate::random::{self, CELL, Generator};
+use crate::random::{CELL, Generator};
 
 /// Random functions `f0`, `f1` and so on, with the output that each must give for `input`.
-pub fn cases(target: &Target, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
+pub fn cases(target: &Target, bits: u16, input: &[u8], count: u64) -> (Program, Vec<Vec<u8>>) {
     let mut program = Program::default();
     let mut outputs = Vec::new();
     for seed in 0..count {
         let (reuse, statements, depth) = if seed % 20 == 0 { (85, 60, 2) } else { (20, 20, 0) };
-        let mut generator = Generator::new(seed, target.machine().vector_bits, reuse);
+        let mut generator = Generator::new(seed, target.machine(), bits, reuse);
         generator.statements(statements, depth);
         let (function, output_size) = generator.finish();
         program.functions.push(Function { name: format!("f{seed}"), exported: true, ..function });
@@ -43,52 +38,16 @@ pub fn assert_same(actual: &[u8], expected: &[u8], function: &Function) {
     }
 }
 
-#[test]
-fn neon_code_agrees_with_the_interpreter() {
-    const CC: &str = "aarch64-linux-gnu-gcc";
-    if let Some(tool) =
-        [CC, "qemu-aarch64"].iter().find(|tool| Command::new(tool).arg("--version").output().is_err())
-    {
-        return println!("skipping: there is no {tool}");
-    }
-    let targets = [Target::on(Platform::named("aarch64-unknown-linux-gnu").unwrap(), "neon").unwrap()];
-    let input = random::input(&mut Rng::with_seed(1));
-    let (program, expected) = cases(&targets[0], &input, 300);
-
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name| folder.path().join(name);
-    let image = Image::new(&program, &targets, &|_| ()).unwrap();
-    object(image, &Vec::new()).write(&mut File::create(path("functions.o")).unwrap()).unwrap();
-    let calls: String =
-        expected.iter().zip(0..).map(|(output, n)| format!("RUN(f{n}, {})\n", output.len())).collect();
-    let bytes: String = input.iter().map(|byte| format!("{byte},")).collect();
-    let run = "{ void f(const void *, void *); char out[size]; f(input, memset(out, 0x55, size)); fwrite(out, size, 1, stdout); }";
-    let main = format!(
-        "#include <stdio.h>\n#include <string.h>\n#define RUN(f, size) {run}\n\
-         const unsigned char input[] = {{{bytes}}};\nint main(void) {{\n{calls}}}\n"
-    );
-    fs::write(path("main.c"), main).unwrap();
-    let link =
-        Command::new(CC).args(["-static", "main.c", "functions.o", "-lm"]).current_dir(&folder).status();
-    assert!(link.unwrap().success());
-
-    let outcome = Command::new("qemu-aarch64").arg(path("a.out")).output().unwrap();
-    assert!(outcome.status.success(), "{}", String::from_utf8_lossy(&outcome.stderr));
-    let mut rest = &outcome.stdout[..];
-    for (expected, function) in expected.iter().zip(program.functions.values()) {
-        assert_same(rest.split_off(..expected.len()).unwrap(), expected, function);
-    }
-}
-
 #[cfg(all(target_arch = "x86_64", unix))]
 mod windows {
     use std::arch::asm;
 
+    use fastrand::Rng;
     use olc_ir::kernel::{Builder, Stmt, Type};
-    use olc_targets::Jit;
+    use olc_targets::{Jit, Platform};
 
     use super::*;
-    use crate::{program_of, runnable_targets};
+    use crate::{program_of, random, runnable_targets};
 
     fn targets() -> impl Iterator<Item = Target> {
         let windows = Platform::named("x86_64-pc-windows-msvc").unwrap();
@@ -123,7 +82,7 @@ mod windows {
     fn functions_give_the_same_bits_and_preserve_registers() {
         let input = random::input(&mut Rng::with_seed(1));
         for target in targets() {
-            let (program, expected) = cases(&target, &input, 61);
+            let (program, expected) = cases(&target, target.machine().vector_bits, &input, 61);
             let jit = Jit::new(&program, &target, &Vec::new()).unwrap();
             for (function, expected) in program.functions.values().zip(&expected) {
                 let mut output = vec![0x55; expected.len()];

@@ -1,5 +1,6 @@
 //! Tests of the back ends, object files and the JIT.
 
+mod aarch64;
 mod bounds;
 mod differential;
 mod foreign;

@@ -1,9 +1,9 @@
 //! Writes random functions `f(input, output)` whose every result is defined to the bit.
 
 use fastrand::Rng;
-use olc_ir::DType;
+use olc_ir::{DType, Machine};
 use olc_ir::kernel::{
-    Access, Binary, Blocks, Builder, ByteOp, CacheLevel, Cond, Dot, Elem, Function, Op, Saturate, Stmt, Type,
+    Access, Binary, Blocks, Builder, ByteOp, CacheLevel, Channel, Cond, Dot, Elem, Function, Op, Saturate, Stmt, Type,
     Unary, Value,
 };
 
@@ -48,6 +48,8 @@ pub struct Generator {
     rng: Rng,
     b: Builder,
     bits: u16,
+    /// It may be given what only some machines may.
+    machine: Machine,
     /// What its vectors may hold. A function without narrow lanes has narrower masks.
     lanes: &'static [Elem],
     /// The values in scope.
@@ -58,11 +60,12 @@ pub struct Generator {
 }
 
 impl Generator {
-    pub fn new(seed: u64, bits: u16, reuse: u8) -> Self {
+    pub fn new(seed: u64, machine: &Machine, bits: u16, reuse: u8) -> Self {
         let b = Builder::new("f", &[Type::PTR; 2], None);
         let mut rng = Rng::with_seed(seed);
         let lanes = if rng.u8(..3) == 0 { NUMBERS } else { &LANES };
-        let mut generator = Self { rng, b, bits, lanes, values: Vec::new(), reuse, cells: 0 };
+        let machine = machine.for_vectors(bits).clone();
+        let mut generator = Self { rng, b, bits, machine, lanes, values: Vec::new(), reuse, cells: 0 };
         // A vector that is stored, so that the function has its width whatever follows.
         let vector = generator.load(generator.vector(Elem::F32));
         generator.observe(vector);
@@ -338,14 +341,20 @@ impl Generator {
             }
             _ => {}
         }
-        self.b.binary(op, a, b)
+        let result = self.b.binary(op, a, b);
+        if !ty.elem.is_float() || !matches!(op, Min | Max) {
+            return result;
+        }
+        // The sign of a zero is open.
+        let zero = self.b.float(ty, 0.0);
+        self.b.add(result, zero)
     }
 
     fn dot(&mut self, ty: Type) -> Option<Value> {
         let kind = match ty.elem {
-            Elem::I32 if ty.lanes > 4 => self.pick(&[Dot::U8_I8, Dot::U8_I8_INTO_I16, Dot::I16_I16]),
             Elem::I32 if ty.is_vector() => {
-                self.pick(&[Dot::U8_I8, Dot { left: DType::I8, ..Dot::U8_I8 }, Dot::I16_I16])
+                let into_halves = self.machine.dots.iter().copied().filter(|dot| dot.sum == DType::I16);
+                self.pick(&into_halves.chain([Dot::U8_I8, Dot::I8_I8, Dot::I16_I16]).collect::<Vec<_>>())
             }
             Elem::F32 if ty.is_vector() => Dot::BF16_BF16,
             _ => return None,
@@ -361,7 +370,50 @@ impl Generator {
                 self.b.binary_imm(Binary::Or, short, 0x4000_4000)
             });
         }
-        Some(self.b.op(Op::Dot(kind, sum, packed[0], packed[1]), ty))
+        if kind == Dot::I8_I8_INTO_I16 {
+            packed[1] = self.b.binary_imm(Binary::Or, packed[1], 0x0001_0001);
+        }
+        for operand in &mut packed {
+            *operand = self.maybe_one_lane(*operand);
+        }
+        let op = if self.machine.matrices.contains(&kind) && self.rng.bool() { Op::Matrix } else { Op::Dot };
+        Some(self.b.op(op(kind, sum, packed[0], packed[1]), ty))
+    }
+
+    /// Often one of its lanes in all of them, which some machines multiply by where it lies.
+    fn maybe_one_lane(&mut self, value: Value) -> Value {
+        let lanes = self.b.ty(value).lanes;
+        if lanes == 1 || self.rng.u8(..3) > 0 {
+            return value;
+        }
+        self.b.shuffle(value, value, vec![self.rng.u8(..lanes); lanes.into()])
+    }
+
+    /// A format for the channels of `ty`, if the machine has those.
+    fn channel_format(&mut self, ty: Type) -> Option<DType> {
+        let is_data = ty.is_vector() && ty.elem != Elem::Bool;
+        let format = (is_data && self.machine.channels).then(|| self.format(ty))?;
+        (format != DType::BF16 && format.bytes() * usize::from(ty.lanes) >= Channel::LEAST_BYTES).then_some(format)
+    }
+
+    fn store_channels(&mut self, ty: Type, format: DType) {
+        let count = self.rng.usize(Channel::COUNTS);
+        let mut values = Vec::new();
+        for _ in 0..count {
+            let value = self.operand(ty);
+            values.push(self.canonical(value));
+        }
+        let first = self.cell(format);
+        self.cells += count - 1;
+        self.b.push(Stmt::StoreChannels(first, values));
+    }
+
+    /// Two channels of the same pixels, and a number that depends on both.
+    fn load_channels(&mut self, ty: Type, format: DType) -> Value {
+        let access = self.source(format);
+        let count = self.rng.usize(Channel::COUNTS) as u8;
+        let [a, b] = [(); 2].map(|()| self.b.op(Op::LoadChannel(access, Channel { index: self.rng.u8(..count), count }), ty));
+        self.b.binary(if ty.elem.is_float() { Binary::Add } else { Binary::Or }, a, b)
     }
 
     fn convert(&mut self, ty: Type) -> Option<Value> {
@@ -389,7 +441,7 @@ impl Generator {
         let lanes = ty.lanes;
         let block = (128 / self.lane_bits(ty)) as u8;
         let random: Vec<_> = (0..lanes).map(|_| self.rng.u8(..2 * lanes)).collect();
-        let pattern = self.rng.u8(..12);
+        let pattern = self.rng.u8(..17);
         let high = self.rng.u8(..2);
         let picks: Vec<_> = (0..lanes)
             .map(|lane| {
@@ -410,6 +462,11 @@ impl Generator {
                     8 => lane + any(within) / lanes * lanes,
                     9 => start + any(lane) % block,
                     10 => any(lane / 2 * 2) / 2 * 2 + lane % 2,
+                    11 => 2 * lane + high,
+                    12 => lane / 2 * 2 + high + lane % 2 * lanes,
+                    13 => high * lanes / 2 + lane / 2 + lane % 2 * lanes,
+                    14 => lane + any(0) % lanes,
+                    15 => lane ^ 1,
                     _ => any(lane),
                 }
             })
@@ -424,11 +481,18 @@ impl Generator {
         let is_bool = ty.elem == Elem::Bool;
         let is_vector = ty.is_vector();
         let has_words = is_vector && matches!(ty.elem, Elem::I32 | Elem::F32);
-        let op = match self.rng.u8(..25) {
+        let op = match self.rng.u8(..27) {
             0 | 1 => return self.unary(ty),
             2..=6 => return Some(self.binary(ty)),
             7 | 8 if is_bool => return Some(self.compare(ty)),
-            7 | 8 if ty.elem.is_float() => Op::Fma(self.operand(ty), self.operand(ty), self.operand(ty)),
+            7 | 8 if ty.elem.is_float() => {
+                let [a, b, c] = [(); 3].map(|()| self.operand(ty));
+                Op::Fma(self.maybe_one_lane(a), self.maybe_one_lane(b), c)
+            }
+            25 if let Some(format) = self.channel_format(ty) => return Some(self.load_channels(ty, format)),
+            26 if has_words && ty.elem == Elem::I32 && self.machine.packs_bytes && self.bits == self.machine.vector_bits => {
+                Op::PackBytes([(); 4].map(|()| self.operand(ty.of(Elem::F32))))
+            }
             9 => return self.dot(ty),
             10 => Op::Select(self.operand(ty.of(Elem::Bool)), self.operand(ty), self.operand(ty)),
             11 => return self.convert(ty),
@@ -536,6 +600,7 @@ impl Generator {
                 6 if ty.elem != Elem::Bool => self.through_stack(ty),
                 7 if ty.elem != Elem::Bool => self.through_pointer(ty),
                 8 if ty.elem != Elem::Bool && ty.is_vector() => self.store_blocks(ty),
+                9 if let Some(format) = self.channel_format(ty) => self.store_channels(ty, format),
                 _ => {
                     let value = self.op(ty);
                     if self.rng.u8(..100) < self.reuse {

@@ -331,9 +331,10 @@ fn the_tail_of_a_row_of_bytes_is_short() {
 #[test]
 fn a_spill_keeps_every_lane_of_the_widest_mask() {
     for (bits, expected) in [(256, Mnemonic::Kmovd), (512, Mnemonic::Kmovq)] {
-        let mut generator = Generator::new(0, bits, 0);
+        let target = Target::named("avx512").unwrap();
+        let mut generator = Generator::new(0, target.machine(), bits, 0);
         generator.crowd_of_masks();
-        let (code, listing) = compile(generator.finish().0, &Target::named("avx512").unwrap());
+        let (code, listing) = compile(generator.finish().0, &target);
         let moves_mask = |i: &&Instruction| i.op0_register().is_k() || i.op1_register().is_k();
         let spills: Vec<_> =
             code.iter().filter(|i| i.memory_base() == Register::RSP).filter(moves_mask).collect();

@@ -3,14 +3,16 @@
 use cranelift_entity::EntityRef;
 use fastrand::Rng;
 use olc_ir::kernel::{FuncId, Program, interpret, verify};
+use olc_ir::{Dot, Machine};
 
 use crate::random::{self, Generator};
 
 #[test]
 fn random_functions_survive_printing_and_parsing() {
     let input = random::input(&mut Rng::with_seed(1));
+    let machine = Machine { channels: true, matrices: &[Dot::U8_I8], ..Machine::BASELINE };
     for (seed, bits) in (0..150).zip([128, 256, 512].into_iter().cycle()) {
-        let mut generator = Generator::new(seed, bits, 20);
+        let mut generator = Generator::new(seed, &machine, bits, 20);
         generator.statements(20, 0);
         let (function, output_size) = generator.finish();
         let program = Program { functions: [function].into_iter().collect(), ..Program::default() };

@@ -146,6 +146,13 @@ impl Frame<'_> {
                     }
                 }
             }
+            Stmt::StoreChannels(access, values) => {
+                for (channel, &value) in values.iter().enumerate() {
+                    for lane in 0..usize::from(self.ty(value).lanes) {
+                        self.store(access, lane * values.len() + channel, self.lane(value, lane));
+                    }
+                }
+            }
             Stmt::StorePointer { address, offset, value } => {
                 let place = self.pointer(*address, (*offset).into()).cast::<*mut u8>();
                 // SAFETY: the caller of `interpret` vouches that the program writes only valid memory.
@@ -273,6 +280,12 @@ impl Frame<'_> {
             Op::Dot(kind, sum, a, b) => {
                 self.fill(value, |f, i| lane::dot(kind, [f.lane(sum, i), f.lane(a, i), f.lane(b, i)]));
             }
+            Op::Matrix(kind, sum, a, b) => self.fill(value, |f, i| {
+                let row_of_a = i & !1;
+                let row_of_b = (i & !3) + 2 * (i & 1);
+                let add = |sum, k| lane::dot(kind, [sum, f.lane(a, row_of_a + k), f.lane(b, row_of_b + k)]);
+                (0..2).fold(f.lane(sum, i), add)
+            }),
             Op::Bytes(op, a, b) => self.fill_blocks(value, |f, block| {
                 let [a, b] = [a, b].map(|operand| f.block_of(operand, block));
                 std::array::from_fn(|position| bytes::apply(op, a, b, position))
@@ -329,6 +342,11 @@ impl Frame<'_> {
             }),
             Op::Load(ref access) => self.fill(value, |f, i| elem.truncate(f.load(access, i, i as i64))),
             Op::LoadSplat(ref access) => self.fill(value, |f, i| elem.truncate(f.load(access, i, 0))),
+            Op::LoadChannel(ref access, channel) => self.fill(value, |f, i| {
+                let element = |index: u8| f.load(access, i, i as i64 * i64::from(channel.count) + i64::from(index));
+                let pixel: SmallVec<[u64; 4]> = (0..channel.count).map(element).collect();
+                elem.truncate(pixel[usize::from(channel.index)])
+            }),
             Op::LoadBlocks(ref blocks) => self.fill_blocks(value, |f, block| {
                 let access = blocks.accesses().nth(block).expect("each block has a place");
                 let is_loaded = |position| position < usize::from(blocks.bytes);

@@ -28,6 +28,7 @@ pub fn allocate<'a, I: Instruction>(body: &'a Body<I>, registers: &RegisterFile)
         spoken_for: PRegSet::EMPTY,
         used: PRegSet::EMPTY,
     };
+    allocator.state.stored = body.constants.clone();
     (0..body.blocks.len()).for_each(|id| allocator.block(id));
     let spills = slots::lay_out(&allocator.steps, &liveness, registers, body.vector_bytes.into());
     Allocated { blocks: allocator.steps, spills, used: allocator.used }
@@ -76,7 +77,7 @@ impl<'a, I: Instruction> Allocator<'a, '_, I> {
     }
 
     fn inst(&mut self, inst: &'a I) {
-        let mentions = &self.liveness.mentions[self.position];
+        let mentions = &self.with_list_placed(&self.liveness.mentions[self.position]);
         let fixed: PRegSet = mentions.iter().filter_map(|mention| mention.role.fixed()).collect();
         fixed.iter().for_each(|register| self.vacate(register, fixed));
         let mut written = fixed;
@@ -99,7 +100,7 @@ impl<'a, I: Instruction> Allocator<'a, '_, I> {
                 (Role::EarlyDef, _) => self.take(vreg, locked, &[]),
                 (Role::Use | Role::Anywhere, Place::Reg(register)) => register,
                 (Role::UseIn(register) | Role::DefIn(register), _) => register,
-                (Role::Anywhere | Role::Def | Role::Updated, _) => continue,
+                _ => continue,
             };
             places[index] = Place::Reg(register);
             locked.insert(register);
@@ -117,7 +118,11 @@ impl<'a, I: Instruction> Allocator<'a, '_, I> {
 
         for (index, &LiveMention { vreg, role, dies }) in mentions.iter().enumerate() {
             match role {
-                Role::Def => places[index] = Place::Reg(self.take(vreg, written, &dying)),
+                Role::Def => {
+                    let register = self.take(vreg, written, &dying);
+                    written.insert(register);
+                    places[index] = Place::Reg(register);
+                }
                 Role::Updated => places[index] = places[index - 1],
                 _ => {}
             }
@@ -131,6 +136,22 @@ impl<'a, I: Instruction> Allocator<'a, '_, I> {
         self.steps[self.block].push(Step::Inst(inst, places));
     }
 
+    /// Gives a list the consecutive registers that hold the fewest values, and spares those that a loop expects back.
+    fn with_list_placed(&mut self, mentions: &[LiveMention]) -> SmallVec<[LiveMention; 5]> {
+        let listed = || mentions.iter().filter(|mention| mention.role.is_in_list());
+        let Some(member) = listed().next() else { return mentions.into() };
+        let length = listed().count() as u8;
+        let available = self.registers.of(member.vreg.class());
+        let list = |first: PReg| (0..length).map(|position| first.after(position)).collect::<PRegSet>();
+        let fits = |first: &PReg| first.number() + length <= PReg::PER_CLASS && list(*first) - available == PRegSet::EMPTY;
+        let cost = |first: &PReg| {
+            [self.state.occupied, self.spoken_for, self.registers.preserved].map(|set| (set & list(*first)).count())
+        };
+        let first = available.iter().filter(fits).min_by_key(cost).expect("a class has room for a list");
+        self.used = self.used | list(first);
+        mentions.iter().map(|&mention| LiveMention { role: mention.role.in_list_from(first), ..mention }).collect()
+    }
+
     fn copy(&mut self, from: Place, to: Place) {
         if from != to {
             self.steps[self.block].push(Step::Move { from, to });
@@ -142,8 +163,9 @@ impl<'a, I: Instruction> Allocator<'a, '_, I> {
         self.choose(vreg, self.state.occupied | locked, preferred).unwrap_or_else(|| {
             let allowed = self.registers.of(vreg.class()) - locked;
             let candidates = self.state.held().filter(|&(register, _)| allowed.contains(register));
-            let distance =
-                |&(_, held): &(PReg, VReg)| self.liveness.next_use(held, self.block, self.position);
+            let distance = |&(_, held): &(PReg, VReg)| {
+                (self.body.constants.contains(held), self.liveness.next_use(held, self.block, self.position))
+            };
             let (register, _) =
                 candidates.max_by_key(distance).expect("a class has more registers than an instruction");
             self.vacate(register, self.registers.available);

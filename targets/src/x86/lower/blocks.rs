@@ -45,7 +45,7 @@ impl Lowering<'_> {
     pub(super) fn store_blocks(&mut self, blocks: &Blocks, value: Value) {
         let places: Vec<Access> = blocks.accesses().collect();
         let x = self.reg(value);
-        self.epoch += 1;
+        self.values.epoch += 1;
         if self.lie_apart_by(blocks, BLOCK) {
             let memory = self.memory(places[0], self.vector.bytes);
             return self.push(Purpose::Effect, Vmovups, [memory.into(), x.into()]);
@@ -81,7 +81,7 @@ impl Lowering<'_> {
     /// Whether the blocks are whole, and each is known to start `distance` bytes after the one before.
     fn lie_apart_by(&self, blocks: &Blocks, distance: u8) -> bool {
         let places: Vec<_> =
-            blocks.places.iter().map(|place| self.without_constants(place.address, place.offset)).collect();
+            blocks.places.iter().map(|place| self.values.without_constants(place.address, place.offset)).collect();
         let follows = |pair: &[(Value, i32)]| {
             let (base, offset) = pair[0];
             offset.checked_add(distance.into()).is_some_and(|next| pair[1] == (base, next))

@@ -21,7 +21,7 @@ impl Lowering<'_> {
         let signed = matches!(op, Binary::Div | Binary::Rem);
         let wants_quotient = matches!(op, Binary::Div | Binary::UDiv);
         let n = self.reg(a);
-        let Some(divisor) = self.known(b).filter(|&divisor| divisor != 0) else {
+        let Some(divisor) = self.values.known(b).filter(|&divisor| divisor != 0) else {
             let high = match signed {
                 true => self.shifted(Sar, n, u32::from(n.bytes) * 8 - 1),
                 false => self.integer(n.shape(), 0),

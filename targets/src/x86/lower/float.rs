@@ -104,7 +104,7 @@ impl Lowering<'_> {
         const FORM_231: [Mnemonic; 4] = [Vfmadd231ps, Vfmadd231pd, Vfmadd231ss, Vfmadd231sd];
         let dies = |value| {
             let definition = self.values[value];
-            let is_local = definition.loop_depth == self.loop_depth;
+            let is_local = definition.loop_depth == self.values.loop_depth;
             definition.reg.is_none() || (is_local && self.usage.is_last_use(result, value))
         };
         // Each is the overwritten operand, the one in a register, and the one that may be in memory.

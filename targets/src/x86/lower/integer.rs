@@ -92,7 +92,7 @@ impl Lowering<'_> {
         const WORD_BITS: Arg = Arg::Imm(32);
         let [[even_a, odd_a], [even_b, odd_b]] = [a, b].map(|factor| {
             let words = self.reg(factor);
-            [words, if self.known(factor).is_some() { words } else { self.combine(Vpsrlq, words, WORD_BITS) }]
+            [words, if self.values.known(factor).is_some() { words } else { self.combine(Vpsrlq, words, WORD_BITS) }]
         });
         let even = self.combine(multiply, even_a, even_b);
         let odd = self.combine(multiply, odd_a, odd_b);
@@ -105,11 +105,11 @@ impl Lowering<'_> {
     fn shift_of_halves(&mut self, shifted: Value, mask: Value) -> Option<Reg> {
         const LOW_BYTES: i32 = 0x00ff_00ff;
         const HIGH_BYTES: i32 = !LOW_BYTES;
-        let &Op::Binary(op, word, count) = self.nearby_op(shifted)? else { return None };
-        if self.ty(shifted).elem != Elem::I32 || self.known(count) != Some(8) {
+        let &Op::Binary(op, word, count) = self.values.nearby_op(shifted)? else { return None };
+        if self.ty(shifted).elem != Elem::I32 || self.values.known(count) != Some(8) {
             return None;
         }
-        let mnemonic = match (op, self.known(mask)? as i32) {
+        let mnemonic = match (op, self.values.known(mask)? as i32) {
             (Binary::Shl, HIGH_BYTES) => Vpsllw,
             (Binary::Shr | Binary::UShr, LOW_BYTES) => Vpsrlw,
             _ => return None,
@@ -119,7 +119,7 @@ impl Lowering<'_> {
     }
 
     fn shift_lanes(&mut self, by_constant: Mnemonic, by_vector: Mnemonic, a: Value, count: Value) -> Reg {
-        let Some(count) = self.known(count) else { return self.binary(by_vector, a, count) };
+        let Some(count) = self.values.known(count) else { return self.binary(by_vector, a, count) };
         let a = self.reg(a);
         self.combine(by_constant, a, Arg::Imm(count & 31))
     }
@@ -142,7 +142,7 @@ impl Lowering<'_> {
     }
 
     fn accumulate(&mut self, add: Mnemonic, sum: Value, term: Reg) -> Reg {
-        if self.known(sum) == Some(0) {
+        if self.values.known(sum) == Some(0) {
             return term;
         }
         // In place, an accumulator keeps its register through a loop.

@@ -80,8 +80,8 @@ impl Lowering<'_> {
             let off = self.combine(shape.mask_form([Kandnw, Kandnd, Kandnq]), mask, b);
             return self.combine(shape.mask_form(OR), on, off);
         }
-        let zeroes = self.known(b) == Some(0);
-        if !self.avx512 && ty.elem.is_int() && self.known(a) == Some(-1) && zeroes {
+        let zeroes = self.values.known(b) == Some(0);
+        if !self.avx512 && ty.elem.is_int() && self.values.known(a) == Some(-1) && zeroes {
             return mask;
         }
         let forms = match (self.avx512, zeroes) {
@@ -108,7 +108,7 @@ impl Lowering<'_> {
 
     /// A scalar condition as a mask whose first lane fits `ty`.
     fn scalar_mask(&mut self, cond: Value, ty: Type) -> Reg {
-        match self.nearby_op(cond) {
+        match self.values.nearby_op(cond) {
             Some(&Op::Compare(cond, a, b)) if self.ty(a) == ty => self.compare_floats(predicate(cond), a, b),
             _ => {
                 let mask = self.splat_bool(cond, self.words().of(Elem::Bool));

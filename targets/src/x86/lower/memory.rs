@@ -66,7 +66,7 @@ impl Lowering<'_> {
         if access.format.bytes() != 4 {
             return Err(Error::not_legal(access));
         }
-        let (base, offset) = self.without_constants(access.address, access.offset);
+        let (base, offset) = self.values.without_constants(access.address, access.offset);
         let memory =
             Mem { index: Some(Index { reg: self.reg(indices), scale: 4 }), ..self.based(base, offset, 4) };
         let mask = match access.mask {
@@ -114,7 +114,7 @@ impl Lowering<'_> {
         if let Some(mask) = mask.filter(|_| self.avx512) {
             self.guard(mask, false);
         }
-        self.epoch += 1;
+        self.values.epoch += 1;
         Ok(())
     }
 
@@ -132,7 +132,7 @@ impl Lowering<'_> {
             let rest = Access { offset: access.offset + i32::from(done), ..access };
             self.store_start_of_block(rest, block, BLOCK.min(bytes - done));
         }
-        self.epoch += 1;
+        self.values.epoch += 1;
     }
 
     /// The low `bytes` of each lane of a 256-bit vector, side by side.

@@ -17,14 +17,13 @@ mod scalar;
 mod shuffle;
 mod shuffle_bytes;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
 use iced_x86::Mnemonic;
-use olc_ir::kernel::{Access, Binary, Elem, Function, Op, StackSlot, Type, Value};
+use olc_ir::kernel::{Access, Binary, Elem, Function, Op, Type, Value};
 use olc_ir::{DType, Machine};
 use rustc_hash::FxHashMap;
 
 use super::inst::{Arg, Body, Inst, Reg, Shape};
-use crate::backend::Usage;
+use crate::backend::{Definitions, Slots, Usage};
 use crate::error::{Error, Result};
 use crate::regalloc::Purpose;
 use crate::x86::convention::Convention;
@@ -33,75 +32,43 @@ use crate::x86::forms::WriteMask;
 /// How a pointer lies in memory.
 const POINTER: DType = DType::U64;
 
-/// Keeps every offset into the frame within 32 bits.
-const MAX_SLOT_BYTES: u64 = 1 << 30;
-
 pub fn lower(function: &Function, machine: &Machine, convention: Convention) -> Result<Body> {
-    let mut slot_bytes = 0;
-    let mut slots = PrimaryMap::new();
-    for &bytes in function.stack.values() {
-        slots.push(slot_bytes as i32);
-        slot_bytes += u64::from(bytes).next_multiple_of(64);
-    }
-    if slot_bytes > MAX_SLOT_BYTES {
-        return Err(Error::Internal(format!("the stack slots take {slot_bytes} bytes")));
-    }
+    let slots = Slots::of(function)?;
     let vector_bytes = (function.vector_bits / 8) as u8;
     let mut lowering = Lowering {
-        function,
         machine,
         avx512: machine.mask_registers,
         vector: Shape::vector(vector_bytes),
         usage: Usage::of(function),
-        slots,
-        values: SecondaryMap::new(),
+        values: Definitions::new(function),
         pooled: FxHashMap::default(),
-        loop_depth: 0,
-        epoch: 0,
-        body: Body::new(vector_bytes, slot_bytes as i32),
+        body: Body::new(vector_bytes, slots.bytes),
+        slots,
     };
     lowering.function_body(convention)?;
     Ok(lowering.body)
 }
 
-/// What is known of a value once its definition has been passed.
-#[derive(Clone, Copy, Default)]
-struct Definition<'a> {
-    op: Option<&'a Op>,
-    /// `None` for what is made again at each use: constants and addresses in the frame.
-    reg: Option<Reg>,
-    loop_depth: u32,
-    epoch: u32,
-}
-
 struct Lowering<'a> {
-    function: &'a Function,
     machine: &'a Machine,
     avx512: bool,
     /// The register that holds one whole vector.
     vector: Shape,
     usage: Usage,
-    /// The offset of each slot in the frame.
-    slots: PrimaryMap<StackSlot, i32>,
-    values: SecondaryMap<Value, Definition<'a>>,
+    slots: Slots,
+    values: Definitions<'a, Reg>,
     pooled: FxHashMap<Vec<u8>, i32>,
-    loop_depth: u32,
-    /// Advances at each store and each new block. A load may move within its epoch.
-    epoch: u32,
     body: Body,
 }
 
 impl<'a> Lowering<'a> {
     fn define(&mut self, value: Value, op: &'a Op) -> Result<()> {
-        self.bind(value, Some(op), None);
+        self.values.bind(value, Some(op), None);
         if !matches!(op, Op::Const(_) | Op::Lanes(_)) && self.frame_offset(value).is_none() {
-            self.values[value].reg = Some(self.op(value, op)?);
+            let reg = self.op(value, op)?;
+            self.values.bind(value, Some(op), Some(reg));
         }
         Ok(())
-    }
-
-    fn bind(&mut self, value: Value, op: Option<&'a Op>, reg: Option<Reg>) {
-        self.values[value] = Definition { op, reg, loop_depth: self.loop_depth, epoch: self.epoch };
     }
 
     fn op(&mut self, result: Value, op: &Op) -> Result<Reg> {
@@ -149,7 +116,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn ty(&self, value: Value) -> Type {
-        self.function.types[value]
+        self.values.function.types[value]
     }
 
     /// A scalar `Bool` is 0 or 1 in 32 bits. Mask bits past the last lane are arbitrary.

@@ -71,7 +71,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn can_reload(&self, value: Value, access: &Access) -> bool {
         access.mask.is_none()
             && access.format.bytes() == self.ty(value).elem.dtype().bytes()
-            && self.values[value].epoch == self.epoch
+            && self.values[value].epoch == self.values.epoch
     }
 
     /// Orders the operands of a commutative operation so that the second needs no register.
@@ -80,19 +80,8 @@ impl<'a> Lowering<'a> {
         if folds(a) && !folds(b) { (b, a) } else { (a, b) }
     }
 
-    /// The operation that defines a value, unless repeating it here would move it into a loop.
-    pub(super) fn nearby_op(&self, value: Value) -> Option<&'a Op> {
-        self.values[value].op.filter(|_| self.values[value].loop_depth == self.loop_depth)
-    }
-
-    /// The bits in each lane of a constant, sign-extended if they are an integer.
-    pub(super) fn known(&self, value: Value) -> Option<i64> {
-        let &Op::Const(bits) = self.values[value].op? else { return None };
-        Some(self.ty(value).elem.signed(bits))
-    }
-
     pub(super) fn immediate(&self, value: Value) -> Option<i32> {
-        self.known(value).filter(|_| self.shape(self.ty(value)).class == Class::General)?.try_into().ok()
+        self.values.known(value).filter(|_| self.shape(self.ty(value)).class == Class::General)?.try_into().ok()
     }
 
     /// Leaves the flags alone, as `xor` would not.
@@ -162,14 +151,14 @@ impl<'a> Lowering<'a> {
 
     /// Where in the frame a value points, if that is fixed.
     pub(super) fn frame_offset(&self, value: Value) -> Option<i32> {
-        let (base, offset) = self.without_constants(value, 0);
+        let (base, offset) = self.values.without_constants(value, 0);
         let &Op::StackAddress(slot) = self.values[base].op? else { return None };
-        self.slots[slot].checked_add(offset)
+        self.slots.offsets[slot].checked_add(offset)
     }
 
     pub(super) fn memory(&mut self, access: Access, bytes: u8) -> Mem {
-        let (address, offset) = self.without_constants(access.address, access.offset);
-        match self.nearby_op(address).and_then(Op::as_sum) {
+        let (address, offset) = self.values.without_constants(access.address, access.offset);
+        match self.values.nearby_op(address).and_then(Op::as_sum) {
             Some([a, b]) => Mem { bytes, ..self.sum(a, b, offset) },
             _ => self.based(address, offset, bytes),
         }
@@ -177,8 +166,8 @@ impl<'a> Lowering<'a> {
 
     /// `a + b + offset` as an address.
     pub(super) fn sum(&mut self, a: Value, b: Value, offset: i32) -> Mem {
-        let (a, offset) = self.without_constants(a, offset);
-        let (b, offset) = self.without_constants(b, offset);
+        let (a, offset) = self.values.without_constants(a, offset);
+        let (b, offset) = self.values.without_constants(b, offset);
         let swap = self.frame_offset(b).is_some() || (self.scaled(a).1 > 1 && self.scaled(b).1 == 1);
         let (base, index) = if swap { (b, a) } else { (a, b) };
         let (index, scale) = self.scaled(index);
@@ -193,26 +182,9 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Moves constant terms into `offset`. That is free, so it looks outside the loop too: rows at
-    /// fixed distances then share one register.
-    pub(super) fn without_constants(&self, mut value: Value, mut offset: i32) -> (Value, i32) {
-        const MAX_TERMS: usize = 32;
-        for _ in 0..MAX_TERMS {
-            if let Some(&(Op::PointerToInt(same) | Op::IntToPointer(same))) = self.values[value].op {
-                value = same;
-                continue;
-            }
-            let Some([a, b]) = self.values[value].op.and_then(Op::as_sum) else { break };
-            let split = |rest, term| Some((rest, offset.checked_add(self.immediate(term)?)?));
-            let Some(rest) = split(a, b).or_else(|| split(b, a)) else { break };
-            (value, offset) = rest;
-        }
-        (value, offset)
-    }
-
     /// The value as an index and a scale that an address can apply.
     fn scaled(&self, value: Value) -> (Value, u8) {
-        let Some(&Op::Binary(op, a, b)) = self.nearby_op(value) else { return (value, 1) };
+        let Some(&Op::Binary(op, a, b)) = self.values.nearby_op(value) else { return (value, 1) };
         match (op, self.immediate(a), self.immediate(b)) {
             (Binary::Shl, _, Some(count @ 1..=3)) => (a, 1 << count),
             (Binary::Mul, _, Some(scale @ (2 | 4 | 8))) => (a, scale as u8),

@@ -38,7 +38,7 @@ impl Lowering<'_> {
                 };
                 self.compute(Lea, shape, &[sum.into()])
             }
-            Binary::Mul => match self.known(second) {
+            Binary::Mul => match self.values.known(second) {
                 Some(factor) => {
                     let x = self.reg(first);
                     self.multiply(x, factor)
@@ -93,7 +93,7 @@ impl Lowering<'_> {
 
     fn shift(&mut self, by_constant: Mnemonic, by_register: Mnemonic, a: Value, count: Value) -> Reg {
         let a = self.reg(a);
-        match self.known(count) {
+        match self.values.known(count) {
             Some(count) => self.update(by_constant, a, &[Arg::Imm(count & 63)]),
             None => {
                 let count = self.reg(count);
@@ -118,7 +118,7 @@ impl Lowering<'_> {
 
     /// Sets the flags, and returns the one that holds if `cond` does. Its reader must come next.
     pub(super) fn condition(&mut self, cond: Value) -> Flag {
-        match self.nearby_op(cond) {
+        match self.values.nearby_op(cond) {
             Some(&Op::Compare(cond, a, b)) if self.fits_one_flag(cond, a) => {
                 self.compare_to_flags(cond, a, b)
             }

@@ -1,0 +1,24 @@
+//! Improves the loads and stores of each block, before they have registers.
+
+mod early;
+mod pairs;
+mod post_index;
+mod room;
+
+use self::room::Room;
+use super::inst::Body;
+use crate::regalloc::{Class, Liveness, RegisterFile};
+
+pub fn improve(body: &mut Body, registers: &RegisterFile) {
+    let liveness = Liveness::of(body);
+    for id in 0..body.blocks.len() {
+        let is_whole_loop = liveness.blocks[id].back_edge == Some(id + 1);
+        let mut room = Room::of(body, &liveness, id, registers.of(Class::Vector).count());
+        let insts = &mut body.blocks[id].insts;
+        pairs::merge(insts, &mut room);
+        if is_whole_loop {
+            early::hoist_loads(insts, &mut room);
+            post_index::fold_steps(body, id, &liveness);
+        }
+    }
+}
