@@ -37,7 +37,8 @@ impl Backends {
             Error::Internal(format!("no back end takes vectors of {} bits", function.vector_bits))
         })?;
         if cfg!(debug_assertions) {
-            kernel::verify_legal(function, backend.machine().for_vectors(function.vector_bits)).map_err(Error::Internal)?;
+            kernel::verify_legal(function, backend.machine().for_vectors(function.vector_bits))
+                .map_err(Error::Internal)?;
         }
         Ok(backend)
     }

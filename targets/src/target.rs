@@ -94,7 +94,7 @@ impl Target {
     }
 
     /// The fixed names, from the least capable to the most.
-    fn levels(platform: Platform) -> Vec<Self> {
+    pub fn levels(platform: Platform) -> Vec<Self> {
         let target = |(rank, level): (usize, &'static dyn Level)| Self {
             platform,
             level,

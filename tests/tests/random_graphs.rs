@@ -9,7 +9,7 @@ use std::panic::catch_unwind;
 
 use olc_ir::graph::{self, Node};
 use olc_ir::kernel::{Dot, Op, Stmt};
-use olc_targets::Target;
+use olc_targets::{Architecture, Target};
 use olc_tests::graphs::{Case, Engine, Family, every_target, targets, wasm_target};
 
 fn seeds(usual: u64) -> Range<u64> {
@@ -18,10 +18,16 @@ fn seeds(usual: u64) -> Range<u64> {
     bounds.expect("OLC_SEEDS has the form 100..5000")
 }
 
-/// For the JIT, one target of each vector width. Those of the same width take turns.
+/// For the JIT, one target of each vector width. Those of the same width take turns. So do AArch64's in the
+/// interpreter, which has all of x86-64's.
 fn targets_for(engine: Engine, seed: u64) -> Vec<Target> {
     if engine == Engine::Interpreter {
-        return [every_target(), vec![wasm_target()]].concat();
+        let (mut targets, arm): (Vec<_>, Vec<_>) = every_target()
+            .into_iter()
+            .partition(|target| target.platform().architecture == Architecture::X86_64);
+        targets.extend([0, 2].map(|turn| arm[(seed as usize + turn) % arm.len()].clone()));
+        targets.push(wasm_target());
+        return targets;
     }
     let widths = targets().chunk_by(|a, b| a.machine().vector_bits == b.machine().vector_bits);
     widths.map(|alike| alike[seed as usize % alike.len()].clone()).collect()

@@ -63,7 +63,21 @@ pub fn multiply_floats(machine: &Machine) -> Function {
     products("probe_floats", machine, DType::F32, machine.fma, Op::Fma)
 }
 
+/// How many dot products each operation of [`multiply_bytes`] stands for.
+pub fn byte_steps(machine: &Machine) -> f64 {
+    if machine.matrices.contains(&Dot::I8_I8) { 2.0 } else { 1.0 }
+}
+
 pub fn multiply_bytes(machine: &Machine) -> Function {
+    if machine.matrices.contains(&Dot::I8_I8) {
+        return products("probe_bytes", machine, DType::I32, true, |a, b, sum| {
+            Op::Matrix(Dot::I8_I8, sum, a, b)
+        });
+    } else if machine.has_dot(Dot::I8_I8) {
+        return products("probe_bytes", machine, DType::I32, true, |a, b, sum| {
+            Op::Dot(Dot::I8_I8, sum, a, b)
+        });
+    }
     let op: fn(_, _, _) -> Op = match machine.has_dot(Dot::U8_I8_INTO_I16) && !machine.has_dot(Dot::U8_I8) {
         true => |a, b, sum| Op::Dot(Dot::U8_I8_INTO_I16, sum, a, b),
         false => |a, b, sum| Op::Dot(Dot::U8_I8, sum, a, b),

@@ -68,7 +68,7 @@ impl Processor {
             Ok(per_round / Probe::new(function, target)?.round_time(executor, &mut zeros, 1))
         };
         let floats = products(probes::multiply_floats(machine))?;
-        let bytes = products(probes::multiply_bytes(machine))?;
+        let bytes = products(probes::multiply_bytes(machine))? * probes::byte_steps(machine);
 
         let read = Probe::new(probes::read(machine), target)?;
         let chase = Probe::new(probes::chase(), target)?;

@@ -192,8 +192,7 @@ impl Visible<'_> {
                         && bytes.iter().all(|&byte| matches!(of(byte), DType::I8 | DType::U8))
                 }
                 ScalarOp::Fold(fold) if let Some(bytes) = fold.bytes() => {
-                    dtype == DType::I32
-                        && bytes.sides().map(|side| of(fold.terms[side])) == [DType::U32, DType::I32]
+                    dtype == DType::I32 && bytes.sides().map(|side| of(fold.terms[side])) == bytes.dtypes()
                 }
                 ScalarOp::Fold(fold) if fold.sums_integer_pairs() => {
                     dtype == DType::I32 && fold.terms.iter().all(|&term| of(term) == DType::I32)

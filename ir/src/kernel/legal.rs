@@ -71,7 +71,7 @@ impl Rules<'_> {
             Op::LoadChannel(ref access, _) => machine.channels && self.allow_access(access),
             Op::Matrix(dot, ..) => machine.matrices.contains(&dot),
             Op::Permute(..) => machine.permute,
-            Op::PackBytes(_) => machine.packs_bytes,
+            Op::PackBytes(saturate, _) => machine.packs_bytes.contains(&saturate),
             Op::Fma(..) => machine.fma,
             Op::Dot(dot, ..) => machine.has_dot(dot),
             Op::Unary(Unary::RoundF16, _) => machine.converts(DType::F16),

@@ -156,7 +156,7 @@ pub enum Cond {
     ULe,
 }
 
-/// The integers to which [`Op::Narrow`] limits its lanes.
+/// The integers to which [`Op::Narrow`] and [`Op::PackBytes`] limit their lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Saturate {
     Signed,
@@ -205,9 +205,9 @@ pub enum Op {
     /// Between any two of the number types, with integers as signed. A float that does not fit an
     /// integer once truncated gives an arbitrary one. Vectors convert between `I32` and `F32` only.
     Convert(Value),
-    /// The lanes of four vectors of `F32`, in order, as the unsigned bytes of one vector of `I32`. Each is truncated
+    /// The lanes of four vectors of `F32`, in order, as the bytes of one vector of `I32`. Each is truncated
     /// and saturated, and NaN gives 0.
-    PackBytes([Value; 4]),
+    PackBytes(Saturate, [Value; 4]),
     /// The signed lanes of two vectors of `I32` or `I16`, in order, saturated to lanes of half the width.
     Narrow(Saturate, Value, Value),
     /// The low or the high half of a vector's narrow lanes, extended to twice the width.
@@ -305,7 +305,7 @@ impl Op {
             Self::Fma(a, b, c) | Self::Dot(_, a, b, c) | Self::Matrix(_, a, b, c) | Self::Select(a, b, c) => {
                 [a, b, c].into_iter().for_each(set);
             }
-            Self::PackBytes(vectors) => vectors.iter_mut().for_each(set),
+            Self::PackBytes(_, vectors) => vectors.iter_mut().for_each(set),
             Self::Load(access) | Self::LoadSplat(access) | Self::LoadChannel(access, _) => {
                 set(&mut access.address);
                 access.mask.iter_mut().for_each(set);

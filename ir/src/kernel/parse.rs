@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::syntax::expected_operand;
 use super::{
-    Access, Block, Blocks, Carried, Channel, DataId, Dot, FuncId, Function, Op, Place, Program, StackSlot, Stmt, Type,
-    Value,
+    Access, Block, Blocks, Carried, Channel, DataId, Dot, FuncId, Function, Op, Place, Program, StackSlot,
+    Stmt, Type, Value,
 };
 use crate::text::{Error, Lexer, Parser, Position, Result};
 
@@ -222,7 +222,8 @@ impl<'a> Reader<'a> {
             "load_splat" => Some(Op::LoadSplat(self.masked_access(parser)?)),
             "load_channel" => {
                 let access = self.access(parser)?;
-                let channel = Channel { index: parser.read_after("channel")?, count: parser.read_after("of")? };
+                let channel =
+                    Channel { index: parser.read_after("channel")?, count: parser.read_after("of")? };
                 Some(Op::LoadChannel(access, channel))
             }
             "load_blocks" => Some(Op::LoadBlocks(self.blocks(parser)?)),

@@ -6,7 +6,9 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::syntax::expected_operand;
-use super::{Access, Block, Blocks, Carried, Elem, FuncId, Function, Op, Program, Stmt, Type, Value};
+use super::{
+    Access, Block, Blocks, Carried, Elem, FuncId, Function, Op, Program, Saturate, Stmt, Type, Value,
+};
 use crate::text::{Keyword, Spelling, join, quote_bytes, quote_unless_word, spell};
 
 /// From this magnitude on, an integer is more likely to be a pattern of bits.
@@ -186,7 +188,8 @@ impl<'a> Printer<'a> {
             Op::Fma(..) => listed("fma"),
             Op::Select(..) => listed("select"),
             Op::Convert(_) => listed("convert"),
-            Op::PackBytes(_) => listed("pack_bytes"),
+            Op::PackBytes(Saturate::Unsigned, _) => listed("pack_bytes"),
+            Op::PackBytes(Saturate::Signed, _) => listed("pack_signed_bytes"),
             Op::Narrow(saturate, ..) => listed(&format!("narrow.{}", saturate.keyword())),
             Op::Widen { high, signed, .. } => {
                 let sign = if *signed { "" } else { "u" };
@@ -208,7 +211,12 @@ impl<'a> Printer<'a> {
             Op::Load(access) => self.access("load", access, None),
             Op::LoadSplat(access) => self.access("load_splat", access, None),
             Op::LoadChannel(access, channel) => {
-                format!("{} channel {} of {}", self.access("load_channel", access, None), channel.index, channel.count)
+                format!(
+                    "{} channel {} of {}",
+                    self.access("load_channel", access, None),
+                    channel.index,
+                    channel.count
+                )
             }
             Op::LoadBlocks(blocks) => self.blocks("load_blocks", blocks),
             Op::Gather(access, index) => self.access("gather", access, Some(*index)),

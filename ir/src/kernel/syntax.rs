@@ -78,7 +78,8 @@ impl Op {
             ("fma", &[a, b, c]) => Self::Fma(a, b, c),
             ("select", &[cond, a, b]) => Self::Select(cond, a, b),
             ("convert", &[a]) => Self::Convert(a),
-            ("pack_bytes", &[a, b, c, d]) => Self::PackBytes([a, b, c, d]),
+            ("pack_bytes", &[a, b, c, d]) => Self::PackBytes(Saturate::Unsigned, [a, b, c, d]),
+            ("pack_signed_bytes", &[a, b, c, d]) => Self::PackBytes(Saturate::Signed, [a, b, c, d]),
             ("widen_low" | "widen_high" | "uwiden_low" | "uwiden_high", &[vector]) => {
                 Self::Widen { vector, high: name.ends_with("high"), signed: !name.starts_with('u') }
             }

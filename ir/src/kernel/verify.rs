@@ -4,8 +4,8 @@ use cranelift_entity::SecondaryMap;
 
 use super::print::quote;
 use super::{
-    Access, Binary, Block, Blocks, ByteOp, Channel, CALLBACK_PARAMS, Carried, Cond, Elem, FuncId, Function, Op,
-    Program, Stmt, TASK_PARAMS, Type, Unary, Value,
+    Access, Binary, Block, Blocks, ByteOp, CALLBACK_PARAMS, Carried, Channel, Cond, Elem, FuncId, Function,
+    Op, Program, Stmt, TASK_PARAMS, Type, Unary, Value,
 };
 use crate::Machine;
 
@@ -314,7 +314,7 @@ impl<'a> Verifier<'a> {
                 let converts = |ty: Type| is_number(ty) && (!vector || is_word(ty));
                 from.lanes == ty.lanes && converts(from) && converts(ty)
             }
-            Op::PackBytes(ref vectors) => {
+            Op::PackBytes(_, ref vectors) => {
                 self.expect_each(vectors, ty.of(Elem::F32))?;
                 vector && ty.elem == Elem::I32
             }

@@ -8,6 +8,8 @@ pub struct Costs {
     /// The multiplications of vectors of integers that start in each cycle, and the additions.
     pub integer_multipliers: u8,
     pub integer_adders: u8,
+    /// How many additions take as long as converting a vector of integers to floats.
+    pub conversion: u8,
     /// The time before an accumulator can be added to again.
     pub latency: u8,
     /// Bytes per cycle that a stream from the second-level cache keeps up.
@@ -20,7 +22,8 @@ pub struct Costs {
     pub memory_distance: u16,
     /// The bytes that a long map gets through while a line comes from the last cache.
     pub far_distance: u16,
-    /// The steps of a register tile that pass while a line comes from the second-level cache.
+    /// The steps of a register tile that pass while a line comes from the second-level cache, or 0 if tiles
+    /// read so slowly that the hardware's own fetching keeps ahead.
     pub near_steps: u8,
     /// Addresses this many bytes apart share a set of the first-level cache, and a load waits for a store there.
     pub set_distance: u16,
@@ -105,6 +108,7 @@ impl Costs {
         pipes: 2,
         integer_multipliers: 2,
         integer_adders: 3,
+        conversion: 1,
         latency: 4,
         near_bandwidth: 44,
         far_bandwidth: 24,

@@ -31,6 +31,7 @@ impl Dot {
 
     /// Whether the kernel IR has it.
     pub fn is_defined(self) -> bool {
-        self.is_of_bytes() || [Self::U8_I8_INTO_I16, Self::I8_I8_INTO_I16, Self::I16_I16, Self::BF16_BF16].contains(&self)
+        self.is_of_bytes()
+            || [Self::U8_I8_INTO_I16, Self::I8_I8_INTO_I16, Self::I16_I16, Self::BF16_BF16].contains(&self)
     }
 }

@@ -7,6 +7,7 @@ pub use costs::{Costs, LoopCosts};
 pub use dot::Dot;
 
 use crate::DType;
+use crate::kernel::Saturate;
 
 /// A processor as plain numbers and capabilities. Passes ask it, and never name an instruction set.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,14 +36,16 @@ pub struct Machine {
     /// A later compiler allocates the registers, and may start all the loads of an iteration before its arithmetic.
     /// Each of those then needs a register.
     pub loads_early: bool,
+    /// An address can have a base, an index and an offset at once, so pointers that step alike can share one index.
+    pub indexed_offsets: bool,
     pub gather: bool,
     /// Lanes of 32 bits can be picked by a vector of indices, and shifted by a vector of counts.
     pub permute: bool,
     /// Lanes of 8 bits can be multiplied, and shifted by a constant.
     pub multiplies_bytes: bool,
-    /// Four vectors of floats become one of bytes, for less than it takes to store each as bytes. Only a machine
-    /// that has this may be given the operation.
-    pub packs_bytes: bool,
+    /// The bytes that four vectors of floats can become one vector of, for less than it takes to store each as bytes.
+    /// Only a machine that has this may be given the operation.
+    pub packs_bytes: &'static [Saturate],
     /// Two to four interleaved channels are loaded or stored in one instruction. The same proviso holds.
     pub channels: bool,
     /// A multiply-add or a dot product can take one lane of a vector as its factor in every lane, at no cost.
@@ -88,10 +91,11 @@ impl Machine {
         masked_memory: false,
         memory_operands: false,
         loads_early: false,
+        indexed_offsets: true,
         gather: false,
         permute: false,
         multiplies_bytes: false,
-        packs_bytes: false,
+        packs_bytes: &[],
         channels: false,
         multiplies_by_lane: false,
         prefetch: false,

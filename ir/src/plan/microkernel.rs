@@ -4,7 +4,8 @@
 //! [contraction](super::Contraction)'s. The microkernel fixes the rest: the K products that a step adds to each
 //! accumulator, the instructions that add them, and what an accumulator holds.
 
-use crate::scalar::{Bytes, DotForm, Scalar};
+use crate::Dot;
+use crate::scalar::{DotForm, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Microkernel {
@@ -22,6 +23,14 @@ pub enum Microkernel {
     BytePairs,
     /// The same, with the even bytes widened to 16 bits and multiplied, and then the odd ones.
     WidenedBytes,
+    /// `Bytes` and `BytePairs`, with both operands taken as signed.
+    SignedBytes,
+    SignedBytePairs,
+    /// `Bytes`, `SignedBytes` and `BFloatPairs`, for two steps of two rows and two columns at once. Where the panels
+    /// are not [paired](super::Panels::paired), or a guard divides the tile, they are those.
+    ByteMatrices,
+    SignedByteMatrices,
+    BFloatMatrices,
 }
 
 /// A contraction that takes another microkernel than its form's [own](Microkernel::of).
@@ -36,19 +45,41 @@ impl Microkernel {
     pub fn of(form: DotForm) -> Self {
         match form {
             DotForm::Scalars | DotForm::Widened { .. } => Self::MultiplyAdd,
+            DotForm::Bytes(bytes) if bytes.both_signed => Self::SignedBytes,
             DotForm::Bytes(_) => Self::Bytes,
             DotForm::BFloatPairs => Self::BFloatPairs,
             DotForm::IntegerPairs => Self::IntegerPairs,
         }
     }
 
-    /// Whether no 16-bit half overflows in a sum of `bytes` that has so many steps, if that is known.
-    pub fn is_exact(self, bytes: Bytes, steps: Option<i64>) -> bool {
+    /// The operation that does a whole step for a vector, if one does.
+    pub fn dot(self) -> Option<Dot> {
+        match self {
+            Self::Bytes | Self::ByteMatrices => Some(Dot::U8_I8),
+            Self::SignedBytes | Self::SignedByteMatrices => Some(Dot::I8_I8),
+            Self::BFloatPairs | Self::BFloatMatrices => Some(Dot::BF16_BF16),
+            Self::IntegerPairs => Some(Dot::I16_I16),
+            _ => None,
+        }
+    }
+
+    pub fn takes_matrices(self) -> bool {
+        matches!(self, Self::ByteMatrices | Self::SignedByteMatrices | Self::BFloatMatrices)
+    }
+
+    /// Whether it multiplies what `form` holds, and no 16-bit half overflows in a sum of so many steps, if that is known.
+    pub fn is_exact(self, form: DotForm, steps: Option<i64>) -> bool {
+        let DotForm::Bytes(bytes) = form else {
+            return self == Self::of(form) || (self == Self::BFloatMatrices && form == DotForm::BFloatPairs);
+        };
         let pair = 2 * i64::from(bytes.greatest_unsigned) * i64::from(bytes.greatest_signed);
         let fits = |steps: i64| pair.saturating_mul(steps) <= i16::MAX.into();
         match self {
-            Self::MultiplyAdd | Self::BFloatPairs | Self::IntegerPairs => false,
-            Self::Bytes | Self::WidenedBytes => true,
+            Self::MultiplyAdd | Self::BFloatPairs | Self::BFloatMatrices | Self::IntegerPairs => false,
+            Self::SignedBytes | Self::SignedByteMatrices => bytes.can_be_signed(),
+            Self::SignedBytePairs => bytes.can_be_signed() && fits(1),
+            _ if bytes.both_signed => false,
+            Self::Bytes | Self::ByteMatrices | Self::WidenedBytes => true,
             Self::BytesInHalves => steps.is_some_and(fits),
             Self::BytePairs => fits(1),
         }

@@ -94,6 +94,8 @@ pub struct Panels {
     pub start: Expr,
     /// How many elements each step of the fold reads.
     pub width: i64,
+    /// Whether each column's elements for an even step and the next lie side by side.
+    pub paired: bool,
 }
 
 /// Scratch that holds one panel of integers as they are multiplied, step after step, for all the rows that it multiplies.
@@ -170,6 +172,10 @@ impl Nest {
         let Op::Fold(Fold { kind: FoldKind::Dot(form), .. }) = self.body.op(fold) else { return None };
         let choice = self.microkernels.iter().find(|choice| choice.fold == fold);
         Some(choice.map_or(Microkernel::of(*form), |choice| choice.microkernel))
+    }
+
+    pub fn takes_matrices(&self) -> bool {
+        self.microkernels.iter().any(|choice| choice.microkernel.takes_matrices())
     }
 
     pub fn panels(&self) -> Option<&Panels> {

@@ -28,6 +28,8 @@ keywords!(Format, "a format, such as `plain`": Plain "plain", Half "half", Integ
 keywords!(Microkernel, "a microkernel, such as `multiply_add`":
     MultiplyAdd "multiply_add", BFloatPairs "bf16_pairs", IntegerPairs "i16_pairs", Bytes "bytes",
     BytesInHalves "bytes_in_halves", BytePairs "byte_pairs", WidenedBytes "widened_bytes",
+    SignedBytes "signed_bytes", SignedBytePairs "signed_byte_pairs", ByteMatrices "byte_matrices",
+    SignedByteMatrices "signed_byte_matrices", BFloatMatrices "bf16_matrices",
 );
 
 variants!(Role, "a role, such as `compute node0`":
@@ -62,7 +64,7 @@ records! {
     Blocks { count, first, end, most }
     Contraction { fold, blocks, streamed, broadcast, rows, panels, widened }
     Operand { term, partner, format }
-    Panels { buffer, partner, start, width }
+    Panels { buffer, partner, start, width, paired }
     WidenedPanel { buffer, address, depth, least_tiles }
     MicrokernelChoice { fold, microkernel }
     PackedRead { read, point }

@@ -62,12 +62,24 @@ pub struct Crossed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Bytes {
     pub unsigned_first: bool,
+    /// Whether the term in the unsigned one's place is an `I32` of signed bytes too.
+    pub both_signed: bool,
     /// The greatest magnitude in each term, which tells how many products fit in 16 bits.
     pub greatest_unsigned: u8,
     pub greatest_signed: u8,
 }
 
 impl Bytes {
+    /// The types of the unsigned and of the signed term.
+    pub fn dtypes(self) -> [DType; 2] {
+        [if self.both_signed { DType::I32 } else { DType::U32 }, DType::I32]
+    }
+
+    /// Whether every byte has its value when it is taken as signed.
+    pub fn can_be_signed(self) -> bool {
+        self.both_signed || self.greatest_unsigned <= i8::MAX as u8
+    }
+
     /// The positions of the unsigned and of the signed term.
     pub fn sides(self) -> [usize; 2] {
         if self.unsigned_first { [0, 1] } else { [1, 0] }

@@ -85,8 +85,9 @@ impl FoldKind {
 impl Syntax for FoldKind {
     fn print(&self, _: &Printer) -> String {
         let Self::Dot(DotForm::Bytes(bytes)) = self else { return self.name().into() };
+        let sign = if bytes.both_signed { "signed" } else { "unsigned" };
         let sides =
-            [format!("unsigned {}", bytes.greatest_unsigned), format!("signed {}", bytes.greatest_signed)];
+            [format!("{sign} {}", bytes.greatest_unsigned), format!("signed {}", bytes.greatest_signed)];
         let [first, second] = bytes.sides().map(|side| &sides[side]);
         format!("{}<{first}, {second}>", self.name())
     }
@@ -117,19 +118,14 @@ impl Syntax for FoldKind {
 }
 
 fn parse_bytes(parser: &mut Parser) -> Result<Bytes> {
-    Ok(if parser.sees("unsigned") {
-        Bytes {
-            unsigned_first: true,
-            greatest_unsigned: parser.read_after("unsigned")?,
-            greatest_signed: parser.read_after(", signed")?,
-        }
-    } else {
-        Bytes {
-            unsigned_first: false,
-            greatest_signed: parser.read_after("signed")?,
-            greatest_unsigned: parser.read_after(", unsigned")?,
-        }
-    })
+    let starts_unsigned = parser.sees("unsigned");
+    let first = parser.read_after(if starts_unsigned { "unsigned" } else { "signed" })?;
+    parser.expect(",")?;
+    let ends_unsigned = !starts_unsigned && parser.sees("unsigned");
+    let second = parser.read_after(if ends_unsigned { "unsigned" } else { "signed" })?;
+    let [greatest_unsigned, greatest_signed] = if ends_unsigned { [second, first] } else { [first, second] };
+    let both_signed = !starts_unsigned && !ends_unsigned;
+    Ok(Bytes { unsigned_first: !ends_unsigned, both_signed, greatest_unsigned, greatest_signed })
 }
 
 impl Syntax for AxisSet {

@@ -152,7 +152,7 @@ pub fn emit(infos: &Buffers, machine: &Machine, kernel: &Kernel) -> Function {
         each_position(&mut cx, &space, &mut Vec::new(), &body);
     }
     let mut function = cx.code.b.finish();
-    induction::carry_pointers(&mut function);
+    induction::carry_pointers(&mut function, machine);
     function
 }
 

@@ -36,7 +36,7 @@ pub(super) const PIPELINE: &[Pass] = &[
     // Specialise the primitives whose computes the simplifications must see.
     Pass::new("sorts", Action::Rewrite(sorts::run)).precedes(INLINING),
     DEAD_CODE,
-    Pass::new("packed-weights", Action::Rewrite(packed_weights::run)).precedes(INLINING),
+    Pass::new("packed-weights", Action::Graph(run_packed_weights)).precedes(INLINING),
     // Simplify.
     Pass::new("inline-directed", Action::Graph(run_inline_directed)).needs(&["dead-code"]).precedes(&[
         "inline-views",
@@ -50,7 +50,11 @@ pub(super) const PIPELINE: &[Pass] = &[
     // Specialise contractions of bytes, before their weights are folded to floats and their operands fused.
     Pass::new("fold-parameters", Action::Search(run_fold_parameters)).needs(&["inline-views"]),
     ALGEBRA.if_found("fold-parameters"),
-    Pass::new("integer", Action::Rewrite(integer::run))
+    Pass::new("sign-bytes", Action::Graph(run_sign_bytes))
+        .needs(&["inline-views", "fold-parameters"])
+        .precedes(&["integer"])
+        .if_found("fold-parameters"),
+    Pass::new("integer", Action::Graph(run_integer))
         .needs(&["inline-views", "fold-parameters"])
         .precedes(&["inline-maps", "fold-constants"])
         .if_found("fold-parameters"),
@@ -152,6 +156,11 @@ pub(super) const PIPELINE: &[Pass] = &[
 
 // Each of these hands a pass its share of the context.
 
+fn run_packed_weights(graph: &mut Graph, context: &mut Context) -> Result<(), Error> {
+    packed_weights::run(graph, context.machine());
+    Ok(())
+}
+
 fn run_inline_directed(graph: &mut Graph, _: &mut Context) -> Result<(), Error> {
     Ok(inline_directed::run(graph)?)
 }
@@ -172,6 +181,18 @@ fn run_fold_parameters(graph: &mut Graph) -> bool {
         fold_constants::sparing_bytes(graph);
     }
     is_quantised
+}
+
+fn run_sign_bytes(graph: &mut Graph, context: &mut Context) -> Result<(), Error> {
+    if integer::wants_signed(context.machine()) {
+        integer::signs::run(graph);
+    }
+    Ok(())
+}
+
+fn run_integer(graph: &mut Graph, context: &mut Context) -> Result<(), Error> {
+    integer::run(graph, context.machine());
+    Ok(())
 }
 
 fn run_attention(graph: &mut Graph, context: &mut Context) -> Result<(), Error> {

@@ -116,9 +116,11 @@ impl Assembler {
 
     /// Takes an instruction for each 16 bits that are not all zero, or else not all one.
     pub fn integer(&mut self, to: u8, bits: u64, size: Size) {
-        let halves = (0..i64::from(size.bits())).step_by(16).map(|shift| [(bits >> shift) as i64 & 0xffff, shift]);
+        let halves =
+            (0..i64::from(size.bits())).step_by(16).map(|shift| [(bits >> shift) as i64 & 0xffff, shift]);
         let count = |wanted| halves.clone().filter(|&[half, _]| half == wanted).count();
-        let (first, filler) = if count(0xffff) > count(0) { (scalar::MOVN, 0xffff) } else { (scalar::MOVZ, 0) };
+        let (first, filler) =
+            if count(0xffff) > count(0) { (scalar::MOVN, 0xffff) } else { (scalar::MOVZ, 0) };
         let mut others = halves.filter(|&[half, _]| half != filler);
         let [half, shift] = others.next().unwrap_or([filler, 0]);
         self.emit(first, size, &[to], &[half ^ filler, shift]);
@@ -147,7 +149,8 @@ impl Assembler {
 
     pub fn finish(mut self, pool: &[u8], frame_bytes: usize, unwind: Unwind) -> Result<Assembled> {
         let instructions = self.offset();
-        let pool_start = if pool.is_empty() { instructions } else { instructions.next_multiple_of(ALIGNMENT) };
+        let pool_start =
+            if pool.is_empty() { instructions } else { instructions.next_multiple_of(ALIGNMENT) };
         if pool_start >= MAX_BYTES {
             return Err(Error::Internal(format!("the code takes {pool_start} bytes")));
         }
@@ -155,7 +158,13 @@ impl Assembler {
             let distance = (pool_start - at * INSTRUCTION_BYTES) as i64;
             for (at, part) in (at + 1..).zip([distance & !0xfff, distance & 0xfff]) {
                 let registers = &[POOL; 2];
-                let line = Line { form: scalar::ADD_IMM, size: Size::D, registers, immediates: &[part], mode: Mode::Offset };
+                let line = Line {
+                    form: scalar::ADD_IMM,
+                    size: Size::D,
+                    registers,
+                    immediates: &[part],
+                    mode: Mode::Offset,
+                };
                 self.put(at, line.bits(), || line.to_string());
             }
         }
@@ -168,7 +177,10 @@ impl Assembler {
         let mut bytes: Vec<u8> = self.words.iter().flat_map(|word| word.to_le_bytes()).collect();
         bytes.resize(pool_start, 0);
         bytes.extend(pool);
-        Ok(Assembled { code: Code { bytes, instructions, frame_bytes, relocations: Vec::new(), unwind }, listing })
+        Ok(Assembled {
+            code: Code { bytes, instructions, frame_bytes, relocations: Vec::new(), unwind },
+            listing,
+        })
     }
 
     /// Returns the positions that they go to.

@@ -57,7 +57,7 @@ impl Vectors {
         let registers = registers::file(unit.register_bytes);
         let Lowered { mut body, constants } = lower::lower(function, unit)?;
         body.remove_unused();
-        accesses::improve(&mut body, &registers);
+        accesses::improve(&mut body, &registers, self.features);
         let allocated = regalloc::allocate(&body, &registers);
         let emitter = Emitter {
             body: &body,
@@ -69,6 +69,10 @@ impl Vectors {
             platform: self.platform,
         };
         let near = emitter.emit(Settings { lists, is_far: false })?;
-        if near.code.instructions < NEAR_BYTES { Ok(near) } else { emitter.emit(Settings { lists, is_far: true }) }
+        if near.code.instructions < NEAR_BYTES {
+            Ok(near)
+        } else {
+            emitter.emit(Settings { lists, is_far: true })
+        }
     }
 }

@@ -20,7 +20,8 @@ impl Condition {
     }
 
     pub fn name(self) -> &'static str {
-        const NAMES: [&str; 14] = ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
+        const NAMES: [&str; 14] =
+            ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
         NAMES[usize::from(self.0)]
     }
 }

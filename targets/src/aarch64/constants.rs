@@ -42,7 +42,9 @@ impl Constants {
                 Constant::Slots(offset) => (Class::General, Source::Slots(offset)),
                 Constant::Vector(ref bytes) if is_uniform(bytes) => (Class::Vector, Source::Bytes(bytes[0])),
                 Constant::Vector(ref bytes) => (Class::Vector, pooled(body, bytes)),
-                Constant::Predicate(ref bytes) if bytes.iter().all(|&byte| byte == u8::MAX) => (Class::Mask, Source::AllTrue),
+                Constant::Predicate(ref bytes) if bytes.iter().all(|&byte| byte == u8::MAX) => {
+                    (Class::Mask, Source::AllTrue)
+                }
                 Constant::Predicate(ref bytes) => (Class::Mask, pooled(body, bytes)),
             };
             let vreg = body.fresh(class);

@@ -75,7 +75,8 @@ impl Emitter<'_> {
             return;
         }
         let named = inst.registers.iter().zip(places).filter(|(mention, _)| mention.role != Role::Updated);
-        let number = |(_, place): (_, &Place)| place.register().expect("no operand may be in memory").number();
+        let number =
+            |(_, place): (_, &Place)| place.register().expect("no operand may be in memory").number();
         let registers: SmallVec<[u8; 6]> = named.map(number).collect();
         let &Inst { form, size, mode, .. } = inst;
         asm.line(Line { form, size, registers: &registers, immediates: &inst.immediates, mode });
@@ -94,7 +95,9 @@ impl Emitter<'_> {
                 };
                 asm.emit(form, Size::D, &[to.number(), from.number()], &[]);
             }
-            (Place::Slot(Slot::Of(vreg)), Place::Reg(to)) if let Some(source) = self.constants.source(vreg) => {
+            (Place::Slot(Slot::Of(vreg)), Place::Reg(to))
+                if let Some(source) = self.constants.source(vreg) =>
+            {
                 self.constant(asm, to, source);
             }
             (Place::Slot(slot), Place::Reg(to)) => {
@@ -116,7 +119,9 @@ impl Emitter<'_> {
             }
             // Writing a NEON register clears the rest of its SVE register.
             Source::Bytes(0) => asm.emit(neon::ZERO, Size::D, &[number], &[]),
-            Source::Bytes(byte) if self.is_sve => asm.emit(sve::DUP_IMM, Size::B, &[number], &[(byte as i8).into()]),
+            Source::Bytes(byte) if self.is_sve => {
+                asm.emit(sve::DUP_IMM, Size::B, &[number], &[(byte as i8).into()])
+            }
             Source::Bytes(byte) => asm.emit(neon::MOVI, Size::B, &[number], &[byte.into()]),
             Source::AllTrue => asm.emit(sve::PTRUE, Size::B, &[number], &[]),
             Source::Pool(offset) => self.transfer(asm, Direction::Load, to, POOL, offset),
@@ -132,7 +137,9 @@ impl Emitter<'_> {
         let in_registers = |bytes: usize| Some(offset / bytes).filter(|&count| count < SVE_REACH);
         let (forms, immediate) = match register.class() {
             Class::General => ([memory::LDR_X, memory::STR_X], in_bytes(8)),
-            Class::Vector if self.is_sve => ([sve_memory::LDR_Z, sve_memory::STR_Z], in_registers(vector_bytes)),
+            Class::Vector if self.is_sve => {
+                ([sve_memory::LDR_Z, sve_memory::STR_Z], in_registers(vector_bytes))
+            }
             Class::Vector => ([memory::LDR_Q, memory::STR_Q], in_bytes(16)),
             Class::Mask => ([sve_memory::LDR_P, sve_memory::STR_P], in_registers(self.registers.mask_bytes)),
         };
@@ -140,6 +147,11 @@ impl Emitter<'_> {
             asm.address(SCRATCH, base, offset);
         }
         let base = if immediate.is_some() { base } else { SCRATCH };
-        asm.emit(forms[direction as usize], Size::D, &[register.number(), base], &[immediate.unwrap_or(0) as i64]);
+        asm.emit(
+            forms[direction as usize],
+            Size::D,
+            &[register.number(), base],
+            &[immediate.unwrap_or(0) as i64],
+        );
     }
 }

@@ -107,9 +107,13 @@ impl Address {
             (Mode::PostIndex, _) => bits | POST_INDEX | unscaled,
             (Mode::PreIndex, _) => bits | PRE_INDEX | unscaled,
             _ if let Some(index) = self.index => {
-                bits | REGISTER_OFFSET | Register::INDEX.bits(index) | if self.number > 0 { SHIFTED } else { 0 }
+                bits | REGISTER_OFFSET
+                    | Register::INDEX.bits(index)
+                    | if self.number > 0 { SHIFTED } else { 0 }
             }
-            _ if is_scaled_offset(self.number, self.bytes) => bits | SCALED | field(self.number / self.bytes, 12, 10),
+            _ if is_scaled_offset(self.number, self.bytes) => {
+                bits | SCALED | field(self.number / self.bytes, 12, 10)
+            }
             _ => bits | unscaled,
         }
     }

@@ -28,7 +28,8 @@ pub struct Frame {
 
 impl Frame {
     pub fn new(body: &Body, allocated: &Allocated<Inst>, registers: &RegisterFile) -> Self {
-        let is_used = |first: &PReg| allocated.used & [*first, first.after(1)].into_iter().collect() != PRegSet::EMPTY;
+        let is_used =
+            |first: &PReg| allocated.used & [*first, first.after(1)].into_iter().collect() != PRegSet::EMPTY;
         let pairs = registers.preserved.iter().step_by(2).filter(is_used).collect();
         let spill_bytes = allocated.spills.bytes.next_multiple_of(ALIGNMENT);
         Self { pairs, spill_bytes, local_bytes: body.slot_bytes as usize + spill_bytes }
@@ -57,7 +58,13 @@ impl Frame {
             let is_general = first.class() == Class::General;
             let form = if is_general { memory::STP_X } else { memory::STP_D };
             let registers = &[first.number(), first.number() + 1, SP];
-            asm.line(Line { form, size: Size::D, registers, immediates: &[-PAIR_BYTES], mode: Mode::PreIndex });
+            asm.line(Line {
+                form,
+                size: Size::D,
+                registers,
+                immediates: &[-PAIR_BYTES],
+                mode: Mode::PreIndex,
+            });
             let name = if is_general { unwind::Register::General } else { unwind::Register::Vector };
             for (number, within) in [(first.number(), 0), (first.number() + 1, PAIR_BYTES / 2)] {
                 unwind.save(asm.offset(), name(number), (saved + offset + within) as i32);

@@ -21,7 +21,8 @@ pub fn bitmask(value: i64, size: Size) -> Option<u32> {
     let period = [2, 4, 8, 16, 32, 64].into_iter().find(|&period| value.rotate_left(period) == value)?;
     let ones = value.count_ones() * period / 64;
     let run = (1 << ones) - 1;
-    let rotation = (0..period).find(|&rotation| value.rotate_left(rotation) & u64::MAX >> (64 - period) == run)?;
+    let rotation =
+        (0..period).find(|&rotation| value.rotate_left(rotation) & u64::MAX >> (64 - period) == run)?;
     let length = (!(2 * period - 1) | (ones - 1)) & 0x3f;
     Some(u32::from(period == 64) << 22 | rotation << 16 | length << 10)
 }

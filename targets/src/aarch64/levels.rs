@@ -3,8 +3,8 @@
 use olc_ir::Machine;
 
 use super::backend::Vectors;
-use super::machines;
 use super::features::Feature::{self, Bf16, DotProduct, I8mm, Sve, SveBf16, SveI8mm, SveLength};
+use super::machines;
 use crate::backend::NativeBackend;
 use crate::code::Code;
 use crate::error::Result;

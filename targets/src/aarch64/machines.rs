@@ -1,21 +1,31 @@
 //! What passes know of each level of AArch64.
 
+use olc_ir::kernel::Saturate;
 use olc_ir::{Costs, Dot, Fallback, Machine};
 
 /// For Cranelift, which gets the functions that have no vectors.
-const SCALAR: Machine = Machine { vector_registers: 32, fma: true, prefetch: true, ..Machine::BASELINE };
+const SCALAR: Machine = Machine { vector_registers: 32, fma: true, ..Machine::BASELINE };
 
 /// It has no dot product of bytes, but the emitter makes a better one than legalisation would.
 pub const NEON: Machine = Machine {
     l1: 64 << 10,
     l2: 512 << 10,
     // The widest cores start four multiply-adds in a cycle, and a tile that feeds them feeds any.
-    costs: Costs { pipes: 4, ..Costs::LARGE_CORE },
+    costs: Costs {
+        pipes: 4,
+        integer_multipliers: 4,
+        integer_adders: 4,
+        conversion: 2,
+        near_steps: 0,
+        ..Costs::LARGE_CORE
+    },
     fallback: Some(Fallback { widest_bits: 0, machine: &SCALAR }),
     calls: false,
+    prefetch: true,
+    indexed_offsets: false,
     permute: true,
     multiplies_bytes: true,
-    packs_bytes: true,
+    packs_bytes: &[Saturate::Signed, Saturate::Unsigned],
     channels: true,
     multiplies_by_lane: true,
     f16: true,
@@ -31,16 +41,18 @@ pub const NEON_I8MM: Machine = Machine {
     ..NEON
 };
 
+const SVE_COSTS: Costs = Costs { integer_adders: 2, conversion: 2, ..Costs::LARGE_CORE };
+
 /// SVE on top of a NEON machine, which keeps the functions that have its own vectors.
 const fn sve(vector_bits: u16, neon: &'static Machine) -> Machine {
     Machine {
         vector_bits,
-        costs: Costs::LARGE_CORE,
+        costs: SVE_COSTS,
         fallback: Some(Fallback { widest_bits: neon.vector_bits, machine: neon }),
         mask_registers: true,
         masked_memory: true,
         gather: true,
-        packs_bytes: false,
+        packs_bytes: &[],
         // Only eight registers could hold the lane, and a load fills every lane for nothing.
         multiplies_by_lane: false,
         scale: true,
@@ -52,4 +64,4 @@ pub const SVE_256: Machine = Machine { l2: 1 << 20, ..sve(256, &NEON_I8MM) };
 
 /// The A64FX shares its second-level cache among twelve cores, and its arithmetic has a long latency.
 pub const SVE_512: Machine =
-    Machine { costs: Costs { latency: 9, ..Costs::LARGE_CORE }, dots: NEON_DOT.dots, ..sve(512, &NEON) };
+    Machine { costs: Costs { latency: 9, ..SVE_COSTS }, dots: NEON_DOT.dots, ..sve(512, &NEON) };

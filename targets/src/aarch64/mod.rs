@@ -1,6 +1,5 @@
 //! All that is particular to AArch64: its levels and features, and the emitter for NEON and SVE.
 
-mod feature_check;
 mod accesses;
 mod assembler;
 mod backend;
@@ -8,10 +7,11 @@ mod condition;
 mod constants;
 mod emit;
 mod encode;
+mod feature_check;
 mod features;
-mod host;
 mod forms;
 mod frame;
+mod host;
 mod immediates;
 mod inst;
 mod levels;

@@ -26,7 +26,10 @@ fn set(class: Class, numbers: Range<u8>) -> PRegSet {
 pub fn file(register_bytes: usize) -> RegisterFile {
     let preserved = set(Class::General, PRESERVED_GENERAL) | set(Class::Vector, PRESERVED_VECTORS);
     RegisterFile {
-        available: set(Class::General, 0..SCRATCH) | preserved | PRegSet::all(Class::Vector) | set(Class::Mask, GOVERNING),
+        available: set(Class::General, 0..SCRATCH)
+            | preserved
+            | PRegSet::all(Class::Vector)
+            | set(Class::Mask, GOVERNING),
         preserved,
         result: PReg::new(Class::General, 0),
         mask_bytes: register_bytes / 8,

@@ -62,7 +62,9 @@ impl Usage {
             }
             Stmt::Store(access, value) => self.read([access.address, value].into_iter().chain(access.mask)),
             Stmt::StoreBlocks(ref blocks, value) => self.read(blocks.addresses().chain([value])),
-            Stmt::StoreChannels(access, ref values) => self.read(values.iter().copied().chain([access.address])),
+            Stmt::StoreChannels(access, ref values) => {
+                self.read(values.iter().copied().chain([access.address]))
+            }
             Stmt::StorePointer { address, value, .. } => self.read([address, value]),
             Stmt::Prefetch { address, .. } => self.read([address]),
             Stmt::For { start, end, ref carried, ref body, .. } => {

@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use olc_ir::kernel::{Binary, ByteOp, Elem, Op, Type, Value};
+use olc_ir::kernel::{Binary, ByteOp};
 
-use super::translate::{Binding, Translator};
-use crate::Architecture;
+use super::translate::Translator;
 use crate::error::{Error, Result};
 
 const BLOCK: u8 = ByteOp::BLOCK as u8;
@@ -69,35 +68,16 @@ impl Translator<'_> {
         }
     }
 
-    /// `second` is the value that the second operand stands for.
-    pub fn bytes(&mut self, op: ByteOp, operands: [clif::Value; 2], second: Value) -> clif::Value {
-        /// The sign of a byte that picks, and its position in a block.
-        const PICK: u64 = 0x8f;
+    pub fn bytes(&mut self, op: ByteOp, operands: [clif::Value; 2]) -> clif::Value {
         let operand_type = if op == ByteOp::Narrow { types::I16X8 } else { types::I8X16 };
         let [a, b] = operands.map(|operand| self.cast(operand, operand_type));
         let zipped = |half: Range<u8>| half.flat_map(|byte| [byte, byte + BLOCK]).collect();
         match op {
             ByteOp::Greater => self.ins().icmp(IntCC::SignedGreaterThan, a, b),
-            ByteOp::LookUp if self.architecture == Architecture::X86_64 => self.ins().x86_pshufb(a, b),
-            ByteOp::LookUp if self.never_wraps(second) => self.ins().swizzle(a, b),
-            ByteOp::LookUp => {
-                let kept = self.vector(Type { elem: Elem::I8, lanes: BLOCK }, |_| PICK);
-                let picks = self.ins().band(b, kept);
-                self.ins().swizzle(a, picks)
-            }
+            ByteOp::LookUp => self.ins().x86_pshufb(a, b),
             ByteOp::ZipLow => self.shuffle_bytes([a, b], zipped(0..BLOCK / 2), types::I8X16),
             ByteOp::ZipHigh => self.shuffle_bytes([a, b], zipped(BLOCK / 2..BLOCK), types::I8X16),
             ByteOp::Narrow => self.ins().snarrow(a, b),
         }
-    }
-
-    /// Whether `picks` is a constant whose every byte is negative or within a block.
-    fn never_wraps(&self, picks: Value) -> bool {
-        let lanes = match self.values[picks] {
-            Binding::Constant(Op::Const(bits)) => std::slice::from_ref(bits),
-            Binding::Constant(Op::Lanes(lanes)) => lanes,
-            _ => return false,
-        };
-        lanes.iter().flat_map(|lane| lane.to_le_bytes()).all(|pick| (pick as i8) < BLOCK as i8)
     }
 }

@@ -5,7 +5,6 @@ use olc_ir::DType;
 use olc_ir::kernel::{Access, Blocks, Elem, Type, Value};
 
 use super::translate::{Translator, clif_type};
-use crate::Architecture;
 use crate::error::{Error, Result};
 
 /// In range, but not known to be aligned.
@@ -16,24 +15,7 @@ impl Translator<'_> {
         if access.mask.is_some() || matches!(access.format, DType::F16 | DType::BF16) {
             return Err(Error::not_legal(access));
         }
-        self.near(access.address, access.offset)
-    }
-
-    /// The same place, as a base and an offset that an instruction can hold. On AArch64 that is small
-    /// and not negative, so accesses that lie close together share a base.
-    pub fn near(&mut self, address: Value, offset: i32) -> Result<(clif::Value, i32)> {
-        const REACH: i32 = 4096;
-        let base = self.get(address)?;
-        let rest = offset.rem_euclid(REACH);
-        if self.architecture != Architecture::Aarch64 || rest == offset || self.function.vector_bits == 0 {
-            return Ok((base, offset));
-        }
-        let moved = self.once_in_block(address, offset - rest, |this| {
-            // Cranelift would fold an addition back into each access.
-            let back = this.ins().iconst(types::I64, -i64::from(offset - rest));
-            Ok(this.ins().isub(base, back))
-        })?;
-        Ok((moved, rest))
+        Ok((self.get(access.address)?, access.offset))
     }
 
     pub fn load(&mut self, access: Access, ty: Type) -> Result<clif::Value> {
@@ -54,17 +36,14 @@ impl Translator<'_> {
                 let word = self.ins().load(types::I32, FLAGS, address, offset);
                 let word = self.ins().scalar_to_vector(types::I32X4, word);
                 let bytes = self.cast(word, types::I8X16);
-                // On x86-64 one shuffle does the work of two widenings. A pick with its top bit set gives zero.
-                if !signed && self.architecture != Architecture::Aarch64 {
+                // One shuffle does the work of two widenings. A pick with its top bit set gives zero.
+                if !signed {
                     let picks = self.vector(ty, |lane| 0x8080_8000 | lane as u64);
                     let picks = self.cast(picks, types::I8X16);
                     let spread = self.ins().x86_pshufb(bytes, picks);
                     return Ok(self.cast(spread, output));
                 }
-                (0..2).fold(
-                    bytes,
-                    |x, _| if signed { self.ins().swiden_low(x) } else { self.ins().uwiden_low(x) },
-                )
+                (0..2).fold(bytes, |x, _| self.ins().swiden_low(x))
             }
             (2, true, true) => self.ins().sload16x4(FLAGS, address, offset),
             (2, true, false) => self.ins().uload16x4(FLAGS, address, offset),
@@ -95,7 +74,7 @@ impl Translator<'_> {
     /// The place of the one block that a vector has.
     fn block_address(&mut self, blocks: &Blocks) -> Result<(clif::Value, i32)> {
         let [place] = *blocks.places else { return Err(Error::not_legal(blocks)) };
-        self.near(place.address, place.offset)
+        Ok((self.get(place.address)?, place.offset))
     }
 
     pub fn load_block(&mut self, blocks: &Blocks, output: clif::Type) -> Result<clif::Value> {

@@ -1,6 +1,4 @@
-//! The Cranelift back end, for the entry point, scalar kernels and 128-bit kernels.
-//!
-//! The translation to CLIF is the same for all platforms, but for how it reaches memory and constants.
+//! The Cranelift back end, for the entry point, scalar kernels, and the 128-bit kernels of x86-64.
 
 mod endbr;
 mod handwritten;
@@ -84,10 +82,7 @@ impl Backend for Cranelift {
         Ok(Some(match form {
             Listing::Intermediate => {
                 let settings = &**self.settings_for(function);
-                translate(program, function, settings, self.platform.architecture)?
-                    .function
-                    .display()
-                    .to_string()
+                translate(program, function, settings)?.function.display().to_string()
             }
             Listing::Assembly => match self.isa.disassembler() {
                 Some(disassemble) => disassemble(program, &self.compile(program, function)?),
@@ -107,7 +102,7 @@ impl Cranelift {
     fn finish(&self, Compiled { compiled, relocations }: Compiled) -> Result<Code> {
         let architecture = self.platform.architecture;
         let mut bytes = compiled.code_buffer().to_vec();
-        prefetch::patch(&mut bytes, compiled.buffer.traps(), architecture)?;
+        prefetch::patch(&mut bytes, compiled.buffer.traps())?;
         let frame_bytes = compiled.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);
         let mut code = Code {
             instructions: bytes.len(),
@@ -141,7 +136,7 @@ impl Cranelift {
 
     fn run(&self, program: &Program, function: &Function, listing: bool) -> Result<Compiled> {
         let isa = &**self.settings_for(function);
-        Compiled::new(translate(program, function, isa, self.platform.architecture)?, isa, listing)
+        Compiled::new(translate(program, function, isa)?, isa, listing)
     }
 
     /// Cranelift's optimiser moves arithmetic down to its first use, past all the loads of a

@@ -64,8 +64,8 @@ impl Translator<'_> {
                 let pairs = self.ins().iadd_pairwise(low, high);
                 self.ins().iadd(sum, pairs)
             }
-            (&Op::Bytes(op, _, second), &[a, b]) => {
-                let bytes = self.bytes(op, [a, b], second);
+            (&Op::Bytes(op, ..), &[a, b]) => {
+                let bytes = self.bytes(op, [a, b]);
                 self.cast(bytes, output)
             }
             (&Op::Compare(cond, ..), &[a, b]) if ty.is_vector() => {

@@ -1,7 +1,7 @@
-//! Gives Cranelift's code prefetches, which CLIF lacks.
+//! Gives Cranelift's vector code, which is for x86-64, the prefetches that CLIF lacks.
 //!
 //! Each is written as a load whose result is unused, and marked with a trap code so that Cranelift
-//! keeps it and reports where it lies. On both architectures, a prefetch differs from such a load
+//! keeps it and reports where it lies. A prefetch differs from such a load
 //! only in a few bits of the opcode and in the register field, which are then changed in place.
 
 use cranelift_codegen::MachTrap;
@@ -9,9 +9,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, TrapCode, types};
 use olc_ir::kernel::{CacheLevel, Value};
 
 use super::translate::Translator;
-use crate::Architecture;
 use crate::error::{Error, Result};
-use crate::platform::no_machine_code;
 
 const MARKS: [(CacheLevel, TrapCode); 2] =
     [(CacheLevel::L1, TrapCode::unwrap_user(1)), (CacheLevel::L2, TrapCode::unwrap_user(2))];
@@ -24,35 +22,23 @@ impl Translator<'_> {
         }
         let mark = MARKS.iter().find(|mark| mark.0 == level).map(|mark| mark.1);
         let flags = MemFlagsData::new().with_trap_code(mark);
-        let (address, offset) = self.near(address, offset)?;
-        match self.architecture {
-            Architecture::X86_64 => self.ins().uload8(types::I32, flags, address, offset),
-            Architecture::Aarch64 => self.ins().load(types::I64, flags, address, offset),
-            Architecture::Wasm32 => no_machine_code(),
-        };
+        let address = self.get(address)?;
+        self.ins().uload8(types::I32, flags, address, offset);
         Ok(())
     }
 }
 
 /// Turns the marked loads among `traps` into prefetches.
-pub fn patch(code: &mut [u8], traps: &[MachTrap], architecture: Architecture) -> Result<()> {
+pub fn patch(code: &mut [u8], traps: &[MachTrap]) -> Result<()> {
     for trap in traps {
         let Some(&(level, _)) = MARKS.iter().find(|mark| mark.1 == trap.code) else { continue };
         let instruction = &mut code[trap.offset as usize..];
         let is_far = level == CacheLevel::L2;
-        match (architecture, instruction) {
+        match instruction {
             // `movzx`, after any REX prefix, becomes `prefetcht0` or `prefetcht1`.
-            (
-                Architecture::X86_64,
-                [0x0f, opcode @ 0xb6, modrm, ..] | [0x40..=0x4f, 0x0f, opcode @ 0xb6, modrm, ..],
-            ) => {
+            [0x0f, opcode @ 0xb6, modrm, ..] | [0x40..=0x4f, 0x0f, opcode @ 0xb6, modrm, ..] => {
                 *opcode = 0x18;
                 *modrm = *modrm & 0b11_000_111 | (1 + u8::from(is_far)) << 3;
-            }
-            // `ldr` or `ldur` becomes `prfm` or `prfum`, with `pldl1keep` or `pldl2keep`.
-            (Architecture::Aarch64, [register, _, opcode @ 0x40..=0x7f, 0xf8 | 0xf9, ..]) => {
-                *opcode ^= 0b1100_0000;
-                *register = *register & 0b1110_0000 | u8::from(is_far) << 1;
             }
             _ => return Err(Error::internal("a prefetch is not the load that it was written as")),
         }

@@ -19,7 +19,6 @@ use olc_ir::kernel::{
 use olc_runtime::layout::Layout;
 use rustc_hash::FxHashMap;
 
-use crate::Architecture;
 use crate::code::ALIGNMENT;
 use crate::error::{Error, Result};
 use crate::relocation::Symbol;
@@ -33,12 +32,7 @@ pub struct Translation {
     pub symbols: Vec<Symbol>,
 }
 
-pub fn translate(
-    program: &Program,
-    function: &Function,
-    isa: &dyn TargetIsa,
-    architecture: Architecture,
-) -> Result<Translation> {
+pub fn translate(program: &Program, function: &Function, isa: &dyn TargetIsa) -> Result<Translation> {
     let convention = isa.default_call_conv();
     let mut output =
         clif::Function::with_name_signature(Default::default(), signature_of(function, convention));
@@ -46,14 +40,12 @@ pub fn translate(
     let mut translator = Translator {
         program,
         function,
-        architecture,
         convention,
         builder: FunctionBuilder::new(&mut output, &mut context),
         values: SecondaryMap::new(),
         slots: PrimaryMap::new(),
         symbols: Vec::new(),
         callees: FxHashMap::default(),
-        local: FxHashMap::default(),
     };
     translator.body()?;
     let Translator { mut builder, symbols, .. } = translator;
@@ -102,22 +94,12 @@ pub enum Binding<'a> {
 pub struct Translator<'a> {
     program: &'a Program,
     pub function: &'a Function,
-    pub architecture: Architecture,
     convention: CallConv,
     pub builder: FunctionBuilder<'a>,
     pub values: SecondaryMap<Value, Binding<'a>>,
     slots: PrimaryMap<StackSlot, clif::StackSlot>,
     symbols: Vec<Symbol>,
     callees: FxHashMap<Symbol, FuncRef>,
-    /// What each block has made of a value and an offset. See [`Self::once_in_block`].
-    local: FxHashMap<LocalKey, clif::Value>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct LocalKey {
-    block: Option<clif::Block>,
-    value: Value,
-    offset: i32,
 }
 
 /// What a block yields, or `None` if control never reaches its end.
@@ -142,29 +124,9 @@ impl<'a> Translator<'a> {
                 let address = self.ins().stack_addr(types::I64, slot, 0);
                 Ok(self.ins().load(clif_type(ty), MemFlagsData::trusted(), address, 0))
             }
-            // AArch64 has registers to spare, and takes three instructions for most constants.
-            Binding::Constant(op)
-                if self.architecture == Architecture::Aarch64 && self.function.types[value].is_vector() =>
-            {
-                self.once_in_block(value, 0, |this| this.op(op, this.function.types[value]))
-            }
             Binding::Constant(op) => self.op(op, self.function.types[value]),
             Binding::Unknown => Err(Error::Internal(format!("{value} is used before it is defined"))),
         }
-    }
-
-    /// What `make` gives for `value` plus `offset`, which the rest of the current block uses again.
-    pub fn once_in_block(
-        &mut self,
-        value: Value,
-        offset: i32,
-        make: impl FnOnce(&mut Self) -> Result<clif::Value>,
-    ) -> Result<clif::Value> {
-        let key = LocalKey { block: self.builder.current_block(), value, offset };
-        if let Some(&made) = self.local.get(&key) {
-            return Ok(made);
-        }
-        make(self).inspect(|&made| _ = self.local.insert(key, made))
     }
 
     /// Stores a value right after its definition, if that lies far back in an entry point. Register

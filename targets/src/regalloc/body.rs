@@ -140,7 +140,14 @@ pub struct Body<I: Instruction> {
 
 impl<I: Instruction> Body<I> {
     pub fn new(vector_bytes: u8, slot_bytes: i32) -> Self {
-        Self { blocks: Vec::new(), vregs: 0, vector_bytes, slot_bytes, pool: Vec::new(), constants: VRegSet::default() }
+        Self {
+            blocks: Vec::new(),
+            vregs: 0,
+            vector_bytes,
+            slot_bytes,
+            pool: Vec::new(),
+            constants: VRegSet::default(),
+        }
     }
 
     pub fn fresh(&mut self, class: Class) -> VReg {

@@ -36,7 +36,8 @@ impl<I: Instruction> Allocated<'_, I> {
                 Exit::Jump(to, _) => (None, Some(destination(to))),
                 Exit::Branch { condition, taken, otherwise } => {
                     let is_negated = next == Some(destination(taken));
-                    let [to, last] = if is_negated { [otherwise, taken] } else { [taken, otherwise] }.map(destination);
+                    let [to, last] =
+                        if is_negated { [otherwise, taken] } else { [taken, otherwise] }.map(destination);
                     (Some(Branch { condition, is_negated, to }), Some(last))
                 }
             };

@@ -1,6 +1,6 @@
 //! x86-64 as an [`Isa`]: its levels, with the features and the [`Machine`] of each.
 
-use olc_ir::kernel::Program;
+use olc_ir::kernel::{Program, Saturate};
 use olc_ir::{Costs, Dot, Fallback, Machine};
 
 use super::backend::Wide;
@@ -30,7 +30,7 @@ const YMM: Machine = Machine {
     memory_operands: true,
     gather: true,
     permute: true,
-    packs_bytes: true,
+    packs_bytes: &[Saturate::Unsigned],
     f16: true,
     ..XMM
 };
@@ -40,7 +40,7 @@ const ZMM: Machine = Machine {
     vector_registers: 32,
     l2: 1 << 20,
     mask_registers: true,
-    packs_bytes: false,
+    packs_bytes: &[],
     scale: true,
     ..YMM
 };

@@ -33,12 +33,14 @@ fn run(folder: &Path, program: &str, args: &[&str]) -> Vec<u8> {
 fn assert_listing_is_true(program: &Program, target: &Target, folder: &Path) {
     let listing = assembly(program, std::slice::from_ref(target)).unwrap();
     // Labels are named by their offsets in their own function.
-    let scoped = listing.split("\n\n").enumerate().map(|(n, text)| text.replace(".L", &format!(".L{n}_")) + "\n");
+    let scoped =
+        listing.split("\n\n").enumerate().map(|(n, text)| text.replace(".L", &format!(".L{n}_")) + "\n");
     fs::write(folder.join("listing.s"), scoped.collect::<String>()).unwrap();
     run(folder, CC, &["-march=armv8.6-a+sve", "-c", "listing.s"]);
     run(folder, "aarch64-linux-gnu-objcopy", &["-O", "binary", "-j", ".text", "listing.o", "listing.bin"]);
     let assembled = fs::read(folder.join("listing.bin")).unwrap();
-    let code: Vec<u8> = program.functions.values().flat_map(|each| machine_code(each, target).unwrap()).collect();
+    let code: Vec<u8> =
+        program.functions.values().flat_map(|each| machine_code(each, target).unwrap()).collect();
     assert_eq!(code.len(), assembled.len());
     let lines = listing.lines().filter(|line| line.starts_with(' '));
     for ((own, theirs), line) in code.as_chunks().0.iter().zip(assembled.as_chunks().0).zip(lines) {

@@ -1,11 +1,11 @@
 //! Writes random functions `f(input, output)` whose every result is defined to the bit.
 
 use fastrand::Rng;
-use olc_ir::{DType, Machine};
 use olc_ir::kernel::{
-    Access, Binary, Blocks, Builder, ByteOp, CacheLevel, Channel, Cond, Dot, Elem, Function, Op, Saturate, Stmt, Type,
-    Unary, Value,
+    Access, Binary, Blocks, Builder, ByteOp, CacheLevel, Channel, Cond, Dot, Elem, Function, Op, Saturate,
+    Stmt, Type, Unary, Value,
 };
+use olc_ir::{DType, Machine};
 
 /// The input holds a region of edge-prone numbers for each of these, in order.
 const LANES: [Elem; 6] = [Elem::I32, Elem::I64, Elem::F32, Elem::F64, Elem::I8, Elem::I16];
@@ -141,6 +141,11 @@ impl Generator {
             4 if ty.is_vector() => {
                 let access = self.source(ty.elem.dtype());
                 self.b.op(Op::LoadSplat(access), ty)
+            }
+            5 if ty.is_vector() && matches!(ty.elem, Elem::I16 | Elem::I32) => {
+                let format = self.format(ty);
+                let access = self.source(format);
+                self.b.op(Op::Load(access), ty)
             }
             _ => self.load(ty),
         }
@@ -393,7 +398,8 @@ impl Generator {
     fn channel_format(&mut self, ty: Type) -> Option<DType> {
         let is_data = ty.is_vector() && ty.elem != Elem::Bool;
         let format = (is_data && self.machine.channels).then(|| self.format(ty))?;
-        (format != DType::BF16 && format.bytes() * usize::from(ty.lanes) >= Channel::LEAST_BYTES).then_some(format)
+        (format != DType::BF16 && format.bytes() * usize::from(ty.lanes) >= Channel::LEAST_BYTES)
+            .then_some(format)
     }
 
     fn store_channels(&mut self, ty: Type, format: DType) {
@@ -412,7 +418,8 @@ impl Generator {
     fn load_channels(&mut self, ty: Type, format: DType) -> Value {
         let access = self.source(format);
         let count = self.rng.usize(Channel::COUNTS) as u8;
-        let [a, b] = [(); 2].map(|()| self.b.op(Op::LoadChannel(access, Channel { index: self.rng.u8(..count), count }), ty));
+        let [a, b] = [(); 2]
+            .map(|()| self.b.op(Op::LoadChannel(access, Channel { index: self.rng.u8(..count), count }), ty));
         self.b.binary(if ty.elem.is_float() { Binary::Add } else { Binary::Or }, a, b)
     }
 
@@ -490,8 +497,15 @@ impl Generator {
                 Op::Fma(self.maybe_one_lane(a), self.maybe_one_lane(b), c)
             }
             25 if let Some(format) = self.channel_format(ty) => return Some(self.load_channels(ty, format)),
-            26 if has_words && ty.elem == Elem::I32 && self.machine.packs_bytes && self.bits == self.machine.vector_bits => {
-                Op::PackBytes([(); 4].map(|()| self.operand(ty.of(Elem::F32))))
+            26 if has_words
+                && ty.elem == Elem::I32
+                && !self.machine.packs_bytes.is_empty()
+                && self.bits == self.machine.vector_bits =>
+            {
+                Op::PackBytes(
+                    self.pick(self.machine.packs_bytes),
+                    [(); 4].map(|()| self.operand(ty.of(Elem::F32))),
+                )
             }
             9 => return self.dot(ty),
             10 => Op::Select(self.operand(ty.of(Elem::Bool)), self.operand(ty), self.operand(ty)),

@@ -30,7 +30,7 @@ pub fn targets() -> &'static [Target] {
 pub fn every_target() -> Vec<Target> {
     let x86 = Target::x86_levels().into_iter();
     let arm = Platform::named("aarch64-unknown-linux-gnu").unwrap();
-    x86.chain([Target::on(arm, Target::NEON).unwrap()]).collect()
+    x86.chain(Target::levels(arm)).collect()
 }
 
 /// WebAssembly's plainest level, whose plans only the interpreter can run in this process.

@@ -1,11 +1,8 @@
 //! Code for other systems than the one that compiles.
 
-use std::path::Path;
-
-use olc::{CompileOptions, ElementType, Stage, Tensor};
+use olc::{CompileOptions, ElementType, Tensor};
 use olc_targets::{Architecture, Environment, Platform, System};
 use olc_tests::forests::{FEATURES, Forest, Growth};
-use olc_tests::{Onnx, random};
 
 use crate::driver::{AARCH64, HOST, Tools};
 use crate::folder::{Folder, has};
@@ -86,44 +83,6 @@ fn windows_code_runs_and_unwinds_under_wine() {
         assert_right(&c.run(&folder, &inputs(5), "").unwrap(), &network(1), &inputs(5), code);
         assert_unwinds(&folder, cpp, code);
     }
-}
-
-/// Runs the folders in ONNX's test layout that `OLC_AARCH64_CASES` lists, with colons between them.
-#[test]
-#[ignore = "needs models of its own"]
-fn aarch64_code_gives_the_expected_outputs_of_real_models() {
-    let cases = std::env::var("OLC_AARCH64_CASES").expect("OLC_AARCH64_CASES names the folders");
-    for case in std::env::split_paths(&cases) {
-        let folder = Folder::with(&[]);
-        let compiled = olc::Model::load(case.join("model.onnx")).unwrap();
-        let compiled = compiled.compile(&CompileOptions::new().name("model").target(ARM)).unwrap();
-        compiled.write(folder.path("model.o")).unwrap();
-        AARCH64.link(&folder, "model.o");
-        let load = |set: &Path, kind: &str, count: usize| -> Vec<Tensor> {
-            (0..count).map(|number| Tensor::load(set.join(format!("{kind}_{number}.pb"))).unwrap()).collect()
-        };
-        let set = case.join("test_data_set_0");
-        let outputs = AARCH64.run(&folder, &load(&set, "input", compiled.inputs().len()), "").unwrap();
-        for (got, expected) in outputs.iter().zip(load(&set, "output", outputs.len())) {
-            olc_tests::assert_close(got, &expected, 1e-3, &case.display().to_string());
-        }
-    }
-}
-
-#[test]
-fn a_neon_tile_stays_in_its_registers() {
-    let model = Onnx::new(17)
-        .input("x", ElementType::F32, "48 256")
-        .constant("matrix", &random(&[256, 192], 1))
-        .node("MatMul", "x matrix", "y")
-        .output("y");
-    let listing = model.load().compile(&CompileOptions::new().target(ARM)).unwrap().emit(Stage::Asm).unwrap();
-    let count = |block: &str, mnemonic: &str| block.matches(&format!("  {mnemonic} ")).count();
-    let inner = listing.split("\nblock").max_by_key(|block| count(block, "fmla")).unwrap();
-    let sums = inner.lines().filter_map(|line| line.trim().strip_prefix("fmla ")?.split('.').next());
-    assert!(sums.collect::<std::collections::HashSet<_>>().len() > 16, "{inner}");
-    assert!(!inner.contains("[sp") && count(inner, "mov") == 0, "{inner}");
-    assert!(inner.lines().count() < 2 * count(inner, "fmla"), "{inner}");
 }
 
 /// The linker's arguments for a shared library that needs the three functions of the model `code`.

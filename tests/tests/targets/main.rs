@@ -6,6 +6,7 @@
 #![cfg(all(target_arch = "x86_64", target_os = "linux"))]
 
 mod arm_features;
+mod arm_kernels;
 mod capabilities;
 mod control_flow;
 mod driver;

@@ -162,7 +162,12 @@ impl<'a> Scope<'a> {
 
     /// The `i32` sum over `axes` of the products of the bytes of two words. None of `unsigned` exceeds `greatest`.
     pub fn dot_bytes(self, axes: &[Expr], signed: Term<'a>, unsigned: Term<'a>, greatest: u8) -> Term<'a> {
-        let bytes = Bytes { unsigned_first: false, greatest_unsigned: greatest, greatest_signed: 128 };
+        let bytes = Bytes {
+            unsigned_first: false,
+            both_signed: false,
+            greatest_unsigned: greatest,
+            greatest_signed: 128,
+        };
         let fold = Fold {
             kind: FoldKind::Dot(DotForm::Bytes(bytes)),
             axes: axes.iter().filter_map(Expr::as_axis).collect(),

@@ -297,8 +297,9 @@ impl Frame<'_> {
                 self.fill(value, |f, i| f.lane(if f.lane(cond, i) != 0 { a } else { b }, i))
             }
             Op::Convert(a) => self.fill(value, |f, i| lane::convert(f.lane(a, i), f.ty(a).elem, elem)),
-            Op::PackBytes(vectors) => self.fill(value, |f, i| {
-                let byte = |n: usize| f32::from_bits(f.lane(vectors[n / lanes], n % lanes) as u32) as u8;
+            Op::PackBytes(saturate, vectors) => self.fill(value, |f, i| {
+                let whole = |n: usize| f32::from_bits(f.lane(vectors[n / lanes], n % lanes) as u32) as i64;
+                let byte = |n: usize| lane::saturate(saturate, whole(n), Elem::I8) as u8;
                 u32::from_le_bytes(std::array::from_fn(|n| byte(4 * i + n))).into()
             }),
             Op::Narrow(saturate, a, b) => self.fill(value, |f, i| {
@@ -343,7 +344,8 @@ impl Frame<'_> {
             Op::Load(ref access) => self.fill(value, |f, i| elem.truncate(f.load(access, i, i as i64))),
             Op::LoadSplat(ref access) => self.fill(value, |f, i| elem.truncate(f.load(access, i, 0))),
             Op::LoadChannel(ref access, channel) => self.fill(value, |f, i| {
-                let element = |index: u8| f.load(access, i, i as i64 * i64::from(channel.count) + i64::from(index));
+                let element =
+                    |index: u8| f.load(access, i, i as i64 * i64::from(channel.count) + i64::from(index));
                 let pixel: SmallVec<[u64; 4]> = (0..channel.count).map(element).collect();
                 elem.truncate(pixel[usize::from(channel.index)])
             }),

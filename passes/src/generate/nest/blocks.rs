@@ -1,16 +1,17 @@
 //! Emits loads and stores whose lanes lie in a pattern, as moves of 16-byte blocks and shuffles within those.
 //!
 //! That is how interleaved channels, a flip, a repeated sample and the border of a row of bytes reach their lanes, on
-//! any machine. No byte is touched that does not lie between two elements which the nest touches.
+//! any machine that has no instruction for it. No byte is touched that does not lie between two elements which the nest touches.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use olc_ir::kernel::{Access, Binary, Builder, ByteOp, Elem, Type, Value};
+use olc_ir::kernel::{Access, Binary, Builder, ByteOp, Channel, Elem, Op, Stmt, Type, Value};
 use olc_ir::plan::Buffer;
+use olc_ir::scalar::Scalar;
 use olc_ir::{DType, Expr};
 
-use super::tile::Tile;
+use super::tile::{Point, Tile};
 use crate::plan::vectors::channels::BLOCK;
 use crate::plan::vectors::neighbours::Reach;
 
@@ -86,6 +87,34 @@ impl Windows {
 }
 
 impl Tile<'_, '_> {
+    /// Whether the machine takes `count` channels of `ty` apart, or puts them together, as it moves them.
+    fn moves_channels(&self, buffer: Buffer, count: usize, ty: Type) -> bool {
+        let bytes = self.cx.infos[buffer].dtype.bytes() * usize::from(ty.lanes);
+        self.cx.machine.channels && Channel::COUNTS.contains(&count) && bytes >= Channel::LEAST_BYTES
+    }
+
+    /// Loads `read` with the other channels of its pixels, if the machine can and the nest reads them all.
+    pub fn load_channel(
+        &mut self,
+        point: &Point,
+        read: Scalar,
+        buffer: Buffer,
+        placed: &Expr,
+        ty: Type,
+    ) -> Option<Value> {
+        let (first, step) = self.as_linear(placed)?;
+        let count =
+            step.as_const().filter(|&count| count > 0 && self.moves_channels(buffer, count as usize, ty))?;
+        let reach = self.reach(point, read);
+        let index = -reach.first % count;
+        if count - 1 - index > reach.last {
+            return None;
+        }
+        let access = self.access(buffer, &(first - index));
+        let channel = Channel { index: index as u8, count: count as u8 };
+        Some(self.cx.code.b.shared(Op::LoadChannel(access, channel), ty))
+    }
+
     /// Loads the element at each of `addresses`, unless they lie too far apart. A lane that has none gets zero.
     pub fn load_pattern(
         &mut self,
@@ -144,8 +173,11 @@ impl Tile<'_, '_> {
     pub fn store_interleaved(&mut self, buffer: Buffer, first: &Expr, channels: &[Value]) {
         let dtype: DType = self.cx.infos[buffer].dtype;
         let access = self.access(buffer, first);
+        let ty = self.cx.code.b.ty(channels[0]);
+        if self.moves_channels(buffer, channels.len(), ty) {
+            return self.cx.code.b.push(Stmt::StoreChannels(access, channels.to_vec()));
+        }
         let b = &mut self.cx.code.b;
-        let ty = b.ty(channels[0]);
         let blocks = usize::from(bytes_of(ty).lanes) / BLOCK;
         let pixel = channels.len() * dtype.bytes();
         // The lanes of one block fill this many bytes, before those of the next.

@@ -14,6 +14,7 @@ use super::folds::Folding;
 use super::microkernel;
 use super::tile::{Point, Tile};
 use crate::generate::index::Code;
+use crate::plan::vectors::words::BLOCK_WORDS;
 
 /// One axis of a fold, with the guards that are still to be applied inside its loop.
 #[derive(Clone, Copy)]
@@ -81,7 +82,17 @@ impl Tile<'_, '_> {
             let slots = slots(folding, &group, depth);
             let results = self.branch(taken, &pick(totals, &slots), |this| {
                 let mut inside = totals.to_vec();
+                let takes_matrices = later.is_empty()
+                    && !this.is_paired
+                    && this.has_matrices()
+                    && this.roles_in(folding).is_some();
                 match folding.fold.axes.get(depth) {
+                    Some(&axis) if takes_matrices => {
+                        let level = Level { folding, depth, axis, guards: &[] };
+                        this.in_pairs(folding, &group, &mut inside, |this, points, sums| {
+                            this.axis(level, points, sums)
+                        });
+                    }
                     Some(&axis) => {
                         this.axis(Level { folding, depth, axis, guards: &later }, group, &mut inside)
                     }
@@ -167,6 +178,9 @@ impl Tile<'_, '_> {
             None if innermost => self.nest.schedule.unroll.into(),
             None => 1,
         };
+        // A step of a paired panel must be known to be even or odd.
+        let most = most
+            + i64::from(innermost && self.nest.panels().is_some_and(|panels| panels.paired)) * (most % 2);
         let unroll = span.count.as_const().map_or(most, |count| most.min(count.max(1)));
         let rounds = span.count.div_floor(unroll);
         let slots = slots(folding, points, 0);
@@ -175,16 +189,38 @@ impl Tile<'_, '_> {
             if innermost {
                 this.prefetch(&points[0], axis, &first, unroll);
             }
-            for step in 0..unroll {
-                let turn = step as usize % folding.turns;
-                let mut points = points.to_vec();
-                points.iter_mut().for_each(|point| point.slot += turn);
-                this.descend(level, &points, totals, &(&first + step));
-            }
+            this.unrolled(level, points, totals, &first, unroll);
         });
+        if let Some(left) = span.count.modulo(unroll).as_const().filter(|_| self.is_paired) {
+            return self.unrolled(level, points, totals, &(&span.first + &rounds * unroll), left);
+        }
         self.repeat(&span.count.modulo(unroll), &slots, totals, |this, step, totals| {
             this.descend(level, points, totals, &(&span.first + &rounds * unroll + step));
         });
+    }
+
+    /// Emits `count` steps from `first`, with no loop.
+    fn unrolled(&mut self, level: Level, points: &[Point], totals: &mut [Value], first: &Expr, count: i64) {
+        let Level { folding, depth, axis, guards } = level;
+        let is_last = depth + 1 == folding.fold.axes.len() && guards.is_empty();
+        let by_lane = is_last && count >= BLOCK_WORDS && self.can_multiply_by_lane(folding, points, axis);
+        let mut done = 0;
+        while done < count {
+            let at = first + done;
+            done += if is_last && self.is_paired {
+                let steps = BLOCK_WORDS.min(count - done);
+                self.matrix_steps(folding, points, totals, axis, &at, steps);
+                steps
+            } else if by_lane && count - done >= BLOCK_WORDS {
+                self.steps_by_lane(folding, points, totals, axis, &at);
+                BLOCK_WORDS
+            } else {
+                let mut points = points.to_vec();
+                points.iter_mut().for_each(|point| point.slot += done as usize % folding.turns);
+                self.descend(level, &points, totals, &at);
+                1
+            };
+        }
     }
 
     /// The extent of a short axis that picks the fields of a word. Unrolled, it shifts by constants.

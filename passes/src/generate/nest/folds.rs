@@ -3,9 +3,9 @@
 //! With a contraction's tile this is the inner loop of GEMM and of direct convolution. With a row
 //! of windows it is depthwise convolution and pooling.
 
-use olc_ir::kernel::{Binary, Builder, Cond, Op, Type, Value};
+use olc_ir::kernel::{Binary, Builder, Cond, Dot, Op, Type, Unary, Value};
 use olc_ir::plan::{self, Contraction, Microkernel};
-use olc_ir::scalar::{Bytes, Fold, FoldKind, Scalar};
+use olc_ir::scalar::{self, Fold, FoldKind, Scalar};
 use olc_ir::{Atom, DType, Expr, Machine};
 
 use super::extremes::Search;
@@ -35,6 +35,17 @@ pub struct Folding<'f> {
 struct Part {
     terms: Vec<Scalar>,
     guards: Vec<Expr>,
+}
+
+/// Gives a contraction's broadcast operand, for the point at a position among those of a step.
+pub type Broadcast<'f, T> = &'f mut dyn FnMut(&mut T, usize) -> Value;
+
+/// A read that `user`, the only one of a sum of integers, adds to it or takes from it.
+#[derive(Clone, Copy)]
+struct Offset {
+    user: Scalar,
+    read: Scalar,
+    is_subtracted: bool,
 }
 
 impl Folding<'_> {
@@ -83,6 +94,10 @@ impl Tile<'_, '_> {
             .map(|(n, point)| Point { slot: n * folding.width, ..point.clone() })
             .collect();
         let mut totals = inits.repeat(points.len());
+        let offset = self.offset_of(scalar, folding);
+        if let Some(offset) = offset {
+            totals = points.iter_mut().map(|point| self.first_total(point, offset)).collect();
+        }
         for Part { terms, guards } in self.parts(fold) {
             self.level(Folding { terms: &terms, ..folding }, inner.clone(), &mut totals, 0, guards);
         }
@@ -101,10 +116,40 @@ impl Tile<'_, '_> {
             None if across.is_some() => self.across_lanes(folding, &totals),
             None => self.join_accumulators(folding, &totals),
         };
-        points
-            .iter_mut()
-            .zip(values)
-            .for_each(|(point, value)| point.set(scalar, vector && across.is_none(), value));
+        for (point, value) in points.iter_mut().zip(values) {
+            // Only the user reads the fold's own value, which then includes the offset.
+            point.set(scalar, vector && across.is_none(), value);
+            offset.iter().for_each(|offset| point.set(offset.user, true, value));
+        }
+    }
+
+    /// What is added to the fold `scalar` or taken from it, if its accumulators had better start at that. Clearing one
+    /// costs these microkernels as much as filling it.
+    fn offset_of(&self, scalar: Scalar, folding: Folding) -> Option<Offset> {
+        let microkernel = folding.microkernel.filter(|_| self.roles_in(folding).is_some())?;
+        let is_suited = microkernel.dot() == Some(Dot::I8_I8) && self.uses[scalar] == 1 && folding.width == 1;
+        let is_guarded = |(_, op): (Scalar, &plan::Op)| matches!(op, plan::Op::When { .. });
+        if !is_suited
+            || self.body.ops().any(is_guarded)
+            || self.body.stores.iter().any(|store| !store.guards.is_empty())
+        {
+            return None;
+        }
+        self.body.ops().find_map(|(user, op)| match *op {
+            plan::Op::Binary(op @ (scalar::Binary::Add | scalar::Binary::Sub), sum, read)
+                if sum == scalar
+                    && matches!(self.body.op(read), plan::Op::Read(..))
+                    && self.dependence.of(user) == self.dependence.of(scalar) =>
+            {
+                Some(Offset { user, read, is_subtracted: op == scalar::Binary::Sub })
+            }
+            _ => None,
+        })
+    }
+
+    fn first_total(&mut self, point: &mut Point, offset: Offset) -> Value {
+        let value = self.value(point, offset.read, true);
+        if offset.is_subtracted { self.cx.code.b.unary(Unary::Neg, value) } else { value }
     }
 
     /// The whole of a fold, or else the points at which its first term is padding apart from the others. The guards
@@ -214,31 +259,50 @@ impl Tile<'_, '_> {
     }
 
     /// Adds one term for each point.
-    pub fn step(&mut self, folding: Folding, mut points: Vec<Point>, totals: &mut [Value], pass: i64) {
+    pub fn step(&mut self, folding: Folding, points: Vec<Point>, totals: &mut [Value], pass: i64) {
+        self.step_with(folding, points, totals, pass, None);
+    }
+
+    /// The same. With `broadcast`, each operand of a contraction is loaded only as its first point comes.
+    pub fn step_with(
+        &mut self,
+        folding: Folding,
+        mut points: Vec<Point>,
+        totals: &mut [Value],
+        pass: i64,
+        mut broadcast: Option<Broadcast<'_, Self>>,
+    ) {
         let Folding { fold, dtype, vector, .. } = folding;
         let reloads_at = self.row_length_if_reloading(fold, points.len());
-        if reloads_at.is_none() {
+        let loads_late = reloads_at.is_some() || broadcast.is_some();
+        if !loads_late {
             self.load_widened(fold, &mut points);
         }
         self.prepare(&mut points, folding.terms.iter().copied());
-        self.work_abreast(&mut points, folding.terms.iter().copied());
+        if broadcast.is_none() {
+            self.work_abreast(&mut points, folding.terms.iter().copied());
+        }
         self.fetch_columns(&mut points, folding.terms);
         let factors = self.factors(folding);
+        let sides = self.sides(folding);
         // A lane that a point's own tail leaves out is never stored, but one that the fold leaves out must not change.
         let masks = self.nest.schedule.vector.is_some_and(|along| {
             fold.axes.contains(&along.axis) || self.dependence.of_exprs(&fold.guards).contains(along.axis)
         });
         for number in 0..points.len() {
-            if let Some(length) = reloads_at {
-                if number % length == 0 {
-                    self.cx.code.b.forget_loads();
-                }
+            if reloads_at.is_some_and(|length| number % length == 0) {
+                self.cx.code.b.forget_loads();
+            }
+            if loads_late {
                 self.load_widened(fold, &mut points[number..=number]);
             }
             if pass == 0 {
                 self.fetch_near(fold, &mut points, number);
             }
             let point = &mut points[number];
+            if let Some((broadcast, roles)) = broadcast.as_mut().zip(self.nest.contraction.as_ref()) {
+                point.set(roles.broadcast.term, true, broadcast(self, number));
+            }
             let terms = factors.as_ref().map_or(folding.terms, |factors| factors);
             let terms: Vec<Value> = terms.iter().map(|&term| self.value(point, term, vector)).collect();
             let old = totals[point.slot];
@@ -253,10 +317,10 @@ impl Tile<'_, '_> {
             }
             let b = &mut self.cx.code.b;
             let new = match folding.microkernel {
-                Some(own) => {
-                    let sides = fold.bytes().map_or([0, 1], Bytes::sides);
-                    microkernel::step(b, own, pass, old, sides.map(|side| terms[side]))
+                Some(own) if self.is_paired => {
+                    microkernel::matrix_step(b, own, old, sides.map(|side| terms[side]))
                 }
+                Some(own) => microkernel::step(b, own, pass, old, sides.map(|side| terms[side])),
                 None if factors.is_some() => b.fma(terms[0], terms[1], old),
                 None => combine(b, machine, folding, old, terms[0]),
             };

@@ -62,6 +62,15 @@ impl Tile<'_, '_> {
             }
         }
         let placed = self.place(point, position);
+        if let Some(value) = self.load_paired(point, buffer, &placed, ty) {
+            return value;
+        }
+        if may_share
+            && point.mask.is_none()
+            && let Some(value) = self.load_channel(point, read, buffer, &placed, ty)
+        {
+            return value;
+        }
         if may_share && !is_looked_up && self.is_pattern(buffer, &placed) {
             let reach = if mask == point.mask { self.reach(point, read) } else { Reach::default() };
             let addresses = self.lane_addresses(&placed, mask);

@@ -294,7 +294,11 @@ impl Loops<'_, '_> {
                     && epilogue > LIGHT_EPILOGUE
                     && body.dtype(fold) != olc_ir::DType::Bool =>
             {
-                self.finish_by_rows(&points, fold, height)
+                // The fold's user may have been worked out with it.
+                let is_known =
+                    |&(user, op): &(Scalar, &plan::Op)| op.operands().contains(&fold) && points[0].has(user);
+                let held = body.ops().find(is_known).map_or(fold, |(user, _)| user);
+                self.finish_by_rows(&points, held, height)
             }
             _ => self.finish_all(&mut points, height as usize),
         }

@@ -15,9 +15,9 @@ pub fn passes(microkernel: Microkernel) -> i64 {
 pub fn step(b: &mut Builder, microkernel: Microkernel, pass: i64, sum: Value, [x, y]: [Value; 2]) -> Value {
     let ty = b.ty(sum);
     let dot = |b: &mut Builder, form: Dot, sum, x, y| b.op(Op::Dot(form, sum, x, y), ty);
-    let pairs = |b: &mut Builder, x, y| {
+    let pairs = |b: &mut Builder, form: Dot, x, y| {
         let zero = b.int(ty, 0);
-        dot(b, Dot::U8_I8_INTO_I16, zero, x, y)
+        dot(b, form, zero, x, y)
     };
     match microkernel {
         Microkernel::MultiplyAdd if ty.elem.is_int() => {
@@ -25,15 +25,18 @@ pub fn step(b: &mut Builder, microkernel: Microkernel, pass: i64, sum: Value, [x
             b.add(sum, product)
         }
         Microkernel::MultiplyAdd => b.fma(x, y, sum),
-        Microkernel::BFloatPairs if ty.is_vector() => dot(b, Dot::BF16_BF16, sum, x, y),
-        Microkernel::BFloatPairs => pairs_one_by_one(b, sum, x, y),
-        Microkernel::IntegerPairs if ty.is_vector() => dot(b, Dot::I16_I16, sum, x, y),
+        _ if let Some(form) = microkernel.dot().filter(|_| ty.is_vector()) => dot(b, form, sum, x, y),
+        Microkernel::BFloatPairs | Microkernel::BFloatMatrices => pairs_one_by_one(b, sum, x, y),
         Microkernel::IntegerPairs => halves_one_by_one(b, sum, x, y),
-        Microkernel::Bytes if ty.is_vector() => dot(b, Dot::U8_I8, sum, x, y),
-        Microkernel::Bytes => bytes_one_by_one(b, sum, x, y),
+        Microkernel::Bytes | Microkernel::ByteMatrices => bytes_one_by_one(b, sum, Binary::UShr, [x, y]),
+        Microkernel::SignedBytes | Microkernel::SignedByteMatrices => {
+            bytes_one_by_one(b, sum, Binary::Shr, [x, y])
+        }
         Microkernel::BytesInHalves => dot(b, Dot::U8_I8_INTO_I16, sum, x, y),
-        Microkernel::BytePairs => {
-            let halves = pairs(b, x, y);
+        Microkernel::BytePairs | Microkernel::SignedBytePairs => {
+            let form =
+                if microkernel == Microkernel::BytePairs { Dot::U8_I8_INTO_I16 } else { Dot::I8_I8_INTO_I16 };
+            let halves = pairs(b, form, x, y);
             add_halves(b, sum, halves)
         }
         Microkernel::WidenedBytes => {
@@ -41,10 +44,16 @@ pub fn step(b: &mut Builder, microkernel: Microkernel, pass: i64, sum: Value, [x
             // Unsigned bytes need only a shift and a mask, which leave the multipliers free.
             let shifted = if pass == 0 { x } else { b.binary_imm(Binary::UShr, x, 8) };
             let unsigned = b.binary_imm(Binary::And, shifted, ONES * i64::from(u8::MAX));
-            let signed = pairs(b, picks, y);
+            let signed = pairs(b, Dot::U8_I8_INTO_I16, picks, y);
             dot(b, Dot::I16_I16, sum, unsigned, signed)
         }
     }
+}
+
+/// The same for two steps, with the operands and the sum as [matrices](Op::Matrix).
+pub fn matrix_step(b: &mut Builder, microkernel: Microkernel, sum: Value, [x, y]: [Value; 2]) -> Value {
+    let form = microkernel.dot().expect("what takes matrices has a dot product");
+    b.op(Op::Matrix(form, sum, x, y), b.ty(sum))
 }
 
 /// The sum that an accumulator stands for.
@@ -61,10 +70,10 @@ fn add_halves(b: &mut Builder, sum: Value, halves: Value) -> Value {
     b.op(Op::Dot(Dot::I16_I16, sum, halves, ones), b.ty(sum))
 }
 
-/// Adds the four products of the bytes of two scalar words to `sum`.
-fn bytes_one_by_one(b: &mut Builder, sum: Value, unsigned: Value, signed: Value) -> Value {
+/// Adds the four products of the bytes of two scalar words to `sum`. The shift `extend` gives the first its sign.
+fn bytes_one_by_one(b: &mut Builder, sum: Value, extend: Binary, [first, signed]: [Value; 2]) -> Value {
     [0, 8, 16, 24].into_iter().fold(sum, |sum, shift| {
-        let [x, y] = [(unsigned, Binary::UShr), (signed, Binary::Shr)].map(|(word, down)| {
+        let [x, y] = [(first, extend), (signed, Binary::Shr)].map(|(word, down)| {
             let top = b.binary_imm(Binary::Shl, word, shift);
             b.binary_imm(down, top, 24)
         });

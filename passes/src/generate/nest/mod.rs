@@ -5,6 +5,7 @@
 //! are then emitted together, by a [`Tile`](tile::Tile), to which each of the other files adds one ability.
 
 mod blocks;
+mod by_lane;
 mod byte_tables;
 mod extremes;
 mod fold_loops;
@@ -14,6 +15,7 @@ mod lane_loops;
 mod lanes;
 mod loads;
 mod loops;
+mod matrices;
 mod microkernel;
 mod packed_stores;
 mod prefetch;

@@ -15,7 +15,7 @@ const PACKED_VECTORS: usize = 4;
 /// What is narrowed for a store.
 #[derive(Clone, Copy)]
 enum Source {
-    /// Floats, which the machine packs into unsigned bytes.
+    /// Floats, which the machine packs into bytes.
     Floats(Scalar),
     /// Integers that give the stored value when they are saturated.
     Saturated(Scalar),
@@ -30,6 +30,10 @@ struct Write<'s> {
     value: Value,
 }
 
+fn saturation(dtype: DType) -> Saturate {
+    if dtype.is_signed() { Saturate::Signed } else { Saturate::Unsigned }
+}
+
 impl<'b> Tile<'_, 'b> {
     fn is_certain(&self, store: &Store) -> bool {
         let is_plain =
@@ -37,12 +41,15 @@ impl<'b> Tile<'_, 'b> {
         is_plain && store.guards.iter().all(|guard| self.assumed.contains(guard))
     }
 
-    /// The float that a store makes an unsigned byte of, if the machine packs vectors of those.
+    /// The float that a store makes a byte of, if the machine packs vectors of those.
     fn packed_float(&self, store: &Store) -> Option<Scalar> {
-        let (plan::Op::Cast(real), DType::U8) = self.body.scalars[store.value] else { return None };
+        let (plan::Op::Cast(real), dtype @ (DType::U8 | DType::I8)) = self.body.scalars[store.value] else {
+            return None;
+        };
         let machine = self.cx.machine;
         let is_widest = usize::from(self.lanes) == machine.lanes(DType::F32.bytes());
-        (machine.packs_bytes && is_widest && self.body.dtype(real) == DType::F32).then_some(real)
+        (machine.packs_bytes.contains(&saturation(dtype)) && is_widest && self.body.dtype(real) == DType::F32)
+            .then_some(real)
     }
 
     /// How many points one store of `store` can take.
@@ -89,7 +96,7 @@ impl<'b> Tile<'_, 'b> {
         let words = self.ty(DType::I32, true);
         let b = &mut self.cx.code.b;
         if let (Source::Floats(_), Ok(reals)) = (source, vectors[..].try_into()) {
-            vectors = vec![b.op(Op::PackBytes(reals), words)];
+            vectors = vec![b.op(Op::PackBytes(saturation(dtype), reals), words)];
         }
         while vectors.len() > 1 {
             let is_signed =

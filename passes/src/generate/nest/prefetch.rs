@@ -119,7 +119,7 @@ impl<'b> Tile<'_, 'b> {
         let (steps, step) = self.steps(roles)?;
         let bytes = self.bytes(panels.buffer);
         let start = self.place(point, &panels.start).at(Code::lane(), &Expr::ZERO);
-        if !roles.blocks.is_empty() || self.widens_in_registers(roles) {
+        if (!roles.blocks.is_empty() && self.widened.is_none()) || self.widens_in_registers(roles) {
             // A single row may be all that reads the panel, so each tile looks a fixed way ahead.
             let position = (start + step * panels.width) * bytes + self.memory_distance();
             return Some(Stream::far(panels.buffer, position, panels.width * bytes));
@@ -184,7 +184,8 @@ impl<'b> Tile<'_, 'b> {
             let evicted =
                 streams && height >= 4 && !roles.is_crossed() && size > self.cx.machine.l1 as f64 / 2.0;
             let skips = height > 1 && stride > full && full < LINE;
-            (evicted || skips).then_some(i64::from(self.cx.machine.costs.near_steps) * stride)?
+            let steps = i64::from(self.cx.machine.costs.near_steps);
+            (steps > 0 && (evicted || skips)).then_some(steps * stride)?
         };
         // The last tile may be narrower than the others.
         let width = places[schedule.vector?.axis].size * bytes;

@@ -21,7 +21,10 @@ impl<'b> Tile<'_, 'b> {
     /// Fills `panel` with the weights of a row of `points`.
     pub fn widen(&mut self, panel: &WidenedPanel, points: &[Point]) {
         let summed = self.roles().summed(self.body);
+        // Tiles that take matrices get the panel as they would read it.
+        self.is_paired = self.has_matrices();
         self.widen_over(panel, points, &summed);
+        self.is_paired = false;
         self.cx.code.b.forget_loads();
     }
 
@@ -43,6 +46,12 @@ impl<'b> Tile<'_, 'b> {
         };
         match self.fields(axis) {
             Some(fields) => (0..fields).for_each(|field| step(self, field.into())),
+            None if inner.is_empty() && self.nest.panels().is_some_and(|panels| panels.paired) => {
+                let pairs = self.body.extents[axis].div_floor(2);
+                self.repeat(&pairs, &[], &mut [], |this, pair, _| {
+                    (0..2).for_each(|odd| step(this, &pair * 2 + odd))
+                });
+            }
             None => self.repeat(&self.body.extents[axis], &[], &mut [], |this, at, _| step(this, at)),
         }
     }

@@ -18,9 +18,11 @@ pub struct Blocking<'a> {
     pub inner: Vec<Axis>,
     pub vector: Axis,
     pub width: i64,
+    /// Whether the last of `inner` goes in pairs, whose two elements lie side by side in each column.
+    pub paired: bool,
 }
 
-/// A packed layout, but for the width of its panels.
+/// A packed layout, but for the width of its panels and whether they are paired.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Order {
     /// For panels of one element, which do not show the axis that they lie along.
@@ -30,19 +32,27 @@ pub struct Order {
 }
 
 impl Blocking<'_> {
-    /// One of `along` for each axis of the packed form, with `panel` and `column` for the vectors' axis.
-    fn arrange(&self, along: impl Fn(Axis) -> Expr, panel: Expr, column: Expr) -> Vec<Expr> {
+    /// One of `along` for each axis of the packed form, with `panel` and `column` for the vectors' axis. Of what it has
+    /// for a paired axis, `split` makes the pair and the place in that.
+    fn arrange(
+        &self,
+        along: impl Fn(Axis) -> Expr,
+        [panel, column]: [Expr; 2],
+        split: impl Fn(Expr) -> [Expr; 2],
+    ) -> Vec<Expr> {
         let [outer, inner] = [&self.outer, &self.inner].map(|axes| axes.iter().map(|&axis| along(axis)));
-        outer.chain([panel]).chain(inner).chain([column]).collect()
+        let mut all: Vec<Expr> = outer.chain([panel]).chain(inner).collect();
+        match all.pop_if(|_| self.paired).map(split) {
+            Some([pair, place]) => all.extend([pair, column, place]),
+            None => all.push(column),
+        }
+        all
     }
 
     fn shape(&self) -> Vec<Expr> {
         let extents = &self.body.extents;
-        self.arrange(
-            |axis| extents[axis].clone(),
-            extents[self.vector].div_ceil(self.width),
-            self.width.into(),
-        )
+        let panels = [extents[self.vector].div_ceil(self.width), self.width.into()];
+        self.arrange(|axis| extents[axis].clone(), panels, |steps| [steps.div_floor(2), 2.into()])
     }
 
     pub fn elements(&self) -> Expr {
@@ -52,7 +62,8 @@ impl Blocking<'_> {
     /// The index of the read's element in the packed form.
     pub fn point(&self) -> Vec<Expr> {
         let along = Expr::from(self.vector);
-        self.arrange(Expr::from, along.div_floor(self.width), along.modulo(self.width))
+        let column = [along.div_floor(self.width), along.modulo(self.width)];
+        self.arrange(Expr::from, column, |step| [step.div_floor(2), step.modulo(2)])
     }
 
     pub fn address(&self) -> Expr {
@@ -67,12 +78,18 @@ impl Blocking<'_> {
         let within = self.inner.iter().chain([&self.vector]);
         let first = within.fold(self.address(), |start, &axis| start.at(axis, &Expr::ZERO));
         let column = along.div_floor(width) * width + (self.width - width).max(0);
-        Panels { buffer, partner: None, start: first + column * steps + along.modulo(width), width }
+        Panels {
+            buffer,
+            partner: None,
+            start: first + column * steps + along.modulo(width),
+            width,
+            paired: self.paired,
+        }
     }
 
     /// What is packed and in which order, whatever the width.
     pub fn order(&self, buffers: &Buffers) -> Order {
-        let mut packing = Self { width: 1, ..self.clone() }.packing(buffers, self.source);
+        let mut packing = Self { width: 1, paired: false, ..self.clone() }.packing(buffers, self.source);
         packing.stores[0].guards.clear();
         Order { packing, outer_axes: self.outer.len() }
     }
@@ -90,7 +107,12 @@ impl Blocking<'_> {
     /// every multiplication by it.
     pub fn packing(&self, buffers: &Buffers, target: Buffer) -> Body {
         let shape = self.shape();
-        let (mut writer, index) = Writer::over(shape.clone());
+        let (mut writer, stored) = Writer::over(shape.clone());
+        let mut index = stored.clone();
+        if let Some(place) = index.pop_if(|_| self.paired) {
+            let pair = index.len() - 2;
+            index[pair] = &index[pair] * 2 + place;
+        }
         let mut copier = Copier::at(self.body, &[]);
         let (outer, rest) = index.split_at(self.outer.len());
         for (&axis, position) in self.outer.iter().zip(outer).chain(self.inner.iter().zip(&rest[1..])) {
@@ -111,7 +133,7 @@ impl Blocking<'_> {
         {
             guards.extend([address.clone(), &source.elements - 1 - address]);
         }
-        writer.store(Store { target, index: flatten(&index, &shape), guards, value });
+        writer.store(Store { target, index: flatten(&stored, &shape), guards, value });
         writer.finish(None)
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps the packed copies of constants, so that layers, variants and forms which share weights share them packed.
 //!
-//! In a fat object, the first variant to pack a constant sets the panels' width. The tiles of the others cover
+//! In a fat object, the first variant to pack a constant sets the panels' width and pairing. The tiles of the others cover
 //! part of a panel, or several.
 
 use std::sync::Arc;
@@ -18,6 +18,7 @@ pub struct Packed {
     pub buffer: Buffer,
     /// Of its panels.
     pub width: i64,
+    pub paired: bool,
 }
 
 #[derive(Default)]
@@ -70,7 +71,11 @@ impl Packer {
         self.widths.entry(wanted.source).or_insert(width);
         let blocking = Blocking { width, ..wanted.clone() };
         let copy = self.copies.entry(blocking.packing(buffers, blocking.source));
-        let packed = Packed { buffer: *copy.or_insert_with(|| add_packed(buffers, &blocking)), width };
+        let packed = Packed {
+            buffer: *copy.or_insert_with(|| add_packed(buffers, &blocking)),
+            width,
+            paired: blocking.paired,
+        };
         if let Some(order) = order {
             self.fresh.entry(order).or_insert(packed);
         }

@@ -32,6 +32,13 @@ use crate::{Error, Options, estimate};
 /// A tile must read an operand this often for a copy to be faster than reading it where it lies.
 const WORTH_COPYING: f64 = 4.0;
 
+/// The form that a tile would like an operand to have.
+#[derive(Clone, Copy)]
+struct Panel {
+    width: i64,
+    paired: bool,
+}
+
 struct Packing<'a> {
     buffers: &'a mut Buffers,
     packer: &'a mut Packer,
@@ -134,12 +141,14 @@ impl Packing<'_> {
             if !wanted {
                 continue;
             }
-            let width = if is_streamed {
-                self.streams.panel_width(nest, vector, &self.buffers[source])
-            } else {
-                vector.width()
+            let panel = match is_streamed {
+                true => Panel {
+                    width: self.streams.panel_width(nest, vector, &self.buffers[source]),
+                    paired: nest.takes_matrices(),
+                },
+                false => Panel { width: vector.width(), paired: false },
             };
-            let (panels, point, address) = self.operand(&body, read, dependence.of(read), vector, width);
+            let (panels, point, address) = self.operand(&body, read, dependence.of(read), vector, panel);
             copies.extend((!is_constant).then_some(panels.buffer));
             nest.body.scalars[read].0 = Op::Read(panels.buffer, address);
             nest.packed.push(PackedRead { read, point });
@@ -156,7 +165,7 @@ impl Packing<'_> {
         copies
     }
 
-    /// Packs what `read` reads along `axes`, in panels of a `width`. Returns those, and the read's point and address
+    /// Packs what `read` reads along `axes`, in panels like `panel`. Returns those, and the read's point and address
     /// in the copy.
     fn operand(
         &mut self,
@@ -164,7 +173,7 @@ impl Packing<'_> {
         read: Scalar,
         axes: AxisSet,
         vector: Vectors,
-        width: i64,
+        panel: Panel,
     ) -> (Panels, Vec<Expr>, Expr) {
         let Op::Read(source, address) = body.op(read) else { unreachable!("only reads are packed") };
         let info = &self.buffers[*source];
@@ -189,14 +198,16 @@ impl Packing<'_> {
                 .filter(others)
                 .collect(),
             vector: vector.axis,
-            width,
+            width: panel.width,
+            paired: panel.paired,
         };
         let packed = if is_constant {
             self.packer.constant(self.buffers, &blocking, vector.lanes.into())
         } else {
-            Packed { buffer: add_packed(self.buffers, &blocking), width: blocking.width }
+            Packed { buffer: add_packed(self.buffers, &blocking), width: panel.width, paired: panel.paired }
         };
         blocking.width = packed.width;
+        blocking.paired = packed.paired;
         if parts.is_none() {
             self.packer.tables.extend(PackedTable::new(self.buffers, &blocking, packed.buffer));
         }

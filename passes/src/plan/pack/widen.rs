@@ -19,8 +19,13 @@ pub fn add_panel(buffers: &mut Buffers, nest: &mut Nest, machine: &Machine) -> O
     let vector = schedule.vector?;
     let roles = nest.contraction.as_ref()?;
     let weight = roles.streamed;
+    // Where shifts and masks take the multipliers' turns, even the unpacking of words is worth sharing.
+    let is_unpacked = !roles.blocks.is_empty()
+        && machine.costs.integer_adders <= machine.costs.integer_multipliers
+        && !matches!(body.op(weight.term), Op::Read(..))
+        && roles.fold(body).guards.is_empty();
     if roles.panels.is_none()
-        || weight.format != Format::Integers
+        || (weight.format != Format::Integers && !is_unpacked)
         || schedule.jam.is_some_and(|jam| !roles.rows.contains(&jam.axis))
         || !weight.scalars().all(|scalar| is_defined_everywhere(buffers, nest, scalar))
     {

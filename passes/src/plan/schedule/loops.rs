@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use olc_ir::plan::{Blocks, Body, Loop, Op, Piece, Run, Schedule, Vectors};
+use olc_ir::plan::{Blocks, Body, Loop, Nest, Op, Piece, Run, Schedule, Vectors};
 use olc_ir::scalar::AxisSet;
 use olc_ir::{Atom, Axis, Costs, Expr, Func, Ranges};
 
@@ -52,14 +52,9 @@ fn run(start: impl Into<Expr>, count: impl Into<Expr>, size: i64, inner: bool) -
     }
 }
 
-pub fn along(
-    body: &Body,
-    borders: &Borders,
-    samples: &Samples,
-    schedule: &Schedule,
-    costs: &Costs,
-    axis: Axis,
-) -> Loop {
+/// The nest has its schedule and its microkernels.
+pub fn along(nest: &Nest, borders: &Borders, samples: &Samples, costs: &Costs, axis: Axis) -> Loop {
+    let Nest { body, schedule, .. } = nest;
     let extent = &body.extents[axis];
     let vector = schedule.vector.filter(|vector| vector.axis == axis);
     let jam = schedule.jam.filter(|jam| jam.axis == axis);
@@ -82,7 +77,11 @@ pub fn along(
         ([Some(extent), Some(start), Some(end)], _) => {
             // Code of its own decides a tile's guards, and the shuffles of its lanes.
             let most_apart = if interior.is_guarded || vector.is_some() { MAX_BORDER } else { 0 };
-            Fixed { interior: start..end, most_apart }.runs(extent, size, vector.is_none())
+            let fixed = Fixed { interior: start..end, most_apart };
+            match jam.is_some() && size % 2 == 0 && nest.takes_matrices() {
+                true => fixed.runs_of_pairs(extent, size),
+                false => fixed.runs(extent, size, vector.is_none()),
+            }
         }
         (_, Some(vector)) if is_thin => {
             with_head_and_foot(extent, Tiles::Vectors(vector), &interior, samples)
@@ -329,6 +328,28 @@ impl Fixed {
         let split = size * large;
         let mut runs = self.with_borders(0, large, size);
         runs.extend(self.with_borders(split, small, (extent - split) / small.max(1)));
+        runs
+    }
+
+    /// Tiles of at most `most` rows that differ by at most a pair. Only the last can have a row that is left over.
+    fn runs_of_pairs(&self, extent: i64, most: i64) -> Vec<Run> {
+        let pairs = (extent + 1) / 2;
+        let tiles = (2 * pairs + most - 1) / most;
+        let height = |tile: i64| {
+            2 * ((pairs + tiles - 1 - tile) / tiles) - if tile == tiles - 1 { extent % 2 } else { 0 }
+        };
+        let large = if tiles > 0 { (pairs - 1) % tiles + 1 } else { 0 };
+        let whole = tiles - extent % 2;
+        let mut runs = Vec::new();
+        let mut start = 0;
+        for equal in [0..large.min(whole), large.min(whole)..whole, whole..tiles]
+            .into_iter()
+            .filter(|own| !own.is_empty())
+        {
+            let count = equal.end - equal.start;
+            runs.extend(self.with_borders(start, count, height(equal.start)));
+            start += count * height(equal.start);
+        }
         runs
     }
 

@@ -100,17 +100,16 @@ fn schedule(
     nest.lane_bytes = schedule.vector.and_then(|vector| problem.lane_bytes_of(vector)).unwrap_or(0) as u8;
     slide_down(&mut nest.body, &borders, &schedule);
     nest.key = key;
-    nest.loops = schedule
-        .order
-        .iter()
-        .map(|&axis| loops::along(&nest.body, &borders, samples, &schedule, &options.machine.costs, axis))
-        .collect();
     nest.fields = unrolled_fields(&nest.body);
     nest.contraction = schedule.vector.and_then(|vector| roles::along(&nest.body, vector.axis));
-    nest.microkernels = schedule
-        .vector
-        .map_or_else(Vec::new, |vector| microkernels::choose(&nest.body, vector, &options.machine));
     nest.schedule = schedule;
+    nest.microkernels = microkernels::choose(buffers, nest, &options.machine);
+    nest.loops = nest
+        .schedule
+        .order
+        .iter()
+        .map(|&axis| loops::along(nest, &borders, samples, &options.machine.costs, axis))
+        .collect();
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Estimates the time of a product of bytes, as it is and crossed. Times are in cycles.
 
 use olc_ir::plan::Microkernel;
+use olc_ir::scalar::DotForm;
 use olc_ir::{Dot, Machine};
 
 use super::product::Product;
@@ -22,8 +23,8 @@ pub fn crossed_step(machine: &Machine) -> f64 {
 
 /// The same with the machine's products of bytes, if the weights are so small that those cannot saturate.
 fn step_in_bytes(product: &Product, machine: &Machine) -> Option<f64> {
-    let is_exact =
-        machine.has_dot(Dot::U8_I8_INTO_I16) && Microkernel::BytePairs.is_exact(product.bytes, None);
+    let is_exact = machine.has_dot(Dot::U8_I8_INTO_I16)
+        && Microkernel::BytePairs.is_exact(DotForm::Bytes(product.bytes), None);
     is_exact.then(|| machine.costs.integer_cycles(2, 1))
 }
 

@@ -3,7 +3,7 @@
 //! Each block is then a product with fixed parameters, summed in integers. Their results add up in floats.
 
 use olc_ir::graph::{Compute, Copier, Fold, FoldKind, ScalarOp, Store, Writer, keep_reads};
-use olc_ir::{Atom, Axis, Func};
+use olc_ir::{Atom, Axis, Func, Machine};
 
 use super::product::{Product, contraction};
 use crate::rewrite::Tables;
@@ -29,7 +29,7 @@ fn blocks(compute: &Compute, fold: &Fold) -> Option<Blocks> {
     found.filter(|&Blocks { axis, size }| size % 4 == 0 && compute.extents[axis].modulo(size) == 0)
 }
 
-pub(super) fn in_integers(compute: &Compute, tables: &mut Tables) -> Option<Compute> {
+pub(super) fn in_integers(compute: &Compute, tables: &mut Tables, machine: &Machine) -> Option<Compute> {
     let (sum, fold) = contraction(compute)?;
     let Blocks { axis, size } = blocks(compute, fold)?;
     let dtype = compute.dtype(sum);
@@ -46,7 +46,7 @@ pub(super) fn in_integers(compute: &Compute, tables: &mut Tables) -> Option<Comp
     let guards = copier.exprs(&mut writer, &fold.guards, &mut keep_reads);
     let value = writer.push(ScalarOp::Fold(Fold { kind: FoldKind::DOT, axes, guards, terms }), dtype);
     writer.store(Store { target: compute.stores[0].target, index: point.clone(), guards: Vec::new(), value });
-    let each = Product::of(tables.graph, &writer.finish(None))?.in_integers(tables)?;
+    let each = Product::of(tables.graph, &writer.finish(None))?.in_integers(tables, machine)?;
 
     let (mut writer, point) = Writer::over(compute.shape());
     let block = writer.axis(count);

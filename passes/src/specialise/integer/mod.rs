@@ -8,10 +8,11 @@
 
 mod blocks;
 mod product;
+pub mod signs;
 mod words;
 
-use olc_ir::DType;
 use olc_ir::graph::{Compute, Graph, Node, ScalarOp, Source};
+use olc_ir::{DType, Dot, Machine};
 use product::{Product, contraction};
 
 use crate::rewrite::quantised::dequantises;
@@ -22,7 +23,12 @@ pub fn applies(graph: &Graph) -> bool {
     graph.values.values().any(|info| matches!(info.dtype, DType::U8 | DType::I8))
 }
 
-pub fn run(graph: &mut Graph) {
+/// Whether the machine's dot product of bytes wants both its operands signed.
+pub fn wants_signed(machine: &Machine) -> bool {
+    machine.has_dot(Dot::I8_I8)
+}
+
+pub fn run(graph: &mut Graph, machine: &Machine) {
     for_each_region(graph, &mut |graph, nodes, kept| {
         let uses = Uses::new(nodes, kept);
         let old = std::mem::take(nodes);
@@ -31,8 +37,8 @@ pub fn run(graph: &mut Graph) {
             let mut sources = node.sources.clone();
             let whole = with_operands(node, &old, &uses, &mut sources);
             let rewritten = whole.and_then(|whole| match Product::of(tables.graph, &whole) {
-                Some(product) => product.in_integers(&mut tables),
-                None => blocks::in_integers(&whole, &mut tables),
+                Some(product) => product.in_integers(&mut tables, machine),
+                None => blocks::in_integers(&whole, &mut tables, machine),
             });
             match rewritten {
                 Some(compute) => {

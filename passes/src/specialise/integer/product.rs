@@ -1,9 +1,9 @@
 //! A contraction of two tensors of bytes, and the scales that multiply its sum.
 
-use olc_ir::DType;
 use olc_ir::graph::{
     AxisSet, Binary, Compute, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Writer, keep_reads,
 };
+use olc_ir::{DType, Machine};
 
 use crate::rewrite::Tables;
 use crate::rewrite::quantised::Dequantised;
@@ -51,11 +51,11 @@ impl<'a> Product<'a> {
     }
 
     /// The compute with an integer sum, which is then scaled.
-    pub fn in_integers(&self, tables: &mut Tables) -> Option<Compute> {
+    pub fn in_integers(&self, tables: &mut Tables, machine: &Machine) -> Option<Compute> {
         let (mut writer, point) = Writer::over(self.compute.shape());
         let mut copier = Copier::at(self.compute, &point);
         let mut result = match self.word_axis(tables.graph) {
-            Some(axis) => self.by_words(axis, tables, &mut writer, &mut copier)?,
+            Some(axis) => self.by_words(axis, machine, tables, &mut writer, &mut copier)?,
             None => self.by_elements(&mut writer, &mut copier),
         };
         result = writer.push(ScalarOp::Cast(result), self.compute.dtype(self.sum));

@@ -1,20 +1,23 @@
-//! Writes a product as a sum over words: four unsigned bytes of the image by four signed ones of the weights.
+//! Writes a product as a sum over words: four bytes of the image by four signed ones of the weights.
 //!
-//! Bytes of the other signedness are moved by 128, and their zero point with them. The image is
+//! Those of the image are unsigned, unless the machine wants them signed. Bytes of the other signedness are moved by 128, and their zero point with them. The image is
 //! read where it lies, unless it needs that, or padding that is not zero, or a whole last word.
 
 use olc_ir::graph::{
     AxisSet, Binary, Constant, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Value, Writer, keep_reads,
 };
 use olc_ir::scalar::{Bytes, DotForm};
-use olc_ir::{Axis, DType, Expr, Number};
+use olc_ir::{Axis, DType, Expr, Machine, Number};
 
 use super::product::Product;
+use super::wants_signed;
 use crate::rewrite::quantised::Dequantised;
 use crate::rewrite::{Tables, reads_inside};
 
 /// The greatest magnitude of weights with a reduced range, two of whose products fit in 16 bits.
 const REDUCED_RANGE: u8 = 64;
+/// That of weights that are never -128, for which the same holds with a signed image.
+const SYMMETRIC_RANGE: u8 = 127;
 /// That of any signed byte.
 const FULL_RANGE: u8 = 128;
 
@@ -36,11 +39,11 @@ impl Dequantised<'_> {
         self.zero.map_or(wanted.0 == 0, |zero| *product.compute.op(zero) == ScalarOp::Const(wanted))
     }
 
-    /// Whether it is stored with the model, and every byte is within the reduced range once it is moved to `I8`.
-    fn is_small(&self, graph: &Graph) -> bool {
+    /// Whether it is stored with the model, and no byte is greater than `magnitude` once it is moved to `I8`.
+    fn is_within(&self, graph: &Graph, magnitude: u8) -> bool {
         let Some(Constant::Data(tensor)) = &graph.values[self.tensor].constant else { return false };
         let flip = if self.dtype == DType::I8 { 0 } else { 128 };
-        tensor.bytes.iter().all(|byte| (byte ^ flip).cast_signed().unsigned_abs() <= REDUCED_RANGE)
+        tensor.bytes.iter().all(|byte| (byte ^ flip).cast_signed().unsigned_abs() <= magnitude)
     }
 
     /// The zero point, moved to `dtype`.
@@ -87,10 +90,13 @@ impl Product<'_> {
     pub(super) fn by_words(
         &self,
         axis: Axis,
+        machine: &Machine,
         tables: &mut Tables,
         writer: &mut Writer,
         copier: &mut Copier,
     ) -> Option<Scalar> {
+        let both_signed = wants_signed(machine);
+        let dtype = if both_signed { DType::I8 } else { DType::U8 };
         let mut axes = Vec::new();
         for &old in &self.fold.axes {
             axes.push(writer.axis(self.steps(old, axis)));
@@ -104,22 +110,29 @@ impl Product<'_> {
             copier.exprs(writer, self.image.index, &mut keep_reads)
         });
         copier.bind(axis, word);
-        let centred = self.image.is_centred(self, DType::U8);
+        let centred = self.image.is_centred(self, dtype);
         let mut image = self.image.tensor;
         let ragged = self.compute.extents[axis].modulo(4) != 0;
-        if ragged || self.image.dtype != DType::U8 || !(centred || guards.is_empty()) {
-            image = self.staged_image(axis, tables, writer, &mut places)?;
+        // Matrices need tiles whose rows all take the same steps.
+        let can_skip_padding = centred && machine.matrices.is_empty();
+        if ragged || self.image.dtype != dtype || !(can_skip_padding || guards.is_empty()) {
+            image = self.staged_image(axis, dtype, tables, writer, &mut places)?;
             guards.clear();
         }
         let bytes = places.map(|index| writer.read(tables.graph, image, index));
-        let terms =
-            [writer.push(ScalarOp::Word(bytes), DType::U32), self.weight_words(axis, tables, writer, copier)];
-        let greatest_signed = if self.weights.is_small(tables.graph) { REDUCED_RANGE } else { FULL_RANGE };
-        let bytes = Bytes { unsigned_first: true, greatest_unsigned: u8::MAX, greatest_signed };
-        let fold = Fold { kind: FoldKind::Dot(DotForm::Bytes(bytes)), axes, guards, terms: terms.into() };
+        let (greatest_unsigned, narrower) =
+            if both_signed { (FULL_RANGE, SYMMETRIC_RANGE) } else { (u8::MAX, REDUCED_RANGE) };
+        let greatest_signed =
+            if self.weights.is_within(tables.graph, narrower) { narrower } else { FULL_RANGE };
+        let form = Bytes { unsigned_first: true, both_signed, greatest_unsigned, greatest_signed };
+        let terms = [
+            writer.push(ScalarOp::Word(bytes), form.dtypes()[0]),
+            self.weight_words(axis, tables, writer, copier),
+        ];
+        let fold = Fold { kind: FoldKind::Dot(DotForm::Bytes(form)), axes, guards, terms: terms.into() };
         let mut sum = writer.push(ScalarOp::Fold(fold), DType::I32);
         if !centred {
-            let excess = self.image_zero_by_weights(tables, writer, copier);
+            let excess = self.image_zero_by_weights(dtype, tables, writer, copier);
             sum = writer.binary(Binary::Sub, sum, excess);
         }
         if !self.weights.is_centred(self, DType::I8) {
@@ -134,10 +147,11 @@ impl Product<'_> {
         self.compute.extents[axis].div_ceil(if axis == words { 4 } else { 1 })
     }
 
-    /// An unsigned copy of the image with room for all of `places`, which are changed to its indices.
+    /// A copy of the image as `dtype`, with room for all of `places`, which are changed to its indices.
     fn staged_image(
         &self,
         axis: Axis,
+        dtype: DType,
         tables: &mut Tables,
         writer: &Writer,
         places: &mut [Vec<Expr>; 4],
@@ -169,11 +183,11 @@ impl Product<'_> {
             let guards = at.iter().zip(&source).flat_map(|(at, size)| [at.clone(), size - 1 - at]).collect();
             // What only completes a word meets a weight of zero, so any number will do.
             let otherwise = match self.fold.guards.is_empty() {
-                true => int(writer, 0, DType::U8),
-                false => self.image.zero_as(writer, &mut Copier::at(self.compute, &[]), DType::U8),
+                true => int(writer, 0, dtype),
+                false => self.image.zero_as(writer, &mut Copier::at(self.compute, &[]), dtype),
             };
-            let then = self.image.byte_as(writer, at, DType::U8);
-            writer.push(ScalarOp::When { guards, then, otherwise }, DType::U8)
+            let then = self.image.byte_as(writer, at, dtype);
+            writer.push(ScalarOp::When { guards, then, otherwise }, dtype)
         }))
     }
 
@@ -228,8 +242,14 @@ impl Product<'_> {
     }
 
     /// `y * sum(b)`, over padding too, where the image holds `y`.
-    fn image_zero_by_weights(&self, tables: &mut Tables, writer: &mut Writer, copier: &mut Copier) -> Scalar {
-        let zero = self.image.zero_as(writer, copier, DType::U8);
+    fn image_zero_by_weights(
+        &self,
+        dtype: DType,
+        tables: &mut Tables,
+        writer: &mut Writer,
+        copier: &mut Copier,
+    ) -> Scalar {
+        let zero = self.image.zero_as(writer, copier, dtype);
         let zero = writer.push(ScalarOp::Cast(zero), DType::I32);
         let known = writer.constant(zero);
         let axes = self.outer_axes(self.weights.index, None);

@@ -7,6 +7,7 @@ mod rounded;
 mod widened;
 mod words;
 
+use olc_ir::Machine;
 use olc_ir::graph::{Compute, Graph, Node, Op, QuantisedProduct, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use words::Words;
@@ -16,18 +17,20 @@ use crate::rewrite::Tables;
 /// The words that were made before a loop, by the output of the product inside it that reads them.
 type Hoisted = FxHashMap<Value, Option<Words>>;
 
-pub fn run(graph: &mut Graph) {
+pub fn run(graph: &mut Graph, machine: &Machine) {
     let mut nodes = std::mem::take(&mut graph.nodes);
-    expand_region(graph, &mut nodes, &mut Hoisted::default());
+    expand_region(graph, &mut nodes, &mut Hoisted::default(), machine);
     graph.nodes = nodes;
 }
 
-fn expand_region(graph: &mut Graph, nodes: &mut Vec<Node>, hoisted: &mut Hoisted) {
+fn expand_region(graph: &mut Graph, nodes: &mut Vec<Node>, hoisted: &mut Hoisted, machine: &Machine) {
     for mut node in std::mem::take(nodes) {
         if matches!(node.op, Op::Loop(_)) {
             nodes.extend(hoist_words(graph, &node, hoisted));
         }
-        node.regions_mut().iter_mut().for_each(|region| expand_region(graph, &mut region.nodes, hoisted));
+        node.regions_mut()
+            .iter_mut()
+            .for_each(|region| expand_region(graph, &mut region.nodes, hoisted, machine));
         let Op::QuantisedProduct(product) = &node.op else {
             nodes.push(node);
             continue;
@@ -35,15 +38,20 @@ fn expand_region(graph: &mut Graph, nodes: &mut Vec<Node>, hoisted: &mut Hoisted
         let mut tables = Tables::new(graph);
         let words =
             hoisted.remove(&product.output).unwrap_or_else(|| Words::of(&mut tables, &product.weights));
-        let compute = expand(&mut tables, product, words);
+        let compute = expand(&mut tables, product, words, machine);
         tables.pending.push(compute);
         nodes.extend(tables.into_nodes(&node.sources));
     }
 }
 
-fn expand(tables: &mut Tables, product: &QuantisedProduct, words: Option<Words>) -> Compute {
+fn expand(
+    tables: &mut Tables,
+    product: &QuantisedProduct,
+    words: Option<Words>,
+    machine: &Machine,
+) -> Compute {
     match words {
-        Some(words) if product.rounds_rows => rounded::multiply(tables, product, words),
+        Some(words) if product.rounds_rows => rounded::multiply(tables, product, words, machine),
         Some(words) => widened::multiply(tables.graph, product, words),
         None => widened::multiply_dequantised(tables, product),
     }

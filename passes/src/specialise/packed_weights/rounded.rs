@@ -4,7 +4,7 @@
 //! byte has codes, so that the four which meet those codes are a word too.
 
 use olc_ir::graph::{Compute, FoldKind, Levels, QuantisedProduct, Scope, Term, Value, ZeroPoints};
-use olc_ir::{DType, Expr};
+use olc_ir::{DType, Expr, Machine};
 
 use super::words::{WORD_BYTES, Words};
 use crate::rewrite::Tables;
@@ -15,6 +15,10 @@ const GREATEST_LEVEL: f64 = 127.0;
 /// A 1 in each byte of a word.
 const EACH_BYTE: i64 = 0x0101_0101;
 
+/// An integer of less than [`BIAS_REACH`] that is added to the bits of this float is added to its value.
+const BIAS: f32 = 12_582_912.0;
+const BIAS_REACH: i64 = 1 << 22;
+
 /// Rows rounded to `i8`, with a scale for each block.
 struct RoundedRows {
     /// `[.., blocks, parts, levels]`.
@@ -22,15 +26,19 @@ struct RoundedRows {
     /// `[.., blocks]`.
     scales: Value,
     /// The negated sum of each block's levels: as `f32`, or as `i32` and times the zero point if that is the middle.
+    /// Those may have the bits of the [`BIAS`] added.
     sums: Value,
 }
 
-pub fn multiply(tables: &mut Tables, product: &QuantisedProduct, words: Words) -> Compute {
+pub fn multiply(tables: &mut Tables, product: &QuantisedProduct, words: Words, machine: &Machine) -> Compute {
     let weights = &product.weights;
     let Levels::Linear { zero_points, .. } = weights.levels else {
         unreachable!("only linear levels let rows be rounded")
     };
-    let RoundedRows { levels, scales, sums } = round(tables, product, zero_points);
+    // The sums are added anyway, so with a bias in them a subtraction does the work of the conversion.
+    let greatest_sum = (weights.block_size * GREATEST_LEVEL as i64) << (weights.bits - 1);
+    let is_biased = machine.costs.conversion > 1 && greatest_sum < BIAS_REACH;
+    let RoundedRows { levels, scales, sums } = round(tables, product, zero_points, is_biased);
     tables.graph.formula(product.output, |scope, index| {
         let (column, row) = index.split_last().expect("a product has columns");
         let block = scope.axes(&[words.runs.into()]);
@@ -50,6 +58,7 @@ pub fn multiply(tables: &mut Tables, product: &QuantisedProduct, words: Words) -
 
         let sum = scope.read(sums, &row_cell);
         let steps = match zero_points {
+            ZeroPoints::Middle if is_biased => (products + sum).bitcast(DType::F32) - f64::from(BIAS),
             ZeroPoints::Middle => (products + sum).cast(DType::F32),
             _ => {
                 let zero = scope.zero_point(zero_points, weights.bits, &cell).cast(DType::F32);
@@ -62,7 +71,12 @@ pub fn multiply(tables: &mut Tables, product: &QuantisedProduct, words: Words) -
     })
 }
 
-fn round(tables: &mut Tables, product: &QuantisedProduct, zero_points: ZeroPoints) -> RoundedRows {
+fn round(
+    tables: &mut Tables,
+    product: &QuantisedProduct,
+    zero_points: ZeroPoints,
+    is_biased: bool,
+) -> RoundedRows {
     let weights = &product.weights;
     let parts = weights.codes_per_byte();
     let mut cells = tables.graph.values[product.rows].shape.clone();
@@ -87,7 +101,8 @@ fn round(tables: &mut Tables, product: &QuantisedProduct, zero_points: ZeroPoint
         let level = scope.read(levels, &[cell, &within].concat()).cast(DType::I32);
         let sum = scope.fold(FoldKind::Sum, &within, Vec::new(), &[level]);
         if is_middle {
-            sum * -scope.zero_point(zero_points, weights.bits, cell)
+            let offset = sum * -scope.zero_point(zero_points, weights.bits, cell);
+            if is_biased { offset + i64::from(BIAS.to_bits()) } else { offset }
         } else {
             (-sum).cast(DType::F32)
         }

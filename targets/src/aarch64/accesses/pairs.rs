@@ -11,6 +11,8 @@ use crate::aarch64::inst::Inst;
 const VECTOR_BYTES: i64 = 16;
 /// How many instructions are searched for a neighbour.
 const WINDOW: usize = 24;
+/// The second vector of a pair, and the pair that is still in use.
+const EARLY_ROOM: isize = 3;
 
 /// The instruction for both, if they have the same form and touch neighbouring vectors.
 fn paired(a: &Inst, b: &Inst) -> Option<Inst> {
@@ -29,19 +31,20 @@ fn paired(a: &Inst, b: &Inst) -> Option<Inst> {
 }
 
 /// A pair of loads stands where the first did, and a pair of stores where the second did. Either way one vector
-/// lives longer, so there must be room for it.
-pub fn merge(insts: &mut Vec<Inst>, room: &mut Room) {
+/// lives longer, so there must be room for it. Loads that `must_be_early` need room for the pair to move up too.
+pub fn merge(insts: &mut Vec<Inst>, room: &mut Room, must_be_early: bool) {
     let mut kept = vec![true; insts.len()];
     for first in 0..insts.len() {
         let own = &insts[first];
-        if !kept[first] || ![LDR_Q, STR_Q].contains(&own.form) || own.mode != Mode::Offset {
+        let is_load = own.form == LDR_Q;
+        if !kept[first] || !(is_load || own.form == STR_Q) || own.mode != Mode::Offset {
             continue;
         }
-        let is_load = own.form.is_load();
         for second in (first + 1..insts.len().min(first + WINDOW)).filter(|&second| kept[second]) {
             let other = &insts[second];
             if let Some(pair) = paired(own, other) {
-                if room.take(if is_load { first..second } else { first + 1..second + 1 }, 1) {
+                let can_be_early = room.has(first, EARLY_ROOM) || !must_be_early || !is_load;
+                if can_be_early && room.take(if is_load { first..second } else { first + 1..second + 1 }, 1) {
                     let [stays, goes] = if is_load { [first, second] } else { [second, first] };
                     insts[stays] = pair;
                     kept[goes] = false;

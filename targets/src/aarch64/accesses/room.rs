@@ -22,20 +22,25 @@ impl Room {
         let block = &body.blocks[id];
         let is_whole_loop = liveness.blocks[id].back_edge == Some(id + 1);
         let mentions = block.insts.iter().flat_map(|inst| &inst.registers);
-        let mentioned: FxHashSet<VReg> = mentions.map(|mention| mention.vreg).chain(block.params.clone()).collect();
+        let mentioned: FxHashSet<VReg> =
+            mentions.map(|mention| mention.vreg).chain(block.params.clone()).collect();
         let counts = |vreg: &VReg| {
             let is_evicted = is_whole_loop || body.constants.contains(*vreg);
             vreg.class() == Class::Vector && (mentioned.contains(vreg) || !is_evicted)
         };
         let afterwards = block.exit.successors().flat_map(|next| liveness.blocks[next].live_in.iter());
-        let mut live: FxHashSet<VReg> = afterwards.chain(block.exit.passed().iter().copied()).filter(counts).collect();
+        let mut live: FxHashSet<VReg> =
+            afterwards.chain(block.exit.passed().iter().copied()).filter(counts).collect();
         let mut spare = vec![0; block.insts.len()];
         for (inst, spare) in block.insts.iter().zip(&mut spare).rev() {
             let after = live.len();
-            let copies = inst.registers.iter().filter(|own| own.role == Role::Overwritten && live.contains(&own.vreg));
+            let copies =
+                inst.registers.iter().filter(|own| own.role == Role::Overwritten && live.contains(&own.vreg));
             let copied = copies.count();
             inst.defined().for_each(|vreg| _ = live.remove(&vreg));
-            live.extend(inst.registers.iter().filter(|own| !own.role.defines()).map(|own| own.vreg).filter(counts));
+            live.extend(
+                inst.registers.iter().filter(|own| !own.role.defines()).map(|own| own.vreg).filter(counts),
+            );
             *spare = registers as isize - after.max(live.len() + copied) as isize;
         }
         Self(spare)

@@ -1,6 +1,8 @@
 //! Loads and stores of general and NEON registers. Those with an `<addr>` have the opcode of their unscaled form.
 
-use aarchmrs_instructions::A64::{ldst::asisdlse::*, ldst::asisdlso::*, ldst::ldst_unscaled::*, ldst::ldstpair_off::*};
+use aarchmrs_instructions::A64::{
+    ldst::asisdlse::*, ldst::asisdlso::*, ldst::ldst_unscaled::*, ldst::ldstpair_off::*,
+};
 
 use super::*;
 

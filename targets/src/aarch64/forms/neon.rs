@@ -1,6 +1,10 @@
 //! NEON's instructions. Where lanes change their width, the size is that of the narrower.
 
-use aarchmrs_instructions::A64::{simd_dp::asimdall::*, simd_dp::asimddiff::*, simd_dp::asimdelem::*, simd_dp::asimdext::*, simd_dp::asimdimm::*, simd_dp::asimdins::*, simd_dp::asimdmisc::*, simd_dp::asimdperm::*, simd_dp::asimdsame::*, simd_dp::asimdsame2::*, simd_dp::asimdshf::*, simd_dp::asimdtbl::*};
+use aarchmrs_instructions::A64::{
+    simd_dp::asimdall::*, simd_dp::asimddiff::*, simd_dp::asimdelem::*, simd_dp::asimdext::*,
+    simd_dp::asimdimm::*, simd_dp::asimdins::*, simd_dp::asimdmisc::*, simd_dp::asimdperm::*,
+    simd_dp::asimdsame::*, simd_dp::asimdsame2::*, simd_dp::asimdshf::*, simd_dp::asimdtbl::*,
+};
 
 use super::*;
 
@@ -41,6 +45,16 @@ forms! { Lanes;
     SMULL2 = "smull2 <Vd>.<Tw>, <Vn>.<T>, <Vm>.<T>", SMULL_asimddiff_L | Q;
     UMULL = "umull <Vd>.<Tw>, <Vn>.<Th>, <Vm>.<Th>", UMULL_asimddiff_L;
     UMULL2 = "umull2 <Vd>.<Tw>, <Vn>.<T>, <Vm>.<T>", UMULL_asimddiff_L | Q;
+    SADDL = "saddl <Vd>.<Tw>, <Vn>.<Th>, <Vm>.<Th>", SADDL_asimddiff_L;
+    SSUBL = "ssubl <Vd>.<Tw>, <Vn>.<Th>, <Vm>.<Th>", SSUBL_asimddiff_L;
+    SADDW = "saddw <Vd>.<Tw>, <Vn>.<Tw>, <Vm>.<Th>", SADDW_asimddiff_W;
+    SSUBW = "ssubw <Vd>.<Tw>, <Vn>.<Tw>, <Vm>.<Th>", SSUBW_asimddiff_W;
+    SMLAL = "smlal <Vu>.<Tw>, <Vn>.<Th>, <Vm>.<Th>", SMLAL_asimddiff_L;
+    UADDL = "uaddl <Vd>.<Tw>, <Vn>.<Th>, <Vm>.<Th>", UADDL_asimddiff_L;
+    USUBL = "usubl <Vd>.<Tw>, <Vn>.<Th>, <Vm>.<Th>", USUBL_asimddiff_L;
+    UADDW = "uaddw <Vd>.<Tw>, <Vn>.<Tw>, <Vm>.<Th>", UADDW_asimddiff_W;
+    USUBW = "usubw <Vd>.<Tw>, <Vn>.<Tw>, <Vm>.<Th>", USUBW_asimddiff_W;
+    UMLAL = "umlal <Vu>.<Tw>, <Vn>.<Th>, <Vm>.<Th>", UMLAL_asimddiff_L;
     SADDLP = "saddlp <Vd>.<Tw>, <Vn>.<T>", SADDLP_asimdmisc_P | Q;
     SADALP = "sadalp <Vu>.<Tw>, <Vn>.<T>", SADALP_asimdmisc_P | Q;
     XTN = "xtn <Vd>.<Th>, <Vn>.<Tw>", XTN_asimdmisc_N;

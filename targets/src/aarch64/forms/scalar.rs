@@ -1,6 +1,11 @@
 //! Instructions on general registers, and on single floats.
 
-use aarchmrs_instructions::A64::{control::branch_reg::*, control::hints::*, dpimm::addsub_imm::*, dpimm::bitfield::*, dpimm::log_imm::*, dpimm::movewide::*, dpimm::pcreladdr::*, dpreg::addsub_ext::*, dpreg::addsub_shift::*, dpreg::condsel::*, dpreg::dp_2src::*, dpreg::dp_3src::*, dpreg::log_shift::*, simd_dp::float2int::*, simd_dp::floatcmp::*, simd_dp::floatdp1::*, simd_dp::floatdp2::*, simd_dp::floatdp3::*, simd_dp::floatsel::*};
+use aarchmrs_instructions::A64::{
+    control::branch_reg::*, control::hints::*, dpimm::addsub_imm::*, dpimm::bitfield::*, dpimm::log_imm::*,
+    dpimm::movewide::*, dpimm::pcreladdr::*, dpreg::addsub_ext::*, dpreg::addsub_shift::*, dpreg::condsel::*,
+    dpreg::dp_2src::*, dpreg::dp_3src::*, dpreg::log_shift::*, simd_dp::float2int::*, simd_dp::floatcmp::*,
+    simd_dp::floatdp1::*, simd_dp::floatdp2::*, simd_dp::floatdp3::*, simd_dp::floatsel::*,
+};
 
 use super::*;
 

@@ -1,6 +1,29 @@
 //! SVE's instructions. Those that merge into a `<Zd>` are given all lanes, and so keep nothing of it.
 
-use aarchmrs_instructions::A64::{sve::sve_cmpgpr::sve_int_while_rr::*, sve::sve_cmpsimm::sve_int_scmp_vi::*, sve::sve_cmpvec::sve_int_cmp_0::*, sve::sve_fp_cmpvev::sve_fp_3op_p_pd::*, sve::sve_fp_fma::sve_fp_3op_p_zds_a::*, sve::sve_fp_fma::sve_fp_3op_p_zds_b::*, sve::sve_fp_fma_w::sve_fp_fdot::*, sve::sve_fp_fmmla::sve_fp_fmmla::*, sve::sve_fp_pred::sve_fp_2op_p_zds::*, sve::sve_fp_unary::sve_fp_2op_p_zd_a::*, sve::sve_fp_unary::sve_fp_2op_p_zd_b_0::*, sve::sve_fp_unary::sve_fp_2op_p_zd_b_1::*, sve::sve_fp_unary::sve_fp_2op_p_zd_c::*, sve::sve_fp_unary::sve_fp_2op_p_zd_d::*, sve::sve_fp_unpred::sve_fp_3op_u_zd::*, sve::sve_int_muladd_pred::sve_int_mlas_vvv_pred::*, sve::sve_int_pred_bin::sve_int_bin_pred_arit_1::*, sve::sve_int_pred_bin::sve_int_bin_pred_arit_2::*, sve::sve_int_pred_red::sve_int_reduce_2::*, sve::sve_int_pred_shift::sve_int_bin_pred_shift_1::*, sve::sve_int_pred_un::sve_int_un_pred_arit_0::*, sve::sve_int_pred_un::sve_int_un_pred_arit_1::*, sve::sve_int_select::sve_int_sel_vvv::*, sve::sve_int_unpred_arit::sve_int_bin_cons_arit_0::*, sve::sve_int_unpred_logical::sve_int_bin_cons_log::*, sve::sve_int_unpred_shift::sve_int_bin_cons_shift_b::*, sve::sve_intx_constructive::sve_intx_mmla::*, sve::sve_intx_muladd_unpred::sve_intx_dot::*, sve::sve_intx_muladd_unpred::sve_intx_mixed_dot::*, sve::sve_perm_extract::sve_int_perm_extract_i::*, sve::sve_perm_inter::sve_int_perm_bin_perm_zz::*, sve::sve_perm_pred::sve_int_perm_cpy_r::*, sve::sve_perm_pred::sve_int_perm_cpy_v::*, sve::sve_perm_pred::sve_int_perm_splice::*, sve::sve_perm_unpred_a::sve_int_perm_dup_i::*, sve::sve_perm_unpred_c::sve_int_perm_tbl::*, sve::sve_perm_unpred_d::sve_int_perm_dup_r::*, sve::sve_perm_unpred_d::sve_int_perm_unpk::*, sve::sve_pred_gen_a::sve_int_pred_log::*, sve::sve_pred_gen_d::sve_int_ptrue::*, sve::sve_wideimm_pred::sve_int_dup_imm_pred::*, sve::sve_wideimm_unpred::sve_int_dup_imm::*};
+use aarchmrs_instructions::A64::{
+    sve::sve_cmpgpr::sve_int_while_rr::*, sve::sve_cmpsimm::sve_int_scmp_vi::*,
+    sve::sve_cmpvec::sve_int_cmp_0::*, sve::sve_fp_cmpvev::sve_fp_3op_p_pd::*,
+    sve::sve_fp_fma::sve_fp_3op_p_zds_a::*, sve::sve_fp_fma::sve_fp_3op_p_zds_b::*,
+    sve::sve_fp_fma_w::sve_fp_fdot::*, sve::sve_fp_fmmla::sve_fp_fmmla::*,
+    sve::sve_fp_pred::sve_fp_2op_p_zds::*, sve::sve_fp_unary::sve_fp_2op_p_zd_a::*,
+    sve::sve_fp_unary::sve_fp_2op_p_zd_b_0::*, sve::sve_fp_unary::sve_fp_2op_p_zd_b_1::*,
+    sve::sve_fp_unary::sve_fp_2op_p_zd_c::*, sve::sve_fp_unary::sve_fp_2op_p_zd_d::*,
+    sve::sve_fp_unpred::sve_fp_3op_u_zd::*, sve::sve_int_muladd_pred::sve_int_mlas_vvv_pred::*,
+    sve::sve_int_pred_bin::sve_int_bin_pred_arit_1::*, sve::sve_int_pred_bin::sve_int_bin_pred_arit_2::*,
+    sve::sve_int_pred_red::sve_int_reduce_2::*, sve::sve_int_pred_shift::sve_int_bin_pred_shift_1::*,
+    sve::sve_int_pred_un::sve_int_un_pred_arit_0::*, sve::sve_int_pred_un::sve_int_un_pred_arit_1::*,
+    sve::sve_int_select::sve_int_sel_vvv::*, sve::sve_int_unpred_arit::sve_int_bin_cons_arit_0::*,
+    sve::sve_int_unpred_logical::sve_int_bin_cons_log::*,
+    sve::sve_int_unpred_shift::sve_int_bin_cons_shift_b::*, sve::sve_intx_constructive::sve_intx_mmla::*,
+    sve::sve_intx_muladd_unpred::sve_intx_dot::*, sve::sve_intx_muladd_unpred::sve_intx_mixed_dot::*,
+    sve::sve_perm_extract::sve_int_perm_extract_i::*, sve::sve_perm_inter::sve_int_perm_bin_perm_zz::*,
+    sve::sve_perm_pred::sve_int_perm_cpy_r::*, sve::sve_perm_pred::sve_int_perm_cpy_v::*,
+    sve::sve_perm_pred::sve_int_perm_splice::*, sve::sve_perm_unpred_a::sve_int_perm_dup_i::*,
+    sve::sve_perm_unpred_c::sve_int_perm_tbl::*, sve::sve_perm_unpred_d::sve_int_perm_dup_r::*,
+    sve::sve_perm_unpred_d::sve_int_perm_unpk::*, sve::sve_pred_gen_a::sve_int_pred_log::*,
+    sve::sve_pred_gen_d::sve_int_ptrue::*, sve::sve_wideimm_pred::sve_int_dup_imm_pred::*,
+    sve::sve_wideimm_unpred::sve_int_dup_imm::*,
+};
 
 use super::*;
 

@@ -1,6 +1,13 @@
 //! SVE's loads and stores. The size is that of a lane, which may be wider than an element in memory.
 
-use aarchmrs_instructions::A64::{sve::sve_mem32::sve_mem_32b_fill::*, sve::sve_mem32::sve_mem_32b_gld_sv_b::*, sve::sve_mem32::sve_mem_32b_pfill::*, sve::sve_mem32::sve_mem_ld_dup::*, sve::sve_memcld::sve_mem_cld_si::*, sve::sve_memcld::sve_mem_eld_si::*, sve::sve_memcld::sve_mem_ldqr_si::*, sve::sve_memst_cs::sve_mem_pspill::*, sve::sve_memst_cs::sve_mem_spill::*, sve::sve_memst_si::sve_mem_cst_si::*, sve::sve_memst_si::sve_mem_est_si::*};
+use aarchmrs_instructions::A64::{
+    sve::sve_mem32::sve_mem_32b_fill::*, sve::sve_mem32::sve_mem_32b_gld_sv_b::*,
+    sve::sve_mem32::sve_mem_32b_pfill::*, sve::sve_mem32::sve_mem_ld_dup::*,
+    sve::sve_memcld::sve_mem_cld_si::*, sve::sve_memcld::sve_mem_eld_si::*,
+    sve::sve_memcld::sve_mem_ldqr_si::*, sve::sve_memst_cs::sve_mem_pspill::*,
+    sve::sve_memst_cs::sve_mem_spill::*, sve::sve_memst_si::sve_mem_cst_si::*,
+    sve::sve_memst_si::sve_mem_est_si::*,
+};
 
 use super::*;
 

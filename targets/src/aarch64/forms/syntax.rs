@@ -22,7 +22,10 @@ pub enum Piece {
     AllLanes,
     Immediate(Immediate),
     /// A base, with an offset or an index, for one or two accesses of so many bytes.
-    Address { bytes: i64, is_pair: bool },
+    Address {
+        bytes: i64,
+        is_pair: bool,
+    },
 }
 
 /// The ways to write the size.
@@ -87,7 +90,8 @@ impl Form {
 
 fn placeholder(name: &'static str) -> Piece {
     use Immediate::*;
-    let address = |bytes: &str, is_pair| Piece::Address { bytes: bytes.parse().expect("a size follows"), is_pair };
+    let address =
+        |bytes: &str, is_pair| Piece::Address { bytes: bytes.parse().expect("a size follows"), is_pair };
     Piece::Immediate(match name {
         "T" => return Piece::Lanes(Lanes::Whole),
         "Th" => return Piece::Lanes(Lanes::Half),
@@ -153,7 +157,9 @@ impl Register {
 
     fn named(name: &'static str) -> Self {
         match *name.as_bytes() {
-            [view, ref fields @ .., digit @ b'0'..=b'9'] => Self { view, fields, list_position: Some(digit - b'0') },
+            [view, ref fields @ .., digit @ b'0'..=b'9'] => {
+                Self { view, fields, list_position: Some(digit - b'0') }
+            }
             [view, ref fields @ ..] => Self { view, fields, list_position: None },
             [] => unreachable!("a register has a view"),
         }

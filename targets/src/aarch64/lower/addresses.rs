@@ -57,21 +57,29 @@ impl Lowering<'_> {
     }
 
     /// Adds a load, a store of `stored`, or a prefetch, whose form has an `<addr>`. Returns what it loads.
-    pub(super) fn access(&mut self, form: Form, stored: Option<VReg>, address: Value, offset: i32) -> Option<VReg> {
+    pub(super) fn access(
+        &mut self,
+        form: Form,
+        stored: Option<VReg>,
+        address: Value,
+        offset: i32,
+    ) -> Option<VReg> {
         let size = |piece| if let Piece::Address { bytes, .. } = piece { Some(bytes) } else { None };
         let bytes = form.pieces().find_map(size).expect("the form has an address");
         let (sum, rest) = self.values.without_constants(address, offset);
-        let (registers, number) = match self.foldable(sum).and_then(Op::as_sum).filter(|_| rest == 0 && sum == address) {
-            Some([base, index]) => {
-                let scaled = self.shifted(index).filter(|&(_, count)| count == bytes.ilog2().into());
-                let (index, count) = scaled.unwrap_or((index, 0));
-                (vec![self.reg(base), self.reg(index)], count)
-            }
-            None => {
-                let (base, offset) = self.near(address, offset, |offset| immediates::is_offset(offset, bytes));
-                (vec![base], offset)
-            }
-        };
+        let (registers, number) =
+            match self.foldable(sum).and_then(Op::as_sum).filter(|_| rest == 0 && sum == address) {
+                Some([base, index]) => {
+                    let scaled = self.shifted(index).filter(|&(_, count)| count == i64::from(bytes.ilog2()));
+                    let (index, count) = scaled.unwrap_or((index, 0));
+                    (vec![self.reg(base), self.reg(index)], count)
+                }
+                None => {
+                    let (base, offset) =
+                        self.near(address, offset, |offset| immediates::is_offset(offset, bytes));
+                    (vec![base], offset)
+                }
+            };
         self.push(form, Size::D, &[stored.as_slice(), &registers].concat(), &[number]).first().copied()
     }
 }

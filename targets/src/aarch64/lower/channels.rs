@@ -42,7 +42,14 @@ pub struct LoadedChannels(FxHashMap<Pixels, SmallVec<[VReg; 4]>>);
 
 impl Lowering<'_> {
     /// Adds the instruction for so many `channels` of the lanes of `ty`, which lie packed in their registers.
-    fn move_channels(&mut self, forms: &Forms, stored: &[VReg], channels: usize, access: Access, ty: Type) -> SmallVec<[VReg; 4]> {
+    fn move_channels(
+        &mut self,
+        forms: &Forms,
+        stored: &[VReg],
+        channels: usize,
+        access: Access,
+        ty: Type,
+    ) -> SmallVec<[VReg; 4]> {
         let size = Size::of(access.format.bytes());
         let lanes = usize::from(ty.lanes);
         let mut inputs = stored.to_vec();
@@ -58,7 +65,12 @@ impl Lowering<'_> {
         self.push(forms[channels - Channel::COUNTS.start()], size, &inputs, &[])
     }
 
-    pub(super) fn load_channel(&mut self, access: Access, Channel { index, count }: Channel, ty: Type) -> VReg {
+    pub(super) fn load_channel(
+        &mut self,
+        access: Access,
+        Channel { index, count }: Channel,
+        ty: Type,
+    ) -> VReg {
         let pixels = Pixels { access, channels: count, lanes: ty.lanes, epoch: self.values.epoch };
         let known = self.channels.0.get(&pixels).cloned();
         let all = known.unwrap_or_else(|| self.move_channels(&LOADS, &[], count.into(), access, ty));

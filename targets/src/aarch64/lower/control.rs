@@ -73,7 +73,9 @@ impl<'a> Selector<'a> for Lowering<'a> {
             Stmt::Store(access, value) => self.store(access, value),
             Stmt::StoreBlocks(ref blocks, value) => self.store_blocks(blocks, value),
             Stmt::StoreChannels(access, ref values) => self.store_channels(access, values),
-            Stmt::StorePointer { address, offset, value } => self.store(Access::new(POINTER, address, offset), value),
+            Stmt::StorePointer { address, offset, value } => {
+                self.store(Access::new(POINTER, address, offset), value)
+            }
             _ => return Err(Error::not_legal(stmt)),
         }
         self.values.epoch += 1;
@@ -95,7 +97,10 @@ impl<'a> Selector<'a> for Lowering<'a> {
     fn next_count(&mut self, counter: Counter) -> (VReg, Condition) {
         let index = self.reg(counter.index);
         if self.counts_down(counter) {
-            return (self.compute_with(scalar::SUBS_IMM, Size::D, &[index], counter.step), Condition::GREATER);
+            return (
+                self.compute_with(scalar::SUBS_IMM, Size::D, &[index], counter.step),
+                Condition::GREATER,
+            );
         }
         let next = self.add_constant(index, counter.step.into(), Size::D);
         self.compare_with(next, counter.end);

@@ -81,7 +81,10 @@ impl Lowering<'_> {
     /// Arithmetic gives no signalling NaN, which `fmaxnm` would not pass over.
     fn is_quiet(&self, value: Value) -> bool {
         use Binary::*;
-        matches!(self.values[value].op, Some(Op::Fma(..) | Op::Convert(_) | Op::Binary(Add | Sub | Mul | Div, ..)))
+        matches!(
+            self.values[value].op,
+            Some(Op::Fma(..) | Op::Convert(_) | Op::Binary(Add | Sub | Mul | Div, ..))
+        )
     }
 
     /// A NaN on either side must give `b`. One instruction does that only where one side is sure to be a number.
@@ -103,9 +106,12 @@ impl Lowering<'_> {
 
     /// `if a is NaN { a } else { max(a, b) }` is one instruction.
     pub(super) fn extreme_with_nan(&mut self, cond: Value, a: Value, otherwise: Value) -> Option<VReg> {
-        let &Op::Binary(op @ (Binary::Min | Binary::Max), first, b) = self.foldable(otherwise)? else { return None };
+        let &Op::Binary(op @ (Binary::Min | Binary::Max), first, b) = self.foldable(otherwise)? else {
+            return None;
+        };
         let ty = self.ty(a);
-        let tests_for_nan = ty.elem.is_float() && first == a && *self.values[cond].op? == Op::Compare(Cond::Ne, a, a);
+        let tests_for_nan =
+            ty.elem.is_float() && first == a && *self.values[cond].op? == Op::Compare(Cond::Ne, a, a);
         let forms = if op == Binary::Max { each!(FMAX) } else { each!(FMIN) };
         tests_for_nan.then(|| self.commutative(self.form_for(ty, forms), a, b))
     }
@@ -126,7 +132,9 @@ impl Lowering<'_> {
     /// Truncates and saturates a vector of `F32`. NaN gives 0.
     pub(super) fn truncate_floats(&mut self, floats: Value) -> VReg {
         match self.foldable(floats) {
-            Some(&Op::Unary(Unary::RoundEven, unrounded)) if !self.unit.is_sve => self.apply(neon::FCVTNS, [unrounded]),
+            Some(&Op::Unary(Unary::RoundEven, unrounded)) if !self.unit.is_sve => {
+                self.apply(neon::FCVTNS, [unrounded])
+            }
             _ => self.apply(self.pick(neon::FCVTZS, sve::FCVTZS), [floats]),
         }
     }

@@ -22,7 +22,10 @@ impl Lowering<'_> {
         use Binary::*;
         let is_sve = self.unit.is_sve;
         let form = match op {
-            Add if let Some(sum) = self.multiply_add(a, b).or_else(|| self.multiply_add(b, a)) => return Ok(sum),
+            _ if let Some(result) = self.widening(op, a, b) => return Ok(result),
+            Add if let Some(sum) = self.multiply_add(a, b).or_else(|| self.multiply_add(b, a)) => {
+                return Ok(sum);
+            }
             And if let Some(bytes) = self.shift_of_bytes(a, b) => return Ok(bytes),
             Shl | Shr | UShr => return Ok(self.shift(op, a, b)),
             Sub => return Ok(self.apply(self.pick(neon::SUB, sve::SUB), [a, b])),

@@ -3,6 +3,7 @@
 use olc_ir::kernel::{ByteOp, Elem, Saturate, Type, Value};
 
 use super::Lowering;
+use super::widening::Half;
 use crate::aarch64::forms::{Size, neon, scalar, sve};
 use crate::regalloc::VReg;
 
@@ -34,7 +35,12 @@ impl Lowering<'_> {
         if ty.elem.is_float() {
             return vector;
         }
-        let bits = self.compute_with(if size == Size::D { neon::UMOV_X } else { neon::UMOV_W }, size, &[vector], lane);
+        let bits = self.compute_with(
+            if size == Size::D { neon::UMOV_X } else { neon::UMOV_W },
+            size,
+            &[vector],
+            lane,
+        );
         if ty.elem == Elem::Bool { self.compute_with(scalar::AND_IMM, Size::S, &[bits], 1) } else { bits }
     }
 
@@ -43,7 +49,7 @@ impl Lowering<'_> {
         let size = self.size(ty);
         let [into, new] = [vector, scalar].map(|operand| self.reg(operand));
         if self.unit.is_sve {
-            let only = self.mask(size, |own| own == lane.into());
+            let only = self.mask(size, |own| own == usize::from(lane));
             self.compute(if ty.elem.is_float() { sve::CPY_FLOAT } else { sve::CPY }, size, &[into, only, new])
         } else if ty.elem.is_float() {
             self.push(neon::INS_LANE, size, &[into, new], &[lane.into(), 0])[0]
@@ -61,6 +67,9 @@ impl Lowering<'_> {
             true => self.compute(if signed { sve::SUNPKLO } else { sve::UUNPKLO }, from.wider(), &[vector]),
             false => self.compute_with(if signed { neon::SSHLL } else { neon::USHLL }, from, &[vector], 0),
         };
+        if !self.unit.is_sve {
+            self.halves.insert(wider, Half { reg: vector, signed });
+        }
         self.extend(wider, from.wider(), to, signed)
     }
 
@@ -95,10 +104,17 @@ impl Lowering<'_> {
     }
 
     /// In each `span` of bytes, the lanes of the first input and then those of the second, saturated to `size`.
-    pub(super) fn saturate(&mut self, saturate: Saturate, inputs: [VReg; 2], size: Size, span: usize) -> VReg {
+    pub(super) fn saturate(
+        &mut self,
+        saturate: Saturate,
+        inputs: [VReg; 2],
+        size: Size,
+        span: usize,
+    ) -> VReg {
         let is_signed = saturate == Saturate::Signed;
         if !self.unit.is_sve {
-            let [first, second] = if is_signed { [neon::SQXTN, neon::SQXTN2] } else { [neon::SQXTUN, neon::SQXTUN2] };
+            let [first, second] =
+                if is_signed { [neon::SQXTN, neon::SQXTN2] } else { [neon::SQXTUN, neon::SQXTUN2] };
             let low = self.compute(first, size, &inputs[..1]);
             return self.compute(second, size, &[low, inputs[1]]);
         }
@@ -117,11 +133,11 @@ impl Lowering<'_> {
         self.shuffle_bytes(a, b, (0..bytes).map(pick).collect())
     }
 
-    pub(super) fn pack_bytes(&mut self, [a, b, c, d]: [Value; 4]) -> VReg {
+    pub(super) fn pack_bytes(&mut self, saturate: Saturate, [a, b, c, d]: [Value; 4]) -> VReg {
         let halves = [[a, b], [c, d]].map(|pair| {
             let words = pair.map(|floats| self.truncate_floats(floats));
             self.saturate(Saturate::Signed, words, Size::H, self.vector_bytes)
         });
-        self.saturate(Saturate::Unsigned, halves, Size::B, self.vector_bytes)
+        self.saturate(saturate, halves, Size::B, self.vector_bytes)
     }
 }

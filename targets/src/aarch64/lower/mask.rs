@@ -116,7 +116,8 @@ impl Lowering<'_> {
         const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
         let lanes = self.vector_bytes / size.bytes();
         let vector = self.mask_as_vector(mask, size);
-        let flags = self.pick_bytes(vector, |byte| if byte < lanes { (byte * size.bytes()) as u8 } else { ZERO_BYTE });
+        let flags = self
+            .pick_bytes(vector, |byte| if byte < lanes { (byte * size.bytes()) as u8 } else { ZERO_BYTE });
         let weights = self.vector(Size::B, |byte| 1 << (byte % 8));
         let bits = self.compute(self.pick(neon::AND, sve::AND), Size::B, &[flags, weights]);
         let packed = if self.unit.is_sve {

@@ -45,13 +45,21 @@ impl Lowering<'_> {
         let size = self.size(ty);
         let extends_sign = format.is_signed() && !format.is_float() && stored < size;
         let loaded = if ty.is_vector() && self.unit.is_sve {
-            let form = if extends_sign { [LD1SB, LD1SH][stored as usize] } else { [LD1B, LD1H, LD1W, LD1D][stored as usize] };
+            let form = if extends_sign {
+                [LD1SB, LD1SH][stored as usize]
+            } else {
+                [LD1B, LD1H, LD1W, LD1D][stored as usize]
+            };
             self.predicated(form, None, access, size)
         } else if ty.is_vector() || ty.elem.is_float() {
             let packed = self.load_start(format.bytes() * usize::from(ty.lanes), address, offset);
             Some(if format.is_float() { packed } else { self.extend(packed, stored, size, extends_sign) })
         } else {
-            let form = if extends_sign { [LDRSB, LDRSH][stored as usize] } else { [LDRB, LDRH, LDR_W, LDR_X][stored as usize] };
+            let form = if extends_sign {
+                [LDRSB, LDRSH][stored as usize]
+            } else {
+                [LDRB, LDRH, LDR_W, LDR_X][stored as usize]
+            };
             self.access(form, None, address, offset)
         };
         let loaded = loaded.expect("a load has a result");
@@ -114,7 +122,8 @@ impl Lowering<'_> {
             let (base, offset) = self.near(address, offset, fits);
             return self.compute_with(sve_memory::LD1RQB, Size::B, &[base], offset);
         } else if Self::are_spaced(blocks, BLOCK) {
-            let whole = self.predicated(sve_memory::LD1B, None, Access::new(DType::U8, address, offset), Size::B);
+            let whole =
+                self.predicated(sve_memory::LD1B, None, Access::new(DType::U8, address, offset), Size::B);
             return whole.expect("a load has a result");
         }
         let first = self.load_start(blocks.bytes.into(), address, offset);

@@ -15,14 +15,17 @@ mod operands;
 mod products;
 mod scalar;
 mod shuffle;
+mod widening;
 
 use olc_ir::kernel::{Access, Binary, ByteOp, Elem, Function, Op, Type, Value};
 use olc_ir::{DType, Machine};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::addresses::Anchors;
 use self::channels::LoadedChannels;
 use self::products::Factors;
+use self::widening::Half;
 use super::constants::Constants;
 use super::encode::Mode;
 use super::features::Feature;
@@ -70,6 +73,7 @@ pub fn lower(function: &Function, unit: Unit) -> Result<Lowered> {
         constants: Constants::default(),
         anchors: Anchors::default(),
         channels: LoadedChannels::default(),
+        halves: FxHashMap::default(),
         body: Body::new(unit.register_bytes as u8, slots.bytes),
         slots,
     };
@@ -91,6 +95,8 @@ struct Lowering<'a> {
     constants: Constants,
     anchors: Anchors,
     channels: LoadedChannels,
+    /// What NEON extended to fill each of these registers.
+    halves: FxHashMap<VReg, Half>,
     body: Body,
 }
 
@@ -125,7 +131,7 @@ impl<'a> Lowering<'a> {
             Op::Select(cond, a, b) if ty.is_vector() => self.select_lanes(cond, a, b),
             Op::Select(cond, a, b) => self.scalar_select(cond, a, b),
             Op::Convert(a) => self.convert(a, ty),
-            Op::PackBytes(vectors) => self.pack_bytes(vectors),
+            Op::PackBytes(saturate, vectors) => self.pack_bytes(saturate, vectors),
             Op::Narrow(saturate, a, b) => self.narrow(saturate, a, b),
             Op::Widen { vector, high, signed } => self.widen(vector, high, signed),
             Op::Bitcast(a) => self.bitcast(a, ty),
@@ -208,9 +214,11 @@ impl<'a> Lowering<'a> {
             registers.push(Mention { vreg, role: Role::Use });
             mode = Mode::Indexed;
         }
-        let inst = Inst { form, size, registers, immediates: immediates.into(), mode, purpose: Purpose::Value };
+        let inst =
+            Inst { form, size, registers, immediates: immediates.into(), mode, purpose: Purpose::Value };
         let written: SmallVec<[VReg; 4]> = inst.defined().collect();
-        self.insts().push(Inst { purpose: if written.is_empty() { Purpose::Effect } else { inst.purpose }, ..inst });
+        self.insts()
+            .push(Inst { purpose: if written.is_empty() { Purpose::Effect } else { inst.purpose }, ..inst });
         written
     }
 

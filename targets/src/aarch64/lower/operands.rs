@@ -42,7 +42,8 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn vector(&mut self, size: Size, bits: impl Fn(usize) -> u64) -> VReg {
         let lanes = 0..self.vector_bytes / size.bytes();
-        let bytes: Vec<u8> = lanes.flat_map(|lane| bits(lane).to_le_bytes().into_iter().take(size.bytes())).collect();
+        let bytes: Vec<u8> =
+            lanes.flat_map(|lane| bits(lane).to_le_bytes().into_iter().take(size.bytes())).collect();
         self.constant(Constant::Vector(bytes.repeat(self.unit.register_bytes / self.vector_bytes)))
     }
 
@@ -54,7 +55,8 @@ impl<'a> Lowering<'a> {
         if !self.unit.is_sve {
             return self.vector(size, |lane| u64::from(is_on(lane)).wrapping_neg());
         }
-        let bits: u64 = (0..self.vector_bytes).map(|byte| u64::from(is_on(byte / size.bytes())) << byte).sum();
+        let bits: u64 =
+            (0..self.vector_bytes).map(|byte| u64::from(is_on(byte / size.bytes())) << byte).sum();
         self.constant(Constant::Predicate(bits.to_le_bytes()[..self.unit.register_bytes / 8].to_vec()))
     }
 
@@ -65,7 +67,9 @@ impl<'a> Lowering<'a> {
     /// Whether the operation being lowered is surely the last to read the value's register.
     pub(super) fn dies_here(&self, value: Value) -> bool {
         let definition = self.values[value];
-        self.usage.is_used_once(value) && definition.reg.is_some() && definition.loop_depth == self.values.loop_depth
+        self.usage.is_used_once(value)
+            && definition.reg.is_some()
+            && definition.loop_depth == self.values.loop_depth
     }
 
     /// The operation that defines a value, if folding it into its only user saves an instruction.
@@ -78,7 +82,9 @@ impl<'a> Lowering<'a> {
         let &Op::Binary(op, a, b) = self.foldable(value)? else { return None };
         match (op, self.values.known(b)?) {
             (Binary::Shl, count) => Some((a, count)),
-            (Binary::Mul, factor @ 1..) if factor.count_ones() == 1 => Some((a, factor.trailing_zeros().into())),
+            (Binary::Mul, factor @ 1..) if factor.count_ones() == 1 => {
+                Some((a, factor.trailing_zeros().into()))
+            }
             _ => None,
         }
     }

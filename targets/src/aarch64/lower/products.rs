@@ -32,7 +32,10 @@ impl ByLane {
             Op::Dot(Dot::BF16_BF16, sum, a, b) => ([neon::BFDOT_LANE; 2], Some(sum), a, b),
             _ => return None,
         };
-        let choices = [Self { form: forms[0], sum, vector: a, factor: b }, Self { form: forms[1], sum, vector: b, factor: a }];
+        let choices = [
+            Self { form: forms[0], sum, vector: a, factor: b },
+            Self { form: forms[1], sum, vector: b, factor: a },
+        ];
         choices.into_iter().find(|choice| is_factor(choice.factor))
     }
 }
@@ -71,7 +74,8 @@ impl Factors {
 
 impl Lowering<'_> {
     pub(super) fn product_by_lane(&mut self, op: &Op) -> Option<VReg> {
-        let ByLane { form, sum, vector, factor } = ByLane::of(op, self.unit, |operand| self.factors.contains(operand))?;
+        let ByLane { form, sum, vector, factor } =
+            ByLane::of(op, self.unit, |operand| self.factors.contains(operand))?;
         let (source, lane) = match *self.values[factor].op? {
             Op::Shuffle(a, b, ref picks) => {
                 let lanes = picks.len() as u8;
@@ -80,7 +84,8 @@ impl Lowering<'_> {
             Op::Splat(scalar) => (scalar, 0),
             _ => (factor, 0),
         };
-        let inputs: Vec<VReg> = sum.into_iter().chain([vector, source]).map(|operand| self.reg(operand)).collect();
+        let inputs: Vec<VReg> =
+            sum.into_iter().chain([vector, source]).map(|operand| self.reg(operand)).collect();
         Some(self.compute_with(form, self.size_of(vector), &inputs, lane))
     }
 

@@ -33,7 +33,8 @@ impl Lowering<'_> {
         let size = self.size_of(a);
         let constant = self.values.known(b);
         let x = self.reg(a);
-        let with_constant = |this: &mut Self, form, register_form, fits: bool| match constant.filter(|_| fits) {
+        let with_constant = |this: &mut Self, form, register_form, fits: bool| match constant.filter(|_| fits)
+        {
             Some(constant) => this.compute_with(form, size, &[x], constant),
             None => this.apply(register_form, [a, b]),
         };
@@ -166,7 +167,9 @@ impl Lowering<'_> {
         let ty = self.ty(b);
         let size = self.size(ty);
         match self.values.known(b).filter(|_| !ty.elem.is_float()) {
-            Some(constant) if arithmetic(constant).is_some() => self.set_flags(CMP_IMM, size, &[x], &[constant]),
+            Some(constant) if arithmetic(constant).is_some() => {
+                self.set_flags(CMP_IMM, size, &[x], &[constant])
+            }
             Some(constant) if arithmetic(constant.wrapping_neg()).is_some() => {
                 self.set_flags(CMN_IMM, size, &[x], &[-constant]);
             }

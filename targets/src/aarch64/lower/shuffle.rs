@@ -70,10 +70,14 @@ impl Lowering<'_> {
         if a == b || from_first % picks.len() == 0 {
             let only = if from_first == 0 { b } else { a };
             picks.iter_mut().for_each(|pick| *pick %= bytes);
-            return self.one_instruction(only, only, &picks).unwrap_or_else(|| self.pick_bytes(only, |byte| picks[byte]));
+            return self
+                .one_instruction(only, only, &picks)
+                .unwrap_or_else(|| self.pick_bytes(only, |byte| picks[byte]));
         }
         let swapped: Vec<u8> = picks.iter().map(|pick| pick ^ bytes).collect();
-        if let Some(shuffled) = self.one_instruction(a, b, &picks).or_else(|| self.one_instruction(b, a, &swapped)) {
+        if let Some(shuffled) =
+            self.one_instruction(a, b, &picks).or_else(|| self.one_instruction(b, a, &swapped))
+        {
             return shuffled;
         }
         if (0..).zip(&picks).all(|(byte, pick)| pick % bytes == byte) {
@@ -96,7 +100,9 @@ impl Lowering<'_> {
             let picks = whole_lanes(picks, size)?;
             let lanes = picks.len();
             let sources = if a == b { lanes } else { 2 * lanes };
-            let matches = |wanted: &dyn Fn(usize) -> usize| (0..lanes).all(|lane| picks[lane] == wanted(lane) % sources);
+            let matches = |wanted: &dyn Fn(usize) -> usize| {
+                (0..lanes).all(|lane| picks[lane] == wanted(lane) % sources)
+            };
             let mut moved = (0..lanes).filter(|&lane| picks[lane] != lane);
             let Some(first_moved) = moved.next() else { return Some(a) };
             if matches(&|_| picks[0]) {
@@ -181,6 +187,8 @@ impl Lowering<'_> {
 
     fn has_only_low_nibbles(&self, value: Value) -> bool {
         let Some(&Op::Binary(Binary::And, _, mask)) = self.values[value].op else { return false };
-        self.values.known(mask).is_some_and(|mask| mask.to_le_bytes().iter().all(|&byte| usize::from(byte) < BLOCK))
+        self.values
+            .known(mask)
+            .is_some_and(|mask| mask.to_le_bytes().iter().all(|&byte| usize::from(byte) < BLOCK))
     }
 }

@@ -143,13 +143,19 @@ impl<'a, I: Instruction> Allocator<'a, '_, I> {
         let length = listed().count() as u8;
         let available = self.registers.of(member.vreg.class());
         let list = |first: PReg| (0..length).map(|position| first.after(position)).collect::<PRegSet>();
-        let fits = |first: &PReg| first.number() + length <= PReg::PER_CLASS && list(*first) - available == PRegSet::EMPTY;
+        let fits = |first: &PReg| {
+            first.number() + length <= PReg::PER_CLASS && list(*first) - available == PRegSet::EMPTY
+        };
         let cost = |first: &PReg| {
-            [self.state.occupied, self.spoken_for, self.registers.preserved].map(|set| (set & list(*first)).count())
+            [self.state.occupied, self.spoken_for, self.registers.preserved]
+                .map(|set| (set & list(*first)).count())
         };
         let first = available.iter().filter(fits).min_by_key(cost).expect("a class has room for a list");
         self.used = self.used | list(first);
-        mentions.iter().map(|&mention| LiveMention { role: mention.role.in_list_from(first), ..mention }).collect()
+        mentions
+            .iter()
+            .map(|&mention| LiveMention { role: mention.role.in_list_from(first), ..mention })
+            .collect()
     }
 
     fn copy(&mut self, from: Place, to: Place) {

@@ -52,6 +52,7 @@ impl<'a> Lowering<'a> {
             }
             Stmt::Store(access, value) => self.store(access, value)?,
             Stmt::StoreBlocks(ref blocks, value) => self.store_block(blocks, value)?,
+            Stmt::StoreChannels(..) => return Err(Error::not_legal(stmt)),
             Stmt::StorePointer { address, offset, value } => {
                 let place = self.address(address, offset)?;
                 self.apply([value], I32Store(place))?;

@@ -36,6 +36,7 @@ pub fn operands(stmt: &Stmt) -> Values {
         Stmt::Let(_, ref op) => op.operands(),
         Stmt::Store(access, value) => smallvec![access.address, value],
         Stmt::StoreBlocks(ref blocks, value) => blocks.addresses().chain([value]).collect(),
+        Stmt::StoreChannels(access, ref values) => values.iter().copied().chain([access.address]).collect(),
         Stmt::StorePointer { address, value, .. } => smallvec![address, value],
         Stmt::Prefetch { address, .. } => smallvec![address],
         Stmt::For { start, end, ref carried, .. } => {

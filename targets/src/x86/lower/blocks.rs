@@ -80,8 +80,11 @@ impl Lowering<'_> {
 
     /// Whether the blocks are whole, and each is known to start `distance` bytes after the one before.
     fn lie_apart_by(&self, blocks: &Blocks, distance: u8) -> bool {
-        let places: Vec<_> =
-            blocks.places.iter().map(|place| self.values.without_constants(place.address, place.offset)).collect();
+        let places: Vec<_> = blocks
+            .places
+            .iter()
+            .map(|place| self.values.without_constants(place.address, place.offset))
+            .collect();
         let follows = |pair: &[(Value, i32)]| {
             let (base, offset) = pair[0];
             offset.checked_add(distance.into()).is_some_and(|next| pair[1] == (base, next))

@@ -92,7 +92,14 @@ impl Lowering<'_> {
         const WORD_BITS: Arg = Arg::Imm(32);
         let [[even_a, odd_a], [even_b, odd_b]] = [a, b].map(|factor| {
             let words = self.reg(factor);
-            [words, if self.values.known(factor).is_some() { words } else { self.combine(Vpsrlq, words, WORD_BITS) }]
+            [
+                words,
+                if self.values.known(factor).is_some() {
+                    words
+                } else {
+                    self.combine(Vpsrlq, words, WORD_BITS)
+                },
+            ]
         });
         let even = self.combine(multiply, even_a, even_b);
         let odd = self.combine(multiply, odd_a, odd_b);

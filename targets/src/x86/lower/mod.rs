@@ -18,7 +18,7 @@ mod shuffle;
 mod shuffle_bytes;
 
 use iced_x86::Mnemonic;
-use olc_ir::kernel::{Access, Binary, Elem, Function, Op, Type, Value};
+use olc_ir::kernel::{Access, Binary, Elem, Function, Op, Saturate, Type, Value};
 use olc_ir::{DType, Machine};
 use rustc_hash::FxHashMap;
 
@@ -91,7 +91,7 @@ impl<'a> Lowering<'a> {
             Op::Select(cond, a, b) if ty.is_vector() || ty.elem.is_float() => self.blend(cond, a, b),
             Op::Select(cond, a, b) => self.scalar_select(cond, a, b),
             Op::Convert(a) => self.convert(a, ty),
-            Op::PackBytes(vectors) => self.pack_bytes(vectors),
+            Op::PackBytes(Saturate::Unsigned, vectors) => self.pack_bytes(vectors),
             Op::Narrow(saturate, a, b) => self.narrow(saturate, a, b),
             Op::Widen { vector, high, signed } => self.widen(vector, high, signed),
             Op::Bitcast(a) => self.bitcast(a, ty),

@@ -81,7 +81,11 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn immediate(&self, value: Value) -> Option<i32> {
-        self.values.known(value).filter(|_| self.shape(self.ty(value)).class == Class::General)?.try_into().ok()
+        self.values
+            .known(value)
+            .filter(|_| self.shape(self.ty(value)).class == Class::General)?
+            .try_into()
+            .ok()
     }
 
     /// Leaves the flags alone, as `xor` would not.

@@ -72,7 +72,8 @@ impl Evaluator<'_> {
             FoldKind::Dot(_) if let Some(bytes) = fold.bytes() => {
                 self.for_each_term(fold, |point, a, b, _| {
                     let [x, y] = bytes.sides().map(|side| ([a, b][side].0 as u32).to_le_bytes());
-                    let sum: i64 = x.into_iter().zip(y).map(|(x, y)| i64::from(x) * i64::from(y as i8)).sum();
+                    let first = |x: u8| if bytes.both_signed { i64::from(x as i8) } else { x.into() };
+                    let sum: i64 = x.into_iter().zip(y).map(|(x, y)| first(x) * i64::from(y as i8)).sum();
                     totals[point] = Number::decode(DType::I32, (totals[point].int() + sum) as u64);
                 })
             }

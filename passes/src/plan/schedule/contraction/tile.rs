@@ -4,7 +4,8 @@ use olc_ir::Axis;
 use olc_ir::plan::{Contraction, Format, Jam, Op, Schedule, Vectors};
 use olc_ir::scalar::Binary;
 
-use crate::plan::schedule::Problem;
+use crate::plan::schedule::{Problem, microkernels};
+use crate::plan::vectors::words::{self, BLOCK_WORDS};
 
 const TALLEST: i64 = 14;
 /// The most rows that each have a register for their address, or that share one set of the cache.
@@ -31,16 +32,37 @@ struct Tiles {
     size: f64,
 }
 
+/// How a tile gets its rows' factors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Factors {
+    /// With a load for each step, into one register.
+    Broadcast,
+    /// With a load for several steps, into a register for each row.
+    ByLane,
+    /// The same, and then shuffled into the matrices of two rows.
+    Matrices,
+}
+
 impl Problem<'_> {
+    fn factors(&self, roles: &Contraction) -> Factors {
+        let Self { buffers, body, machine, .. } = *self;
+        match roles.fold(body).axes.last() {
+            _ if !roles.rows.is_empty()
+                && microkernels::of_matrices(buffers, body, roles, machine).is_some() =>
+            {
+                Factors::Matrices
+            }
+            Some(&axis) if words::are_taken_by_lane(body, roles, axis, machine) => Factors::ByLane,
+            _ => Factors::Broadcast,
+        }
+    }
+
     /// The tallest tile that has these vectors, unless there are no registers for any.
     pub(super) fn tile(&self, roles: &Contraction, vector: Vectors, rows: Option<Axis>) -> Option<Tile> {
         let vector_bytes = f64::from(self.machine.vector_bits / 8);
         let cache = self.machine.l2 as f64;
         let summed = roles.summed(self.body);
         let mut tallest = self.most_rows(roles, vector.count.into());
-        if rows.is_some() && tallest <= 0 {
-            return None;
-        }
         // One tile for all the rows reads a large matrix just once, which outweighs any crowding of the cache.
         let matrix =
             self.size(summed.iter().copied().chain([vector.axis])) * vector_bytes / f64::from(vector.lanes);
@@ -48,6 +70,12 @@ impl Problem<'_> {
             vector.count > 1 && self.size(roles.rows.iter().copied()) <= tallest as f64 && matrix > cache;
         if rows.is_some_and(|rows| self.has_awkward_rows(roles, rows, alone)) {
             tallest = tallest.min(TALLEST_IF_AWKWARD);
+        }
+        if self.factors(roles) == Factors::Matrices {
+            tallest -= tallest % 2;
+        }
+        if rows.is_some() && tallest <= 0 {
+            return None;
         }
         let jam = rows.map(|axis| {
             let most = self.body.extents[axis].as_const().unwrap_or(TALLEST).max(1);
@@ -100,10 +128,18 @@ impl Problem<'_> {
         // For the broadcast element, for a product that is not fused, and for a formula's steps.
         let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(has_formula);
         let accumulators = if roles.blocks.is_empty() { vectors } else { 2 * vectors };
-        let free = i64::from(self.machine.vector_registers) - vectors - spare;
-        // With early loads, the register for the broadcast element becomes one for each row.
-        let early = i64::from(self.machine.loads_early);
-        ((free + early) / (accumulators + early)).min(TALLEST)
+        let registers = i64::from(self.machine.vector_registers);
+        let rows = match self.factors(roles) {
+            // With early loads, the register for the broadcast element becomes one for each row.
+            Factors::Broadcast if self.machine.loads_early => {
+                (registers - vectors - spare + 1) / (accumulators + 1)
+            }
+            Factors::Broadcast => (registers - vectors - spare) / accumulators,
+            // Two columns are multiplied while the next two are loaded, for the sake of cores that run in order.
+            Factors::ByLane => (registers - (1 + spare).max(4)) / (accumulators + 1),
+            Factors::Matrices => (registers - 1 - spare) / (accumulators + 1),
+        };
+        rows.min(TALLEST)
     }
 
     /// Whether a crossed tile of so many vectors leaves the streamed words in memory, as they would crowd its rows out.
@@ -126,10 +162,13 @@ impl Problem<'_> {
     fn unroll(&self, roles: &Contraction, vector: Vectors) -> u8 {
         let depth = roles.fold(self.body).axes.last().and_then(|&axis| self.body.extents[axis].as_const());
         let is_small = !self.machine.has_many_registers();
+        let is_by_blocks = self.factors(roles) != Factors::Broadcast;
         match depth {
             _ if self.machine.loads_early => 1,
             Some(depth @ ..=SHORT_SUM) => depth.max(1) as u8,
             _ if roles.is_crossed() => 4,
+            Some(depth) if is_by_blocks && depth % (2 * BLOCK_WORDS) == 0 => 2 * BLOCK_WORDS as u8,
+            _ if is_by_blocks => BLOCK_WORDS as u8,
             Some(LONG_SUM..) if is_small => 8,
             Some(LONG_SUM..) => 4,
             _ if is_small || vector.count == 1 => 4,
@@ -140,10 +179,13 @@ impl Problem<'_> {
     pub(super) fn step_cycles(&self, roles: &Contraction, vector: Vectors, jam: Option<Jam>) -> f64 {
         let rows = jam.map_or(1.0, |jam| self.rows_along(jam.axis));
         let tiles = (rows / f64::from(jam.map_or(1, |jam| jam.count))).ceil();
-        let height = (rows / tiles).floor();
+        let factors = self.factors(roles);
+        let unit = if factors == Factors::Matrices { 2.0 } else { 1.0 };
+        let units = if factors == Factors::Matrices { (rows / unit).ceil() } else { rows };
+        let height = (units / tiles).floor();
         let heights = [
-            Tiles { count: rows % tiles, size: height + 1.0 },
-            Tiles { count: tiles - rows % tiles, size: height },
+            Tiles { count: units % tiles, size: unit * (height + 1.0) },
+            Tiles { count: tiles - units % tiles, size: unit * height },
         ];
         let columns = self.size([vector.axis]);
         let full = vector.width() as f64;
@@ -159,7 +201,7 @@ impl Problem<'_> {
             for down in heights {
                 let each = match roles.is_crossed() {
                     true => self.crossed_tile_cycles(down.size, vectors),
-                    false => self.tile_cycles(down.size, vectors, unpacks),
+                    false => self.tile_cycles(down.size, vectors, unpacks, factors),
                 };
                 cycles += across.count * down.count * each;
             }
@@ -180,16 +222,25 @@ impl Problem<'_> {
     }
 
     /// One step of one tile. An operand that it `unpacks` costs as much as another row.
-    fn tile_cycles(&self, rows: f64, vectors: f64, unpacks: bool) -> f64 {
+    fn tile_cycles(&self, rows: f64, vectors: f64, unpacks: bool, factors: Factors) -> f64 {
         let costs = &self.machine.costs;
         let pipes = f64::from(costs.pipes);
-        let arithmetic = (rows + f64::from(u8::from(unpacks))) * vectors / pipes;
-        let loads = (rows + vectors) / pipes * costs.tiles.load_crowding;
+        let products = (rows + f64::from(u8::from(unpacks))) * vectors;
+        let steps_in_load = BLOCK_WORDS as f64;
+        // A matrix does two steps, and takes a shuffle for two rows.
+        let (instructions, row_loads) = match factors {
+            Factors::Broadcast => (products, rows),
+            Factors::ByLane => (products, rows / steps_in_load),
+            Factors::Matrices => ((products + rows / 2.0) / 2.0, rows / steps_in_load),
+        };
+        let arithmetic = instructions / pipes;
+        let loads = (row_loads + vectors) / pipes * costs.tiles.load_crowding;
         let stream = vectors * f64::from(self.machine.vector_bits / 8) / f64::from(costs.near_bandwidth);
-        let waiting = f64::from(costs.latency) * NO_SLACK;
+        let waiting =
+            f64::from(costs.latency) * NO_SLACK / if factors == Factors::Matrices { 2.0 } else { 1.0 };
         let limit = [arithmetic, loads, waiting, stream].into_iter().fold(0.0, f64::max);
         // A stream begins to hold the arithmetic up at about half of its own limit.
         let stalls = costs.tiles.friction * (stream - arithmetic / 2.0).max(0.0);
-        limit + (stalls + costs.tiles.each_load * (rows + vectors) + costs.tiles.each_step)
+        limit + (stalls + costs.tiles.each_load * (row_loads + vectors) + costs.tiles.each_step)
     }
 }

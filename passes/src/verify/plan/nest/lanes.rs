@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use olc_ir::plan::{Body, Microkernel, MicrokernelChoice, Nest, Op};
-use olc_ir::scalar::{Binary, Fold, FoldKind, Scalar};
+use olc_ir::scalar::{Binary, Bytes, DotForm, Fold, FoldKind, Scalar};
 use olc_ir::{Atom, DType, Expr};
 
 use crate::verify::Property::Coverage;
@@ -75,10 +75,19 @@ fn microkernel(
     let Op::Fold(fold @ Fold { kind: FoldKind::Dot(form), .. }) = body.op(fold) else {
         reject!(Coverage, "{fold} has a microkernel, but is no contraction")
     };
-    let (bytes, steps) = match (fold.bytes(), microkernel) {
+    let takes_signed = matches!(
+        microkernel,
+        Microkernel::SignedBytes | Microkernel::SignedBytePairs | Microkernel::SignedByteMatrices
+    );
+    let has_own_signs = |bytes: &Bytes| {
+        if takes_signed { bytes.both_signed || bytes.greatest_unsigned < 128 } else { !bytes.both_signed }
+    };
+    let (bytes, steps) = match (fold.bytes().filter(has_own_signs), microkernel) {
         _ if microkernel == Microkernel::of(*form) => return Ok(()),
-        (Some(_), Microkernel::WidenedBytes) => return Ok(()),
-        (Some(bytes), Microkernel::BytePairs) => (bytes, Expr::ONE),
+        (_, Microkernel::BFloatMatrices) if *form == DotForm::BFloatPairs => return Ok(()),
+        (Some(_), Microkernel::WidenedBytes | Microkernel::SignedBytes) => return Ok(()),
+        (Some(_), Microkernel::ByteMatrices | Microkernel::SignedByteMatrices) => return Ok(()),
+        (Some(bytes), Microkernel::BytePairs | Microkernel::SignedBytePairs) => (bytes, Expr::ONE),
         (Some(bytes), Microkernel::BytesInHalves) => {
             (bytes, judge.size(&body.volume(fold.axes.iter().copied())))
         }
