@@ -14,7 +14,7 @@ from harness.compiler import Compiler
 from harness.web import NODE
 from suites import catalogue
 
-from . import images, page, wasm
+from . import arm, images, page, wasm
 from .compare import Comparison, compare
 from .engines import Setup, install_peers
 from .race import OLC, Race
@@ -66,6 +66,12 @@ def _wasm(options: argparse.Namespace) -> bool:
     output = options.output or arguments.ROOT
     wasm.write(_cases(options), compiler, options.node or [NODE], _pace(options), output)
     return True
+
+
+def _arm(options: argparse.Namespace) -> bool:
+    compiler = Compiler(_olc(options), options.flags)
+    request = arm.Request(options.cpu or ["neon-dot"], options.open, options.loops)
+    return arm.report(_cases(options), compiler, request)
 
 
 def _cases(options: argparse.Namespace) -> list[Case]:
@@ -137,6 +143,17 @@ def _parser() -> argparse.ArgumentParser:
     add = command.add_argument
     add("--flags", type=arguments.words, default=(), help="for olc: --flags=--no-winograd")
     add("--avx2", action="store_true", help="hold olc and OpenVINO to AVX2")
+
+    command = commands.add_parser("arm", help="estimate the hot loops on Arm cores, with llvm-mca")
+    command.set_defaults(execute=_arm)
+    add = command.add_argument
+    add("patterns", nargs="+", metavar="CASES", help="suites, or globs such as 'models/resnet*'")
+    add("--cpu", action="append", choices=arm.CORES, help="may be repeated (default: neon-dot)")
+    add("--flags", type=arguments.words, default=(), help="for olc: --flags=--no-winograd")
+    add("--open", action="store_true", help="leave sizes open")
+    add("--loops", action="store_true", help="list each hot loop too")
+    arguments.add_cases_folder(command)
+    arguments.add_olc(command)
 
     command = commands.add_parser("compare", help="time two builds of olc against each other")
     command.set_defaults(execute=_compare)

@@ -9,6 +9,7 @@ from .abi import OK
 from .case import Case
 from .compiler import Compiler
 from .decoder import is_decoder, total_length, with_cache_rows
+from .emulator import Emulator
 from .library import Library
 from .memory import GuardedMemory
 from .tensors import Array, Tensors
@@ -70,6 +71,21 @@ def check_wasm(case: Case, compiler: Compiler, threads: int) -> str | None:
         if best == PLAIN_CPU or "--cpu" in compiler.flags:
             return None
         return judge(node.load(module, cpu=PLAIN_CPU).cpu, run_all())
+
+
+def check_emulated(case: Case, compiler: Compiler, threads: int, emulator: Emulator) -> str | None:
+    """The same for AArch64. The workers take turns, and a decoder's cache is not kept in place."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = emulator.compile(compiler, case.model, Path(folder))
+        for number, data_set in enumerate(case.data_sets()):
+            outputs = emulator.run(library, data_set).outputs
+            if problem := case.mismatch(outputs, data_set.outputs):
+                return f"data set {number}: {problem}"
+            shared = emulator.run(library, data_set, threads).outputs if threads > 1 else {}
+            for name, output in shared.items():
+                if not _same_bits(output, outputs[name]):
+                    return f"data set {number}: output {name} depends on the number of threads"
+    return None
 
 
 def _run_twice(library: Library, feed: Tensors) -> Tensors:

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from functools import partial
 
 from harness import arguments
-from harness.check import check, check_wasm
+from harness.check import check, check_emulated, check_wasm
 from harness.compiler import Compiler
+from harness.emulator import PROCESSORS, Emulator
 from harness.process import in_parallel
 
 from . import catalogue, gallery, refusals, resizes
@@ -36,7 +37,9 @@ def _options() -> argparse.Namespace:
     add("patterns", nargs="+", metavar="CASES", help="a suite, or a glob such as 'edges/conv*'")
     add("--flags", type=arguments.words, default=(), help="for olc compile: --flags='--cpu avx2'")
     add("--threads", type=arguments.positive, default=2, help="of the pool (default: 2)")
-    add("--wasm", action="store_true", help="compile to WebAssembly, and run that in Node")
+    elsewhere = parser.add_mutually_exclusive_group().add_argument
+    elsewhere("--wasm", action="store_true", help="compile to WebAssembly, and run that in Node")
+    elsewhere("--emulate", choices=PROCESSORS, help="compile for this Arm CPU, and run under qemu")
     add("--only-make", action="store_true", help="write the cases, and check nothing")
     arguments.add_olc(parser)
     arguments.add_cases_folder(parser)
@@ -51,6 +54,8 @@ def main() -> int:
         for pattern, suite in direct.items()
         for name in arguments.matching(pattern, DIRECT[suite].CHECKS)
     ]
+    if direct and options.emulate:
+        raise SystemExit(f"{', '.join(DIRECT)} cannot be emulated")
     recipes = catalogue.select([p for p in options.patterns if p not in direct])
     cases = catalogue.make(recipes, options.cases, refresh=True)
     if options.only_make:
@@ -58,7 +63,9 @@ def main() -> int:
 
     olc = options.olc or arguments.build_olc(release=False)
     jobs: dict[str, Callable[[], str | None]] = {}
-    check_case = check_wasm if options.wasm else check
+    check_case: Callable[..., str | None] = check_wasm if options.wasm else check
+    if options.emulate:
+        check_case = partial(check_emulated, emulator=Emulator.build(options.emulate))
     for name, case in cases.items():
         jobs[name] = partial(check_case, case, Compiler(olc, options.flags), options.threads)
     for suite, name in checks:
