@@ -14,7 +14,7 @@ use crate::{program_of, random};
 fn check_random(level: &str) {
     let Some(target) = engine::target(level) else { return };
     let input = random::input(&mut Rng::with_seed(1));
-    let (program, expected) = cases(&target, &input, 400);
+    let (program, expected) = cases(&target, 128, &input, 400);
     let sizes: Vec<usize> = expected.iter().map(Vec::len).collect();
     let own = Module::linked_by_olc(&program, &target);
     let linked = Module::linked_by_lld(&program, &target);
