@@ -121,6 +121,7 @@ def _sizes(cases: list[Case], compiler: Compiler, folder: Path) -> str:
         pinned.with_flags("--weights", str(weights)).compile(case.model, module)
         files = [path.read_bytes() for path in (module, module.with_suffix(".mjs"))]
         code = [sum(map(len, files)), sum(len(gzip.compress(file)) for file in files)]
-        data = [path.stat().st_size for path in (weights, case.model)]
+        onnx_files = case.folder.glob("model.onnx*")
+        data = [weights.stat().st_size, sum(path.stat().st_size for path in onnx_files)]
         table.add(case.name, *(number(n / 1e3) for n in code), *(number(n / 1e6) for n in data))
     return str(table)

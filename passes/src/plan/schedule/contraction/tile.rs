@@ -125,6 +125,10 @@ impl Problem<'_> {
             |op: &Op| is_widening(op) || (is_padded && matches!(op, Op::When { .. } | Op::Const(_)));
         let steps = self.body.ops().filter(|&(scalar, op)| cone[scalar] && !is_free(op)).count();
         let has_formula = steps > 2 && !self.centres(roles);
+        if self.machine.loads_early && roles.blocks.is_empty() && roles.fold(self.body).bytes().is_some() {
+            // Each word is one load. Any variant may have to widen them, and keeps a register for the product.
+            return (i64::from(self.machine.vector_registers) - vectors - 1) / (vectors + 1);
+        }
         // For the broadcast element, for a product that is not fused, and for a formula's steps.
         let spare = 1 + i64::from(!self.machine.fma) + 2 * i64::from(has_formula);
         let accumulators = if roles.blocks.is_empty() { vectors } else { 2 * vectors };
