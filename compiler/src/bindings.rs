@@ -1,6 +1,6 @@
 //! What olc's Python package needs beyond the public API. None of it is stable.
 
-use std::path;
+use std::path::{self, Path};
 
 use olc_ir::allocation;
 pub use olc_onnx::{Feed, ModelSource, NodeOutline};
@@ -8,7 +8,7 @@ pub use olc_onnx::{Feed, ModelSource, NodeOutline};
 use crate::cache::{Cache, Key, Label};
 use crate::guard::guarded;
 pub use crate::package::Package;
-use crate::{CompileOptions, Error, LoadOptions, Model, Result, declared, pipeline};
+use crate::{CompileOptions, Compiled, Error, LoadOptions, Model, Result, declared, pipeline};
 
 /// Fails if there is too little memory left to start a thread and work on it.
 pub fn check_headroom() -> Result<()> {
@@ -27,6 +27,11 @@ pub fn load(source: &ModelSource, options: &LoadOptions) -> Result<Model> {
         ModelSource::Path(path) => Model::load_with(path, options),
         ModelSource::Bytes { .. } => Model::import(Model::UNNAMED.as_ref(), source, options),
     }
+}
+
+/// Compiles a model that is to be written to `output`, whose kind may decide the default target.
+pub fn compile_to(model: &Model, options: &CompileOptions, output: &Path) -> Result<Compiled> {
+    model.compile(&model.options_for(options, output))
 }
 
 /// The keys `metadata` and `declared` of a model's description, even if it cannot be compiled.

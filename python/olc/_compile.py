@@ -24,7 +24,8 @@ def compile(
         model: An ONNX file's path or contents.
         output: An object (`.o`), an archive (`.a`) or a shared library (`.so`, or `.dylib` on
             macOS and `.dll` on Windows). Only the last needs a C compiler, to link it, and only
-            that can be loaded by `InferenceSession`.
+            that can be loaded by `InferenceSession`. A `.wasm` is a module for the browser, and has
+            its loader in place of the header.
         external_data: The folder in which a model that is given as bytes has its other files.
         name: The prefix of every symbol. The default is made from the model's file name.
         target: The system to compile for, such as `aarch64-unknown-linux-gnu`.

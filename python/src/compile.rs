@@ -144,7 +144,9 @@ pub fn compile(source: &ModelSource, load: &LoadOptions, options: &CompileOption
 pub fn write(py: Python, source: Source, output: PathBuf, request: Request) -> PyResult<()> {
     let load = request.load_options()?;
     let options = request.compile_options()?;
-    let compiled = interruptible(py, move || compile(&source.into(), &load, &options).map_err(raise))?;
+    let path = output.clone();
+    let compile = move || bindings::compile_to(&bindings::load(&source.into(), &load)?, &options, &path);
+    let compiled = interruptible(py, move || compile().map_err(raise))?;
     py.detach(|| compiled.write(output)).map_err(raise)
 }
 

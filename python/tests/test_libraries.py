@@ -25,6 +25,13 @@ def test_an_object_comes_with_its_header(dense: Path, tmp_path: Path, cpus: list
         olc.InferenceSession(tmp_path / "out.o")
 
 
+def test_a_wasm_file_is_for_all_engines_and_has_its_loader(dense: Path, tmp_path: Path) -> None:
+    olc.compile(dense, tmp_path / "out.wasm")
+    module = (tmp_path / "out.wasm").read_bytes()
+    assert module.startswith(b"\0asm") and b'"cpu":"relaxed-simd"' in module
+    assert "./out.wasm" in (tmp_path / "out.mjs").read_text()
+
+
 def test_writers_of_one_path_leave_the_files_of_one(dense: Path, tmp_path: Path) -> None:
     code, header = tmp_path / "out.o", tmp_path / "out.h"
     names = [f"writer{number}" for number in range(8)]

@@ -43,18 +43,15 @@ impl Compile {
     pub fn execute(mut self) -> Result<Verdict> {
         let file = &self.take_file();
         let visibility = if self.visibility == "hidden" { Visibility::Hidden } else { Visibility::Default };
-        let is_wasm = Format::of(file)? == Format::Wasm;
-        if is_wasm {
+        // The flags are checked before the model is loaded, and the target decides which CPUs there are.
+        if Format::of(file)? == Format::Wasm {
             self.model.compile.target.get_or_insert_with(|| WasmBundle::TRIPLE.into());
         }
         Format::checked(file, self.model.compile.options(None).platform()?, visibility)?;
         let meter = Meter::default();
         let (compiled, writing) = meter.during(|| {
             let (model, options) = self.model.open(self.tuned.threads)?;
-            let mut options = model.with_defaults(&options);
-            if is_wasm {
-                options.cpu.get_or_insert_with(|| WasmBundle::CPUS.into());
-            }
+            let options = model.options_for(&options, file);
             let mut staging = Staging::default();
             self.stage_depfile(file, &model, &options, &mut staging)?;
             let compiled = model.compile(&meter.watch(&options).visibility(visibility))?;

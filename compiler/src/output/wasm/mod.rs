@@ -5,11 +5,28 @@ mod loader;
 use std::io::Write;
 use std::path::Path;
 
-use olc_targets::{Target, WasmBundle, WasmObject, Weights};
+use olc_targets::{Platform, Target, WasmBundle, WasmObject, Weights};
 
 use super::{Format, blame, buffered};
 use crate::staging::{self, Staging};
-use crate::{Compiled, Error, Result};
+use crate::{CompileOptions, Compiled, Error, Model, Result};
+
+impl Model {
+    /// The options with which to compile for `output`. A `.wasm` file is for all engines, unless they say otherwise.
+    pub(crate) fn options_for(&self, options: &CompileOptions, output: &Path) -> CompileOptions {
+        if !matches!(Format::of(output), Ok(Format::Wasm)) {
+            return options.clone();
+        }
+        let mut options = options.clone();
+        let triple = options.triple.get_or_insert_with(|| WasmBundle::TRIPLE.into());
+        let is_wasm = Platform::named(triple).is_ok_and(Platform::is_wasm);
+        let mut options = self.with_defaults(&options);
+        if is_wasm {
+            options.cpu.get_or_insert_with(|| WasmBundle::CPUS.into());
+        }
+        options
+    }
+}
 
 impl Compiled {
     /// Stages every file of [`Self::write`].
