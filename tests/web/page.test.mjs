@@ -161,6 +161,11 @@ for (const { name, headers, hasThreads } of [
   });
 }
 
+onPage('a model that has no work to share starts no workers', {}, async page => {
+  const loader = new URL('models/digits.mjs', page.url()).href;
+  assert.equal(await page.evaluate(async url => (await (await import(url)).load()).threads, loader), 1);
+});
+
 onPage('the loader works in a worker, with workers of its own', {}, async page => {
   const outcome = await page.evaluate(() => {
     const code = `import { load } from '${new URL('models/cartoon.mjs', location.href)}';

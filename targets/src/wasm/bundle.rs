@@ -42,6 +42,8 @@ struct Manifest<'a> {
     heap_start: u32,
     /// The size of the weights' own file, or 0 if they are part of the data.
     weights_file_bytes: usize,
+    /// Whether any kernel has tasks to share with other threads.
+    parallel: bool,
 }
 
 #[derive(Serialize)]
@@ -149,6 +151,7 @@ impl WasmBundle {
             attachments.extend(probe.into_iter().chain(deflated));
             own = bytes;
         }
+        let parallel = self.units.iter().any(Unit::has_tasks);
         drop(self);
 
         let code = &own[Module::HEADER.len()..];
@@ -163,6 +166,7 @@ impl WasmBundle {
             data_address: DATA_START,
             heap_start,
             weights_file_bytes,
+            parallel,
         };
         let mut contents = Vec::new();
         serde_json::to_string(&manifest).map_err(Error::internal)?.encode(&mut contents);

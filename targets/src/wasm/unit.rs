@@ -132,6 +132,10 @@ impl Unit {
         self.bodies.push(body);
     }
 
+    pub fn has_tasks(&self) -> bool {
+        self.pointed_to.all.iter().any(|callee| matches!(callee, Callee::Function(_)))
+    }
+
     pub fn uses(&self, feature: Feature) -> bool {
         let mut items = self.bodies.iter().flat_map(|body| &body.items);
         items.any(|item| matches!(item, Item::Plain(instruction) if feature.concerns(instruction)))

@@ -18,6 +18,7 @@ const SHARED_FLAG = 2;
  * @property {number} dataAddress
  * @property {number} heapStart
  * @property {number} weightsFileBytes
+ * @property {boolean} parallel
  * @typedef {{ manifest: Manifest, variants: Variant[], code: Uint8Array<ArrayBuffer>, bytes: number }} Head
  */
 

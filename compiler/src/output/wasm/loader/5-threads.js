@@ -19,13 +19,14 @@ const SERVE = `({ module, memory, stack, pool, worker }, ready) => {
 
 /**
  * How many threads to try for.
+ * @param {Manifest} manifest
  * @param {number} [wanted]
  */
-function threadCount(wanted) {
+function threadCount({ parallel }, wanted) {
   if (wanted !== undefined && !(Number.isInteger(wanted) && wanted >= 0 && wanted <= MAX_THREADS)) {
     throw new RangeError(`threads must be a whole number from 0 to ${MAX_THREADS}, not ${wanted}`);
   }
-  if (IS_NODE && wanted === undefined) return 1;
+  if (wanted === undefined && (IS_NODE || !parallel)) return 1;
   if (!IS_NODE && !(globalThis.crossOriginIsolated && globalThis.Worker)) return 1;
   const cores = Math.min(globalThis.navigator?.hardwareConcurrency ?? USUAL_THREADS, MAX_THREADS);
   return wanted === undefined ? Math.min(cores, USUAL_THREADS) : wanted || cores;

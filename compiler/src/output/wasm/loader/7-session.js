@@ -73,7 +73,6 @@ function createMemory(bytes, maxBytes, shared) {
 
 /** @param {LoadOptions} [options] */
 export async function load({ source = modelFile(), weights, onProgress, signal, ...options } = {}) {
-  const threads = threadCount(options.threads);
   const input = await openInput(source, signal);
   const inputs = [input];
   /** @type {Pool | undefined} */
@@ -83,6 +82,7 @@ export async function load({ source = modelFile(), weights, onProgress, signal, 
   try {
     const head = await readHead(input);
     const { manifest } = head;
+    const threads = threadCount(manifest, options.threads);
     const variant = chooseVariant(head.variants, options.cpu);
     const poolAddress = manifest.heapStart + wholeLines(manifest.weightsFileBytes);
     const freeStart = poolAddress + Pool.bytes(threads);

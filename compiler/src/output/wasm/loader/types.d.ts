@@ -22,8 +22,8 @@ export interface LoadOptions {
   onProgress?: (progress: { loaded: number; total: number }) => void;
   signal?: AbortSignal;
   /**
-   * The calling one included; 0 is one for each core. The default is up to 4 in a browser, and 1 in Node.
-   * A page that is not cross-origin isolated gets 1.
+   * The calling one included; 0 is one for each core. The default is up to 4 in a browser, and 1 in Node or if
+   * the model has no work to share. A page that is not cross-origin isolated gets 1.
    */
   threads?: number;
   /** The variant of the code to run, such as `simd128`. The default is the best that the engine has. */
