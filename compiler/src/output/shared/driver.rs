@@ -53,9 +53,11 @@ impl Driver {
                 // No object names a C library. With the static one, the DLL needs only Windows itself.
                 command.args(["/link", "/Brepro", "/defaultlib:libcmt", "kernel32.lib"])
             }
-            // The variable keeps the time out of the DLL's header.
             System::Windows => {
-                command.args(["-shared", "-o"]).arg(output).args(objects).env("SOURCE_DATE_EPOCH", "0")
+                command.args(["-shared", "-o"]).arg(output).args(objects);
+                // The flag keeps the time out of the header with MinGW, and the variable with `lld-link`, which
+                // like Microsoft's linker only warns of the flag.
+                command.arg("-Wl,--no-insert-timestamp").env("SOURCE_DATE_EPOCH", "0")
             }
             System::MacOs => {
                 let is_arm = library.platform.architecture == Architecture::Aarch64;
@@ -79,8 +81,8 @@ mod tests {
     fn each_compiler_gets_the_flags_of_its_system() {
         for (compiler, triple, path, expected) in [
             ("ccache cc", "aarch64-linux-gnu", "m.so", "cc -shared -o out a.o -pthread -lm"),
-            ("gcc", "x86_64-pc-windows-gnu", "m.dll", "-shared -o out a.o"),
-            ("clang", "x86_64-pc-windows-msvc", "m.dll", "-shared -o out a.o"),
+            ("gcc", "x86_64-pc-windows-gnu", "m.dll", "-shared -o out a.o -Wl,--no-insert-timestamp"),
+            ("clang", "x86_64-pc-windows-msvc", "m.dll", "-shared -o out a.o -Wl,--no-insert-timestamp"),
             (
                 "CL.EXE",
                 "x86_64-pc-windows-msvc",
