@@ -7,6 +7,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf, is_separator};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use tempfile::{NamedTempFile, TempDir, TempPath};
 
@@ -159,10 +161,35 @@ impl Staging {
         let _locks: Vec<_> = folders.map(FolderLock::acquire).collect();
         #[cfg(windows)]
         if files.len() > 1 {
-            files.iter().try_for_each(|(_, path)| check_replaceable(path).map_err(Error::at(path)))?;
+            files
+                .iter()
+                .try_for_each(|(_, path)| patiently(|| check_replaceable(path)).map_err(Error::at(path)))?;
         }
-        files
-            .into_iter()
-            .try_for_each(|(file, path)| file.persist(&path).map_err(|failed| Error::at(&path)(failed.error)))
+        files.into_iter().try_for_each(|(file, path)| replace(&path, file).map_err(Error::at(&path)))
     }
+}
+
+fn replace(path: &Path, file: TempPath) -> io::Result<()> {
+    let mut waiting = Some(file);
+    patiently(|| {
+        waiting.take().expect("a failure gives it back").persist(path).map_err(|failed| {
+            waiting = Some(failed.path);
+            failed.error
+        })
+    })
+}
+
+/// On Windows, tries for a second. There a file cannot be replaced while anything has it open for a moment, as a
+/// virus scanner may, or another olc that only looks at it.
+fn patiently(mut attempt: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    const RETRIES: usize = if cfg!(windows) { 100 } else { 0 };
+    const PAUSE: Duration = Duration::from_millis(10);
+    let mut outcome = attempt();
+    let mut retries = RETRIES;
+    while outcome.is_err() && retries > 0 {
+        retries -= 1;
+        thread::sleep(PAUSE);
+        outcome = attempt();
+    }
+    outcome
 }
