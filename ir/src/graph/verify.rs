@@ -192,7 +192,9 @@ impl Visible<'_> {
                         && bytes.iter().all(|&byte| matches!(of(byte), DType::I8 | DType::U8))
                 }
                 ScalarOp::Fold(fold) if let Some(bytes) = fold.bytes() => {
-                    dtype == DType::I32 && bytes.sides().map(|side| of(fold.terms[side])) == bytes.dtypes()
+                    let has_types =
+                        bytes.0.iter().zip(&fold.terms).all(|(own, &term)| of(term) == own.dtype());
+                    dtype == DType::I32 && has_types && bytes.0.iter().any(|term| term.is_signed)
                 }
                 ScalarOp::Fold(fold) if fold.sums_integer_pairs() => {
                     dtype == DType::I32 && fold.terms.iter().all(|&term| of(term) == DType::I32)

@@ -45,7 +45,7 @@ impl Microkernel {
     pub fn of(form: DotForm) -> Self {
         match form {
             DotForm::Scalars | DotForm::Widened { .. } => Self::MultiplyAdd,
-            DotForm::Bytes(bytes) if bytes.both_signed => Self::SignedBytes,
+            DotForm::Bytes(bytes) if bytes.are_signed() => Self::SignedBytes,
             DotForm::Bytes(_) => Self::Bytes,
             DotForm::BFloatPairs => Self::BFloatPairs,
             DotForm::IntegerPairs => Self::IntegerPairs,
@@ -72,13 +72,12 @@ impl Microkernel {
         let DotForm::Bytes(bytes) = form else {
             return self == Self::of(form) || (self == Self::BFloatMatrices && form == DotForm::BFloatPairs);
         };
-        let pair = 2 * i64::from(bytes.greatest_unsigned) * i64::from(bytes.greatest_signed);
-        let fits = |steps: i64| pair.saturating_mul(steps) <= i16::MAX.into();
+        let fits = |steps: i64| bytes.greatest_pair().saturating_mul(steps) <= i16::MAX.into();
         match self {
             Self::MultiplyAdd | Self::BFloatPairs | Self::BFloatMatrices | Self::IntegerPairs => false,
             Self::SignedBytes | Self::SignedByteMatrices => bytes.can_be_signed(),
             Self::SignedBytePairs => bytes.can_be_signed() && fits(1),
-            _ if bytes.both_signed => false,
+            _ if bytes.are_signed() => false,
             Self::Bytes | Self::ByteMatrices | Self::WidenedBytes => true,
             Self::BytesInHalves => steps.is_some_and(fits),
             Self::BytePairs => fits(1),

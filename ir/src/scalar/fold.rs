@@ -58,31 +58,42 @@ pub struct Crossed {
     pub operands: [[Scalar; 2]; 2],
 }
 
-/// The terms of a contraction of bytes: a `U32` of unsigned ones, and an `I32` of signed ones.
+/// The two terms of a contraction of bytes. At least one is signed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Bytes {
-    pub unsigned_first: bool,
-    /// Whether the term in the unsigned one's place is an `I32` of signed bytes too.
-    pub both_signed: bool,
-    /// The greatest magnitude in each term, which tells how many products fit in 16 bits.
-    pub greatest_unsigned: u8,
-    pub greatest_signed: u8,
+pub struct Bytes(pub [ByteTerm; 2]);
+
+/// Four bytes, in an `I32` if they are signed and in a `U32` if not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ByteTerm {
+    pub is_signed: bool,
+    /// The greatest magnitude among them.
+    pub greatest: u8,
+}
+
+impl ByteTerm {
+    pub fn dtype(self) -> DType {
+        if self.is_signed { DType::I32 } else { DType::U32 }
+    }
 }
 
 impl Bytes {
-    /// The types of the unsigned and of the signed term.
-    pub fn dtypes(self) -> [DType; 2] {
-        [if self.both_signed { DType::I32 } else { DType::U32 }, DType::I32]
+    pub fn are_signed(self) -> bool {
+        self.0.iter().all(|term| term.is_signed)
     }
 
     /// Whether every byte has its value when it is taken as signed.
     pub fn can_be_signed(self) -> bool {
-        self.both_signed || self.greatest_unsigned <= i8::MAX as u8
+        self.0.iter().all(|term| term.is_signed || term.greatest <= i8::MAX as u8)
     }
 
-    /// The positions of the unsigned and of the signed term.
+    /// The greatest magnitude of the sum of two products, which tells how many fit in 16 bits.
+    pub fn greatest_pair(self) -> i64 {
+        2 * i64::from(self.0[0].greatest) * i64::from(self.0[1].greatest)
+    }
+
+    /// The positions of the terms, with that of an unsigned one first.
     pub fn sides(self) -> [usize; 2] {
-        if self.unsigned_first { [0, 1] } else { [1, 0] }
+        if self.0[1].is_signed { [0, 1] } else { [1, 0] }
     }
 }
 

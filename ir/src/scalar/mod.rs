@@ -23,7 +23,7 @@ pub(crate) use arithmetic::carried;
 pub use arithmetic::{Binary, Unary};
 pub use axes::{AxisRoles, AxisSet};
 pub use dag::{Dag, Dependence, Store};
-pub use fold::{Bytes, Crossed, DotForm, Fold, FoldKind};
+pub use fold::{ByteTerm, Bytes, Crossed, DotForm, Fold, FoldKind};
 pub use op::Op;
 pub(crate) use syntax::NamedPlace;
 pub use writer::{Copier, OnRead, Renaming, Writer, keep_reads};

@@ -3,7 +3,9 @@
 use cranelift_entity::SecondaryMap;
 
 use super::op::scalars_in;
-use super::{AxisRoles, AxisSet, Binary, Bytes, Dag, DotForm, Failure, FoldKind, Op, Place, Scalar, Unary};
+use super::{
+    AxisRoles, AxisSet, Binary, ByteTerm, Bytes, Dag, DotForm, Failure, FoldKind, Op, Place, Scalar, Unary,
+};
 use crate::kernel::Libm;
 use crate::text::{Keyword, Numbered, Parser, Printer, Result, Syntax, keywords, numbered, records};
 use crate::{Axis, DType, Expr};
@@ -85,10 +87,7 @@ impl FoldKind {
 impl Syntax for FoldKind {
     fn print(&self, _: &Printer) -> String {
         let Self::Dot(DotForm::Bytes(bytes)) = self else { return self.name().into() };
-        let sign = if bytes.both_signed { "signed" } else { "unsigned" };
-        let sides =
-            [format!("{sign} {}", bytes.greatest_unsigned), format!("signed {}", bytes.greatest_signed)];
-        let [first, second] = bytes.sides().map(|side| &sides[side]);
+        let [first, second] = bytes.0.map(|term| format!("{} {}", sign(term.is_signed), term.greatest));
         format!("{}<{first}, {second}>", self.name())
     }
 
@@ -117,15 +116,19 @@ impl Syntax for FoldKind {
     }
 }
 
+fn sign(is_signed: bool) -> &'static str {
+    if is_signed { "signed" } else { "unsigned" }
+}
+
+fn parse_byte_term(parser: &mut Parser) -> Result<ByteTerm> {
+    let is_signed = !parser.sees(sign(false));
+    Ok(ByteTerm { is_signed, greatest: parser.read_after(sign(is_signed))? })
+}
+
 fn parse_bytes(parser: &mut Parser) -> Result<Bytes> {
-    let starts_unsigned = parser.sees("unsigned");
-    let first = parser.read_after(if starts_unsigned { "unsigned" } else { "signed" })?;
+    let first = parse_byte_term(parser)?;
     parser.expect(",")?;
-    let ends_unsigned = !starts_unsigned && parser.sees("unsigned");
-    let second = parser.read_after(if ends_unsigned { "unsigned" } else { "signed" })?;
-    let [greatest_unsigned, greatest_signed] = if ends_unsigned { [second, first] } else { [first, second] };
-    let both_signed = !starts_unsigned && !ends_unsigned;
-    Ok(Bytes { unsigned_first: !ends_unsigned, both_signed, greatest_unsigned, greatest_signed })
+    Ok(Bytes([first, parse_byte_term(parser)?]))
 }
 
 impl Syntax for AxisSet {

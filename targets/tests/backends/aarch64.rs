@@ -5,7 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use fastrand::Rng;
-use olc_ir::kernel::Program;
+use olc_ir::DType;
+use olc_ir::kernel::{Access, Binary, Builder, Cond, Function, Program, Type};
 use olc_targets::{Image, Platform, Target, assembly, machine_code};
 
 use crate::foreign::{assert_same, cases};
@@ -55,14 +56,25 @@ fn check(cpu: &str, bits: u16, processor: &str, count: u64) {
         return;
     }
     let count = std::env::var("OLC_KERNELS").map_or(count, |count| count.parse().unwrap());
-    let targets = [target(cpu)];
+    let target = target(cpu);
     let input = random::input(&mut Rng::with_seed(1));
-    let (program, expected) = cases(&targets[0], bits, &input, count);
+    let (program, expected) = cases(&target, bits, &input, count);
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    assert_listing_is_true(&program, &targets[0], folder);
+    assert_listing_is_true(&program, &target, folder);
+    assert_outputs(&program, target, processor, &input, &expected, folder);
+}
 
-    let image = Image::new(&program, &targets, &|_| ()).unwrap();
+fn assert_outputs(
+    program: &Program,
+    target: Target,
+    processor: &str,
+    input: &[u8],
+    expected: &[Vec<u8>],
+    folder: &Path,
+) {
+    let targets = [target];
+    let image = Image::new(program, &targets, &|_| ()).unwrap();
     object(image, &Vec::new()).write(&mut File::create(folder.join("functions.o")).unwrap()).unwrap();
     let calls: String =
         expected.iter().zip(0..).map(|(output, n)| format!("RUN(f{n}, {})\n", output.len())).collect();
@@ -110,4 +122,41 @@ fn sve_of_512_bits() {
 #[test]
 fn sve_with_half_of_each_register() {
     check("sve512", 256, "a64fx", 100);
+}
+
+#[test]
+fn branches_and_constants_reach_past_a_mebibyte() {
+    const PAIRS: usize = 1 << 17;
+    const ROUNDS: i32 = 3;
+    if !has(&[CC, QEMU]) {
+        return;
+    }
+    let mut b = Builder::new("f0", &[Type::PTR; 2], None);
+    let x = b.load(Access::new(DType::I32, b.param(0), 0), 4);
+    let terms = [3, 50, 700, 9000];
+    let term = b.lanes(b.ty(x), terms);
+    let rounds = b.load(Access::new(DType::I64, b.param(0), 16), 1);
+    let start = b.index(0);
+    let sums = b.for_each(start, rounds, &[x], |b, round, carried| {
+        let steps = |b: &mut Builder| {
+            let step = |sum, _| {
+                let sum = b.add(sum, term);
+                b.binary(Binary::Xor, sum, x)
+            };
+            vec![(0..PAIRS).fold(carried[0], step)]
+        };
+        let is_taken = b.compare_imm(Cond::Ne, round, 1);
+        b.if_else(is_taken, steps, |_| carried.to_vec())
+    });
+    b.store(Access::new(DType::I32, b.param(1), 0), sums[0]);
+    let mut program = Program::default();
+    let function = program.functions.push(Function { exported: true, ..b.finish() });
+    let target = target("neon");
+    assert!(machine_code(&program.functions[function], &target).unwrap().len() > 1 << 20);
+
+    let lanes = [11, 222, 3333, 44444];
+    let input: Vec<u8> = lanes.into_iter().chain([ROUNDS, 0]).flat_map(i32::to_le_bytes).collect();
+    let result = |(x, term): (i32, u64)| (0..2 * PAIRS).fold(x, |sum, _| sum.wrapping_add(term as i32) ^ x);
+    let expected = lanes.into_iter().zip(terms).map(result).flat_map(i32::to_le_bytes).collect();
+    assert_outputs(&program, target, "cortex-a53", &input, &[expected], tempfile::tempdir().unwrap().path());
 }

@@ -206,6 +206,31 @@ fn bytes_of_either_sign_are_exact() {
 }
 
 #[test]
+fn an_activation_that_is_stored_signed_keeps_its_levels() {
+    let model = Onnx::new(21)
+        .input("x", ElementType::F32, "4 64")
+        .constant("scale", &Tensor::new(&[], &[0.5f32]).unwrap())
+        .constant("zero", &Tensor::new(&[], &[10u8]).unwrap())
+        .constant("w", &bytes(true, &[64, 48], 1))
+        .node("QuantizeLinear", "x scale zero", "levels")
+        .node("DequantizeLinear", "levels scale zero", "rows")
+        .node("DequantizeLinear", "w scale", "weights")
+        .node("MatMul", "rows weights", "y")
+        .output("y")
+        .load();
+    assert!(
+        model
+            .compile(&options("neon-dot"))
+            .unwrap()
+            .emit(Stage::Plan)
+            .unwrap()
+            .contains("signed 128, signed")
+    );
+    let x = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, -5.25, -4.75, 59.0, 122.25, 122.75];
+    assert_right_on_each_cpu(&model, Precision::Exact, &[Tensor::new(&[4, 64], &x.repeat(32)).unwrap()], 0.0);
+}
+
+#[test]
 fn weights_in_blocks_are_right_for_few_rows_and_for_many() {
     let cases = [("two", 2, false), ("four", 4, false), ("eight", 8, false), ("offset", 4, true)];
     let add = |model, (name, bits, zeros)| with_blocks(model, name, bits, zeros);

@@ -5,7 +5,7 @@ use std::ops;
 
 use crate::graph::{Binary, Failure, Fold, FoldKind, Graph, Scalar, ScalarOp, Store, Unary, Value, Writer};
 use crate::kernel::Libm;
-use crate::scalar::{Bytes, DotForm};
+use crate::scalar::{ByteTerm, Bytes, DotForm};
 use crate::{Axis, DType, Expr, Number};
 
 /// A compute under construction.
@@ -162,12 +162,8 @@ impl<'a> Scope<'a> {
 
     /// The `i32` sum over `axes` of the products of the bytes of two words. None of `unsigned` exceeds `greatest`.
     pub fn dot_bytes(self, axes: &[Expr], signed: Term<'a>, unsigned: Term<'a>, greatest: u8) -> Term<'a> {
-        let bytes = Bytes {
-            unsigned_first: false,
-            both_signed: false,
-            greatest_unsigned: greatest,
-            greatest_signed: 128,
-        };
+        let bytes =
+            Bytes([ByteTerm { is_signed: true, greatest: 128 }, ByteTerm { is_signed: false, greatest }]);
         let fold = Fold {
             kind: FoldKind::Dot(DotForm::Bytes(bytes)),
             axes: axes.iter().filter_map(Expr::as_axis).collect(),

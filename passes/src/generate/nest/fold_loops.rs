@@ -83,7 +83,7 @@ impl Tile<'_, '_> {
             let results = self.branch(taken, &pick(totals, &slots), |this| {
                 let mut inside = totals.to_vec();
                 let takes_matrices = later.is_empty()
-                    && !this.is_paired
+                    && !this.sums_are_matrices
                     && this.has_matrices()
                     && this.roles_in(folding).is_some();
                 match folding.fold.axes.get(depth) {
@@ -191,7 +191,7 @@ impl Tile<'_, '_> {
             }
             this.unrolled(level, points, totals, &first, unroll);
         });
-        if let Some(left) = span.count.modulo(unroll).as_const().filter(|_| self.is_paired) {
+        if let Some(left) = span.count.modulo(unroll).as_const().filter(|_| self.sums_are_matrices) {
             return self.unrolled(level, points, totals, &(&span.first + &rounds * unroll), left);
         }
         self.repeat(&span.count.modulo(unroll), &slots, totals, |this, step, totals| {
@@ -207,7 +207,7 @@ impl Tile<'_, '_> {
         let mut done = 0;
         while done < count {
             let at = first + done;
-            done += if is_last && self.is_paired {
+            done += if is_last && self.sums_are_matrices {
                 let steps = BLOCK_WORDS.min(count - done);
                 self.matrix_steps(folding, points, totals, axis, &at, steps);
                 steps

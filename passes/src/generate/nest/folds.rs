@@ -317,7 +317,7 @@ impl Tile<'_, '_> {
             }
             let b = &mut self.cx.code.b;
             let new = match folding.microkernel {
-                Some(own) if self.is_paired => {
+                Some(own) if self.sums_are_matrices => {
                     microkernel::matrix_step(b, own, old, sides.map(|side| terms[side]))
                 }
                 Some(own) => microkernel::step(b, own, pass, old, sides.map(|side| terms[side])),

@@ -55,7 +55,7 @@ impl Tile<'_, '_> {
     pub fn sides(&self, folding: Folding) -> [usize; 2] {
         let is_symmetric =
             folding.microkernel.and_then(Microkernel::dot).is_some_and(|dot| dot.left == dot.right);
-        match self.roles_in(folding).filter(|_| self.is_paired && is_symmetric) {
+        match self.roles_in(folding).filter(|_| self.sums_are_matrices && is_symmetric) {
             Some(roles) if folding.terms[0] != roles.broadcast.term => [1, 0],
             Some(_) => [0, 1],
             None => folding.fold.bytes().map_or([0, 1], Bytes::sides),
@@ -72,7 +72,7 @@ impl Tile<'_, '_> {
         emit: impl FnOnce(&mut Self, Vec<Point>, &mut [Value]),
     ) {
         let roles = self.roles_in(folding).expect("only a contraction takes matrices");
-        self.is_paired = true;
+        self.sums_are_matrices = true;
         let is_transposed = folding.terms[self.sides(folding)[0]] != roles.broadcast.term;
         let arrangement = Arrangement { lanes: self.lanes, is_transposed };
         let columns = self.columns(points);
@@ -87,7 +87,7 @@ impl Tile<'_, '_> {
             sums.extend(arrangement.to_matrices(&mut self.cx.code.b, both.map(|point| totals[point.slot])));
         }
         emit(self, paired, &mut sums);
-        self.is_paired = false;
+        self.sums_are_matrices = false;
         for (pair, &matrices) in pairs.iter().zip(sums.as_chunks().0) {
             let rows = arrangement.to_rows(&mut self.cx.code.b, matrices);
             pair.iter().zip(rows).for_each(|(point, row)| totals[point.slot] = row);
@@ -136,11 +136,11 @@ impl Tile<'_, '_> {
         roles.panels.as_ref().filter(|panels| panels.paired && panels.buffer == buffer && ty.is_vector())?;
         let step = point.at[*roles.fold(self.body).axes.last()?].modulo(2).as_const()?;
         let start = self.as_linear(placed)?.0 - step;
-        let is_paired = self.is_paired;
+        let is_whole = self.sums_are_matrices;
         let mut half = |number: i64| {
             self.load_placed(buffer, &(&start + number * i64::from(ty.lanes) + Code::lane()), None, ty)
         };
-        if is_paired {
+        if is_whole {
             return Some(half(step));
         }
         let [first, second] = [0, 1].map(half);

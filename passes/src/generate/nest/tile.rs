@@ -85,7 +85,7 @@ pub struct Tile<'a, 'b> {
     /// The widened panel that the tiles being emitted read.
     pub widened: Option<&'b WidenedPanel>,
     /// Whether the contraction is being summed as [matrices](super::matrices).
-    pub is_paired: bool,
+    pub sums_are_matrices: bool,
     /// How often each scalar is used.
     pub uses: SecondaryMap<Scalar, u32>,
     /// The scalars that must be wrapped if they overflow.
@@ -128,7 +128,7 @@ impl<'a, 'b> Tile<'a, 'b> {
             ahead: Vec::new(),
             near: None,
             widened: None,
-            is_paired: false,
+            sums_are_matrices: false,
             uses,
             exact: must_be_exact(body),
             neighbours: OnceCell::new(),

@@ -22,9 +22,9 @@ impl<'b> Tile<'_, 'b> {
     pub fn widen(&mut self, panel: &WidenedPanel, points: &[Point]) {
         let summed = self.roles().summed(self.body);
         // Tiles that take matrices get the panel as they would read it.
-        self.is_paired = self.has_matrices();
+        self.sums_are_matrices = self.has_matrices();
         self.widen_over(panel, points, &summed);
-        self.is_paired = false;
+        self.sums_are_matrices = false;
         self.cx.code.b.forget_loads();
     }
 

@@ -72,7 +72,7 @@ impl Slide {
 impl<'a> Product<'a> {
     pub fn find(graph: &Graph, compute: &'a Compute) -> Option<Self> {
         let (sum, fold) = compute.only_fold()?;
-        let bytes = fold.bytes().filter(|bytes| bytes.unsigned_first && !bytes.both_signed)?;
+        let bytes = fold.bytes().filter(|bytes| !bytes.0[0].is_signed)?;
         let [image, weights] = fold.terms[..] else { return None };
         let ScalarOp::Read(table, taps) = compute.op(weights) else { return None };
         let dependence = compute.dependence();

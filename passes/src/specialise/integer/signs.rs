@@ -3,9 +3,7 @@
 //! Needs views to be inlined, maps not to be, and zero points to be literals. Each byte and its zero point move down
 //! by 128, so every dequantised value stays. A tensor that is left unsigned is copied for its products.
 
-use olc_ir::graph::{
-    Binary, Compute, Copier, Graph, Node, Op, Scalar, ScalarOp, Unary, Value, Writer, keep_reads,
-};
+use olc_ir::graph::{Binary, Compute, Copier, Graph, Node, Op, ScalarOp, Value, Writer, keep_reads};
 use olc_ir::{DType, Number};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -28,8 +26,8 @@ pub fn run(graph: &mut Graph) {
             }
         }
         for position in 0..nodes.len() {
-            let Some(writer) = nodes[position].compute().and_then(Quantiser::of) else { continue };
-            let tensor = writer.map.stores[0].target;
+            let Some(writer) = nodes[position].compute().filter(quantises_to_unsigned) else { continue };
+            let tensor = writer.stores[0].target;
             let own = readers.remove(&tensor).unwrap_or_default();
             let is_multiplied =
                 own.iter().flat_map(|&reader| nodes[reader].outputs()).any(|real| operands.contains(&real));
@@ -37,7 +35,7 @@ pub fn run(graph: &mut Graph) {
                 continue;
             }
             graph.values[tensor].dtype = DType::I8;
-            nodes[position].op = Op::Compute(writer.signed());
+            nodes[position].op = Op::Compute(signed_quantiser(writer));
             for reader in own {
                 let signed = nodes[reader].compute().and_then(Reader::of).map(|reader| reader.signed());
                 nodes[reader].op = Op::Compute(signed.expect("each reader has one tensor of bytes"));
@@ -46,41 +44,21 @@ pub fn run(graph: &mut Graph) {
     });
 }
 
-/// A map that gives `u8(whole + zero)`.
-struct Quantiser<'a> {
-    map: &'a Compute,
-    whole: Scalar,
-    zero: f64,
+fn quantises_to_unsigned(map: &&Compute) -> bool {
+    is_map(map) && quantises(map) && map.dtype(map.stores[0].value) == DType::U8
 }
 
-impl<'a> Quantiser<'a> {
-    fn of(map: &'a Compute) -> Option<Self> {
-        let map = Some(map).filter(|map| is_map(map) && quantises(map))?;
-        let (ScalarOp::Cast(level), DType::U8) = map.scalars[map.stores[0].value] else { return None };
-        let (whole, zero) = match *map.op(level) {
-            ScalarOp::Binary(Binary::Add, whole, zero) if let ScalarOp::Const(zero) = map.op(zero) => {
-                (whole, zero.float())
-            }
-            _ => (level, 0.0),
-        };
-        let is_rounded = matches!(map.scalars[whole], (ScalarOp::Unary(Unary::RoundEven, _), DType::F32));
-        (is_rounded && zero.fract() == 0.0 && (0.0..=u8::MAX.into()).contains(&zero)).then_some(Self {
-            map,
-            whole,
-            zero,
-        })
-    }
-
-    fn signed(&self) -> Compute {
-        let (mut writer, point) = Writer::over(self.map.shape());
-        let mut copier = Copier::at(self.map, &point);
-        let whole = copier.scalar(&mut writer, self.whole, &mut keep_reads);
-        let zero = writer.float(self.zero - SHIFT as f64, DType::F32);
-        let level = writer.binary(Binary::Add, whole, zero);
-        copier.replace(self.map.stores[0].value, writer.push(ScalarOp::Cast(level), DType::I8));
-        writer.copy_stores(&mut copier, &mut keep_reads);
-        writer.finish(None)
-    }
+/// The byte is moved after it is made, so that a NaN keeps the lowest level.
+fn signed_quantiser(map: &Compute) -> Compute {
+    let (mut writer, point) = Writer::over(map.shape());
+    let mut copier = Copier::at(map, &point);
+    let byte = copier.scalar(&mut writer, map.stores[0].value, &mut keep_reads);
+    let level = writer.push(ScalarOp::Cast(byte), DType::I32);
+    let shift = writer.push(ScalarOp::Const(Number::from_int(SHIFT)), DType::I32);
+    let moved = writer.binary(Binary::Sub, level, shift);
+    copier.replace(map.stores[0].value, writer.push(ScalarOp::Cast(moved), DType::I8));
+    writer.copy_stores(&mut copier, &mut keep_reads);
+    writer.finish(None)
 }
 
 /// A map that dequantises unsigned bytes, and reads no others.

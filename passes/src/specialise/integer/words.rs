@@ -1,12 +1,13 @@
 //! Writes a product as a sum over words: four bytes of the image by four signed ones of the weights.
 //!
-//! Those of the image are unsigned, unless the machine wants them signed. Bytes of the other signedness are moved by 128, and their zero point with them. The image is
-//! read where it lies, unless it needs that, or padding that is not zero, or a whole last word.
+//! Those of the image are unsigned, unless the machine wants them signed. Bytes of the other signedness are moved
+//! by 128, and their zero point with them. The image is read where it lies, unless it needs that, or padding that is
+//! not zero, or a whole last word.
 
 use olc_ir::graph::{
     AxisSet, Binary, Constant, Copier, Fold, FoldKind, Graph, Scalar, ScalarOp, Value, Writer, keep_reads,
 };
-use olc_ir::scalar::{Bytes, DotForm};
+use olc_ir::scalar::{ByteTerm, Bytes, DotForm};
 use olc_ir::{Axis, DType, Expr, Machine, Number};
 
 use super::product::Product;
@@ -95,8 +96,8 @@ impl Product<'_> {
         writer: &mut Writer,
         copier: &mut Copier,
     ) -> Option<Scalar> {
-        let both_signed = wants_signed(machine);
-        let dtype = if both_signed { DType::I8 } else { DType::U8 };
+        let is_signed = wants_signed(machine);
+        let dtype = if is_signed { DType::I8 } else { DType::U8 };
         let mut axes = Vec::new();
         for &old in &self.fold.axes {
             axes.push(writer.axis(self.steps(old, axis)));
@@ -120,13 +121,14 @@ impl Product<'_> {
             guards.clear();
         }
         let bytes = places.map(|index| writer.read(tables.graph, image, index));
-        let (greatest_unsigned, narrower) =
-            if both_signed { (FULL_RANGE, SYMMETRIC_RANGE) } else { (u8::MAX, REDUCED_RANGE) };
-        let greatest_signed =
+        let (greatest_of_image, narrower) =
+            if is_signed { (FULL_RANGE, SYMMETRIC_RANGE) } else { (u8::MAX, REDUCED_RANGE) };
+        let greatest_weight =
             if self.weights.is_within(tables.graph, narrower) { narrower } else { FULL_RANGE };
-        let form = Bytes { unsigned_first: true, both_signed, greatest_unsigned, greatest_signed };
+        let of_image = ByteTerm { is_signed, greatest: greatest_of_image };
+        let form = Bytes([of_image, ByteTerm { is_signed: true, greatest: greatest_weight }]);
         let terms = [
-            writer.push(ScalarOp::Word(bytes), form.dtypes()[0]),
+            writer.push(ScalarOp::Word(bytes), of_image.dtype()),
             self.weight_words(axis, tables, writer, copier),
         ];
         let fold = Fold { kind: FoldKind::Dot(DotForm::Bytes(form)), axes, guards, terms: terms.into() };

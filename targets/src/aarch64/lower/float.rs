@@ -81,10 +81,11 @@ impl Lowering<'_> {
     /// Arithmetic gives no signalling NaN, which `fmaxnm` would not pass over.
     fn is_quiet(&self, value: Value) -> bool {
         use Binary::*;
-        matches!(
-            self.values[value].op,
-            Some(Op::Fma(..) | Op::Convert(_) | Op::Binary(Add | Sub | Mul | Div, ..))
-        )
+        match self.values[value].op {
+            Some(Op::Fma(..) | Op::Convert(_) | Op::Binary(Add | Sub | Mul | Div, ..)) => true,
+            Some(&Op::Binary(Min | Max, _, bound)) => self.is_number(bound),
+            _ => false,
+        }
     }
 
     /// A NaN on either side must give `b`. One instruction does that only where one side is sure to be a number.

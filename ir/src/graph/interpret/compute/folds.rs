@@ -71,9 +71,12 @@ impl Evaluator<'_> {
             }),
             FoldKind::Dot(_) if let Some(bytes) = fold.bytes() => {
                 self.for_each_term(fold, |point, a, b, _| {
-                    let [x, y] = bytes.sides().map(|side| ([a, b][side].0 as u32).to_le_bytes());
-                    let first = |x: u8| if bytes.both_signed { i64::from(x as i8) } else { x.into() };
-                    let sum: i64 = x.into_iter().zip(y).map(|(x, y)| first(x) * i64::from(y as i8)).sum();
+                    let [x, y] = [(a, bytes.0[0]), (b, bytes.0[1])].map(|(word, term)| {
+                        let value =
+                            |byte: u8| if term.is_signed { i64::from(byte as i8) } else { byte.into() };
+                        (word.0 as u32).to_le_bytes().map(value)
+                    });
+                    let sum: i64 = x.into_iter().zip(y).map(|(x, y)| x * y).sum();
                     totals[point] = Number::decode(DType::I32, (totals[point].int() + sum) as u64);
                 })
             }

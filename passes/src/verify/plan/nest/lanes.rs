@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use olc_ir::plan::{Body, Microkernel, MicrokernelChoice, Nest, Op};
-use olc_ir::scalar::{Binary, Bytes, DotForm, Fold, FoldKind, Scalar};
+use olc_ir::scalar::{Binary, ByteTerm, Bytes, DotForm, Fold, FoldKind, Scalar};
 use olc_ir::{Atom, DType, Expr};
 
 use crate::verify::Property::Coverage;
@@ -80,7 +80,8 @@ fn microkernel(
         Microkernel::SignedBytes | Microkernel::SignedBytePairs | Microkernel::SignedByteMatrices
     );
     let has_own_signs = |bytes: &Bytes| {
-        if takes_signed { bytes.both_signed || bytes.greatest_unsigned < 128 } else { !bytes.both_signed }
+        let fits = |term: &ByteTerm| term.is_signed || term.greatest < 128;
+        if takes_signed { bytes.0.iter().all(fits) } else { !bytes.are_signed() }
     };
     let (bytes, steps) = match (fold.bytes().filter(has_own_signs), microkernel) {
         _ if microkernel == Microkernel::of(*form) => return Ok(()),
@@ -93,7 +94,7 @@ fn microkernel(
         }
         _ => reject!(Coverage, "{microkernel:?} cannot multiply {form:?}"),
     };
-    let pair = 2 * i64::from(bytes.greatest_unsigned) * i64::from(bytes.greatest_signed);
+    let pair = 2 * i64::from(bytes.0[0].greatest) * i64::from(bytes.0[1].greatest);
     judge.at_most(Coverage, "the greatest sum in half a lane", &(steps * pair), &i64::from(i16::MAX).into())
 }
 
