@@ -3,7 +3,7 @@
 use cranelift_entity::EntitySet;
 
 use super::print::quote;
-use super::{Access, Binary, Elem, Function, Op, Stmt, Type, Unary, Value};
+use super::{Access, Binary, Elem, Function, Op, Saturate, Stmt, Type, Unary, Value};
 use crate::{DType, Machine};
 
 /// Accepts what legalisation leaves: each optional operation only where `machine` has its capability, and
@@ -71,7 +71,9 @@ impl Rules<'_> {
             Op::LoadChannel(ref access, _) => machine.channels && self.allow_access(access),
             Op::Matrix(dot, ..) => machine.matrices.contains(&dot),
             Op::Permute(..) => machine.permute,
-            Op::PackBytes(saturate, _) => machine.packs_bytes.contains(&saturate),
+            Op::PackBytes(saturate, _) => {
+                machine.packs_bytes.iter().any(|&own| Saturate::to(own) == saturate)
+            }
             Op::Fma(..) => machine.fma,
             Op::Dot(dot, ..) => machine.has_dot(dot),
             Op::Unary(Unary::RoundF16, _) => machine.converts(DType::F16),

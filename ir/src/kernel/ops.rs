@@ -163,6 +163,12 @@ pub enum Saturate {
     Unsigned,
 }
 
+impl Saturate {
+    pub fn to(dtype: DType) -> Self {
+        if dtype.is_signed() { Self::Signed } else { Self::Unsigned }
+    }
+}
+
 /// Works on the bytes that vectors of `I8` or `I32` hold, the lowest of a lane first. No byte leaves its block of 16.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ByteOp {

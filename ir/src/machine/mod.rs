@@ -7,7 +7,6 @@ pub use costs::{Costs, LoopCosts};
 pub use dot::Dot;
 
 use crate::DType;
-use crate::kernel::Saturate;
 
 /// A processor as plain numbers and capabilities. Passes ask it, and never name an instruction set.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +44,7 @@ pub struct Machine {
     pub multiplies_bytes: bool,
     /// The bytes that four vectors of floats can become one vector of, for less than it takes to store each as bytes.
     /// Only a machine that has this may be given the operation.
-    pub packs_bytes: &'static [Saturate],
+    pub packs_bytes: &'static [DType],
     /// Two to four interleaved channels are loaded or stored in one instruction. The same proviso holds.
     pub channels: bool,
     /// A multiply-add or a dot product can take one lane of a vector as its factor in every lane, at no cost.

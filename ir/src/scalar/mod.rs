@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod axes;
+mod byte;
 mod dag;
 mod fold;
 mod op;
@@ -22,6 +23,7 @@ use cranelift_entity::entity_impl;
 pub(crate) use arithmetic::carried;
 pub use arithmetic::{Binary, Unary};
 pub use axes::{AxisRoles, AxisSet};
+pub use byte::{ByteOfFloat, SIGN_SHIFT};
 pub use dag::{Dag, Dependence, Store};
 pub use fold::{ByteTerm, Bytes, Crossed, DotForm, Fold, FoldKind};
 pub use op::Op;

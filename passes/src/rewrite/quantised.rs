@@ -54,20 +54,7 @@ pub fn dequantises(map: &Compute) -> bool {
     map.scalars.len() <= MOST_SCALARS && Dequantised::of(map, map.stores[0].value).is_some()
 }
 
-/// Whether a map ends by making bytes of floats, which it may then move to the other sign.
+/// Whether a map ends by making bytes of floats.
 pub fn quantises(map: &Compute) -> bool {
-    let byte_of = |scalar: Scalar| match map.scalars[scalar] {
-        (ScalarOp::Cast(from), DType::U8 | DType::I8) => Some(from),
-        _ => None,
-    };
-    let unmoved = |moved: Scalar| match *map.op(moved) {
-        ScalarOp::Binary(Binary::Sub, level, shift)
-            if let (&ScalarOp::Cast(byte), ScalarOp::Const(_)) = (map.op(level), map.op(shift)) =>
-        {
-            byte_of(byte)
-        }
-        _ => None,
-    };
-    let source = byte_of(map.stores[0].value);
-    source.is_some_and(|source| map.dtype(unmoved(source).unwrap_or(source)).is_float())
+    map.byte_of_float(map.stores[0].value).is_some()
 }

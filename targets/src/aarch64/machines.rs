@@ -1,7 +1,6 @@
 //! What passes know of each level of AArch64.
 
-use olc_ir::kernel::Saturate;
-use olc_ir::{Costs, Dot, Fallback, Machine};
+use olc_ir::{Costs, DType, Dot, Fallback, Machine};
 
 /// For Cranelift, which gets the functions that have no vectors.
 const SCALAR: Machine = Machine { vector_registers: 32, fma: true, ..Machine::BASELINE };
@@ -25,7 +24,7 @@ pub const NEON: Machine = Machine {
     indexed_offsets: false,
     permute: true,
     multiplies_bytes: true,
-    packs_bytes: &[Saturate::Signed, Saturate::Unsigned],
+    packs_bytes: &[DType::I8, DType::U8],
     channels: true,
     multiplies_by_lane: true,
     f16: true,

@@ -1,7 +1,7 @@
 //! x86-64 as an [`Isa`]: its levels, with the features and the [`Machine`] of each.
 
-use olc_ir::kernel::{Program, Saturate};
-use olc_ir::{Costs, Dot, Fallback, Machine};
+use olc_ir::kernel::Program;
+use olc_ir::{Costs, DType, Dot, Fallback, Machine};
 
 use super::backend::Wide;
 use super::features::{self, AVX_VNNI, AVX2, AVX512, AVX512_BF16, AVX512_VNNI, Feature, SSE42};
@@ -30,7 +30,7 @@ const YMM: Machine = Machine {
     memory_operands: true,
     gather: true,
     permute: true,
-    packs_bytes: &[Saturate::Unsigned],
+    packs_bytes: &[DType::U8],
     f16: true,
     ..XMM
 };

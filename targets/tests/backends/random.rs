@@ -503,7 +503,7 @@ impl Generator {
                 && self.bits == self.machine.vector_bits =>
             {
                 Op::PackBytes(
-                    self.pick(self.machine.packs_bytes),
+                    Saturate::to(self.pick(self.machine.packs_bytes)),
                     [(); 4].map(|()| self.operand(ty.of(Elem::F32))),
                 )
             }

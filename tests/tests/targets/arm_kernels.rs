@@ -218,14 +218,9 @@ fn an_activation_that_is_stored_signed_keeps_its_levels() {
         .node("MatMul", "rows weights", "y")
         .output("y")
         .load();
-    assert!(
-        model
-            .compile(&options("neon-dot"))
-            .unwrap()
-            .emit(Stage::Plan)
-            .unwrap()
-            .contains("signed 128, signed")
-    );
+    let compiled = model.compile(&options("neon-dot")).unwrap();
+    assert!(compiled.emit(Stage::Plan).unwrap().contains("signed 128, signed"));
+    assert!(compiled.emit(Stage::Asm).unwrap().contains("sqxtun"), "its bytes are not packed");
     let x = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, -5.25, -4.75, 59.0, 122.25, 122.75];
     assert_right_on_each_cpu(&model, Precision::Exact, &[Tensor::new(&[4, 64], &x.repeat(32)).unwrap()], 0.0);
 }

@@ -2,7 +2,7 @@
 
 use olc_ir::kernel::{Access, Binary, Elem, Op, Saturate, Value};
 use olc_ir::plan::{self, Store};
-use olc_ir::scalar::{self, Scalar};
+use olc_ir::scalar::{self, ByteOfFloat, SIGN_SHIFT, Scalar};
 use olc_ir::{DType, Expr};
 
 use super::tile::{Point, Tile};
@@ -16,7 +16,7 @@ const PACKED_VECTORS: usize = 4;
 #[derive(Clone, Copy)]
 enum Source {
     /// Floats, which the machine packs into bytes.
-    Floats(Scalar),
+    Floats(ByteOfFloat),
     /// Integers that give the stored value when they are saturated.
     Saturated(Scalar),
     /// Integers that have it in their low bits.
@@ -30,10 +30,6 @@ struct Write<'s> {
     value: Value,
 }
 
-fn saturation(dtype: DType) -> Saturate {
-    if dtype.is_signed() { Saturate::Signed } else { Saturate::Unsigned }
-}
-
 impl<'b> Tile<'_, 'b> {
     fn is_certain(&self, store: &Store) -> bool {
         let is_plain =
@@ -41,15 +37,13 @@ impl<'b> Tile<'_, 'b> {
         is_plain && store.guards.iter().all(|guard| self.assumed.contains(guard))
     }
 
-    /// The float that a store makes a byte of, if the machine packs vectors of those.
-    fn packed_float(&self, store: &Store) -> Option<Scalar> {
-        let (plan::Op::Cast(real), dtype @ (DType::U8 | DType::I8)) = self.body.scalars[store.value] else {
-            return None;
-        };
+    /// The byte that a store makes of a float, if the machine packs vectors of those.
+    fn packed_float(&self, store: &Store) -> Option<ByteOfFloat> {
         let machine = self.cx.machine;
         let is_widest = usize::from(self.lanes) == machine.lanes(DType::F32.bytes());
-        (machine.packs_bytes.contains(&saturation(dtype)) && is_widest && self.body.dtype(real) == DType::F32)
-            .then_some(real)
+        self.body.byte_of_float(store.value).filter(|byte| {
+            machine.packs_bytes.contains(&byte.dtype) && is_widest && self.body.dtype(byte.real) == DType::F32
+        })
     }
 
     /// How many points one store of `store` can take.
@@ -95,8 +89,11 @@ impl<'b> Tile<'_, 'b> {
             points.iter_mut().map(|point| self.unpacked(point, store, source)).collect();
         let words = self.ty(DType::I32, true);
         let b = &mut self.cx.code.b;
-        if let (Source::Floats(_), Ok(reals)) = (source, vectors[..].try_into()) {
-            vectors = vec![b.op(Op::PackBytes(saturation(dtype), reals), words)];
+        if let (Source::Floats(byte), Ok(reals)) = (source, vectors[..].try_into()) {
+            let packed = b.op(Op::PackBytes(Saturate::to(byte.dtype), reals), words);
+            let signs = i32::from_le_bytes([SIGN_SHIFT as u8; 4]);
+            vectors =
+                vec![if byte.is_moved { b.binary_imm(Binary::Xor, packed, signs.into()) } else { packed }];
         }
         while vectors.len() > 1 {
             let is_signed =
@@ -115,7 +112,9 @@ impl<'b> Tile<'_, 'b> {
 
     fn unpacked(&mut self, point: &mut Point, store: &Store, source: Source) -> Value {
         match source {
-            Source::Floats(scalar) | Source::Saturated(scalar) if self.body.dtype(scalar) != DType::Bool => {
+            Source::Floats(ByteOfFloat { real: scalar, .. }) | Source::Saturated(scalar)
+                if self.body.dtype(scalar) != DType::Bool =>
+            {
                 self.value(point, scalar, true)
             }
             _ => {
@@ -128,8 +127,8 @@ impl<'b> Tile<'_, 'b> {
 
     fn source(&self, store: &Store) -> Source {
         let body = self.body;
-        if let Some(real) = self.packed_float(store) {
-            return Source::Floats(real);
+        if let Some(byte) = self.packed_float(store) {
+            return Source::Floats(byte);
         }
         let dtype = body.dtype(store.value);
         let lane = self.ty(DType::I32, true).elem.dtype();

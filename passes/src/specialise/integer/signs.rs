@@ -4,14 +4,13 @@
 //! by 128, so every dequantised value stays. A tensor that is left unsigned is copied for its products.
 
 use olc_ir::graph::{Binary, Compute, Copier, Graph, Node, Op, ScalarOp, Value, Writer, keep_reads};
+use olc_ir::scalar::SIGN_SHIFT;
 use olc_ir::{DType, Number};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::product::contraction;
 use crate::rewrite::quantised::{Dequantised, dequantises, quantises};
 use crate::rewrite::{Uses, for_each_region, is_map};
-
-const SHIFT: i64 = 128;
 
 pub fn run(graph: &mut Graph) {
     for_each_region(graph, &mut |graph, nodes, kept| {
@@ -54,7 +53,7 @@ fn signed_quantiser(map: &Compute) -> Compute {
     let mut copier = Copier::at(map, &point);
     let byte = copier.scalar(&mut writer, map.stores[0].value, &mut keep_reads);
     let level = writer.push(ScalarOp::Cast(byte), DType::I32);
-    let shift = writer.push(ScalarOp::Const(Number::from_int(SHIFT)), DType::I32);
+    let shift = writer.push(ScalarOp::Const(Number::from_int(SIGN_SHIFT)), DType::I32);
     let moved = writer.binary(Binary::Sub, level, shift);
     copier.replace(map.stores[0].value, writer.push(ScalarOp::Cast(moved), DType::I8));
     writer.copy_stores(&mut copier, &mut keep_reads);
@@ -87,7 +86,7 @@ impl<'a> Reader<'a> {
         let index = copier.exprs(&mut writer, self.bytes.index, &mut keep_reads);
         let byte = writer.push(ScalarOp::Read(self.bytes.tensor, index), DType::I8);
         let level = writer.push(ScalarOp::Cast(byte), DType::I32);
-        let zero = writer.push(ScalarOp::Const(Number::from_int(self.zero - SHIFT)), DType::I32);
+        let zero = writer.push(ScalarOp::Const(Number::from_int(self.zero - SIGN_SHIFT)), DType::I32);
         copier.replace(self.bytes.steps, writer.binary(Binary::Sub, level, zero));
         writer.copy_stores(&mut copier, &mut keep_reads);
         writer.finish(None)
