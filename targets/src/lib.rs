@@ -35,7 +35,7 @@ pub use listing::{assembly, clif, machine_code};
 pub use olc_ir::kernel::Weights;
 pub use platform::{Architecture, Environment, Platform, System};
 pub use target::Target;
-pub use wasm::{WasmBundle, WasmObject};
+pub use wasm::{WasmBundle, WasmObject, WeightsFile};
 pub use weights::observed;
 
 pub use self::object::{ObjectFile, Visibility, archive_of, dll_exports, write_weights};

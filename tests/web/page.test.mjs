@@ -1,16 +1,14 @@
 // Uses examples/web in headless Chromium, and through it the loader in a browser. tests/web/run starts this.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
-import { createRequire } from 'node:module';
 import path from 'node:path';
-import { after, test } from 'node:test';
-import { fileURLToPath } from 'node:url';
+import { test } from 'node:test';
 
 import { ISOLATION, serve } from '../../examples/web/server.mjs';
+import { ROOT, browser } from './browser.mjs';
 
 /** @import { BrowserContextOptions, Page } from '../../target/ci-javascript/node_modules/playwright-core/index.js' */
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const SCREENSHOTS = path.join(ROOT, 'target/web');
 const PHOTO = path.join(ROOT, 'examples/images/pictures/nv12_letterbox608.jpg');
 const DESKTOP = { viewport: { width: 1280, height: 720 } };
@@ -23,17 +21,6 @@ const DIGITS = {
   3: [[30, 18], [52, 12], [64, 26], [46, 46], [68, 58], [68, 80], [50, 88], [30, 84]],
   6: [[58, 12], [38, 30], [30, 62], [40, 86], [62, 86], [70, 68], [56, 54], [32, 62]],
 };
-
-const folders = (process.env.PATH ?? '').split(path.delimiter);
-const executablePath = process.env.CHROMIUM ?? folders.map(folder => path.join(folder, 'chromium')).find(fs.existsSync);
-if (!executablePath) {
-  console.log('skipping: there is no chromium, and CHROMIUM names none');
-  process.exit(0);
-}
-/** @type {typeof import('../../target/ci-javascript/node_modules/playwright-core/index.js')} */
-const { chromium } = createRequire(path.join(ROOT, 'target/ci-javascript/package.json'))('playwright-core');
-const browser = await chromium.launch({ executablePath });
-after(() => browser.close());
 
 /**
  * Runs a test on the loaded page. The page must throw nothing.

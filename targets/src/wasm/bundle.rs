@@ -40,10 +40,18 @@ struct Manifest<'a> {
     data_bytes: usize,
     data_address: u32,
     heap_start: u32,
-    /// The size of the weights' own file, or 0 if they are part of the data.
-    weights_file_bytes: usize,
+    /// `None` if the weights are part of the data.
+    weights_file: Option<WeightsFile>,
     /// Whether any kernel has tasks to share with other threads.
     parallel: bool,
+}
+
+/// A file of weights that lies beside a bundle.
+#[derive(Serialize)]
+pub struct WeightsFile {
+    pub bytes: usize,
+    /// Its first bytes, which tell it from any other.
+    pub header: Vec<u8>,
 }
 
 #[derive(Serialize)]
@@ -114,12 +122,12 @@ impl WasmBundle {
         Ok(self.units.iter().map(list).collect::<Result<Vec<_>>>()?.join("\n"))
     }
 
-    /// `name` is the prefix of the program's exports. `weights_file_bytes` is 0 unless the weights lie apart.
+    /// `name` is the prefix of the program's exports.
     pub fn write(
         self,
         name: &str,
         weights: &dyn Weights,
-        weights_file_bytes: usize,
+        weights_file: Option<WeightsFile>,
         out: &mut dyn Write,
     ) -> Result<()> {
         let constants = Constants::new(&self.units, &self.tables);
@@ -165,7 +173,7 @@ impl WasmBundle {
             data_bytes,
             data_address: DATA_START,
             heap_start,
-            weights_file_bytes,
+            weights_file,
             parallel,
         };
         let mut contents = Vec::new();

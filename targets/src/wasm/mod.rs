@@ -13,5 +13,5 @@ mod pool;
 mod sections;
 mod unit;
 
-pub use bundle::WasmBundle;
+pub use bundle::{WasmBundle, WeightsFile};
 pub use object::WasmObject;

@@ -22,14 +22,19 @@ const TYPES: &str = include_str!("loader/types.d.ts");
 const STEM: &str = "./MODEL.";
 const NO_WEIGHTS_FILE: &str = "const weightsFile = () => undefined;";
 
-/// A part of a URL's path. It can end no string and no comment.
+/// A part of a URL's path, which can end no string and no comment. Bundlers do not decode it, so words and the
+/// spaces between them stay.
 fn percent_encoded(name: &std::ffi::OsStr) -> String {
-    let encode = |&byte: &u8| match byte {
-        b'-' | b'.' | b'_' | b'~' => char::from(byte).into(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).into(),
-        _ => format!("%{byte:02X}"),
+    let escaped = |bytes: &[u8]| bytes.iter().map(|byte| format!("%{byte:02X}")).collect::<String>();
+    let encode = |letter: char| {
+        let stays = letter.is_alphanumeric() || "-._~ ()+,@".contains(letter);
+        if stays { letter.into() } else { escaped(letter.to_string().as_bytes()) }
     };
-    name.as_encoded_bytes().iter().map(encode).collect()
+    let chunks = name.as_encoded_bytes().utf8_chunks();
+    let text: String =
+        chunks.flat_map(|part| part.valid().chars().map(encode).chain([escaped(part.invalid())])).collect();
+    // A URL loses a space at its end.
+    text.strip_suffix(' ').map_or(text.clone(), |start| format!("{start}%20"))
 }
 
 /// The URL of `file` from within `folder`. Both are absolute.

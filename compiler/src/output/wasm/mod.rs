@@ -5,7 +5,7 @@ mod loader;
 use std::io::Write;
 use std::path::Path;
 
-use olc_targets::{Platform, Target, WasmBundle, WasmObject, Weights};
+use olc_targets::{Platform, Target, WasmBundle, WasmObject, Weights, WeightsFile};
 
 use super::{Format, blame, buffered};
 use crate::staging::{self, Staging};
@@ -39,12 +39,12 @@ impl Compiled {
             let mut bundle =
                 WasmBundle::new(program, &self.targets, &compiled).map_err(Error::from_target)?;
             self.check_stack(bundle.stack_bytes())?;
-            let mut weights_file_bytes = 0;
+            let mut weights_file = None;
             if let Some((table, header)) = self.stage_weights(path, format, &weights, staging)? {
                 bundle.replace_table(table, header.to_bytes());
-                weights_file_bytes = header.file_size();
+                weights_file = Some(WeightsFile { bytes: header.file_size(), header: header.to_bytes() });
             }
-            stage(path, staging, |out| bundle.write(self.name(), embedded, weights_file_bytes, out))?;
+            stage(path, staging, |out| bundle.write(self.name(), embedded, weights_file, out))?;
             return self.stage_loader(path, staging);
         }
 

@@ -27,7 +27,7 @@ impl Module {
         let folder = tempfile::tempdir().unwrap();
         let mut file = File::create(folder.path().join("module.wasm")).unwrap();
         let bundle = WasmBundle::new(program, std::slice::from_ref(target), &|_| ()).unwrap();
-        bundle.write("f", &Vec::new(), 0, &mut file).unwrap();
+        bundle.write("f", &Vec::new(), None, &mut file).unwrap();
         Self(folder)
     }
 

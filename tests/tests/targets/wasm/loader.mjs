@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import http from 'node:http';
+import os from 'node:os';
 import { pathToFileURL } from 'node:url';
+import vm from 'node:vm';
 
 /** @param {string} [file] */
 const loader = async (file = 'model.mjs') => (await import(pathToFileURL(file).href)).load;
@@ -42,6 +44,7 @@ const TESTS = {
     assert.deepEqual(Object.keys(many), ['found']);
     assert.equal(many.found.data[49_999], 49_999n);
     assert.deepEqual((await session.run({ table: TABLE, places: indices() })).found.dims, [1, 0]);
+    assert.deepEqual(Object.keys(await session.run({ table: TABLE, places: indices(0) }, { picked: null })), ['picked']);
     // Later runs have not touched it.
     assert.deepEqual(first, {
       picked: { type: 'int32', data: Int32Array.of(5, 0, 7), dims: [3] },
@@ -71,6 +74,7 @@ const TESTS = {
       assert.deepEqual((await session.run(good)).picked.data, Int32Array.of(7));
     }
     await assert.rejects(session.run(good, ['other']), /no output "other"/);
+    await assert.rejects(session.run(good, { picked: TABLE }), /cannot write into a tensor/);
     await session.release();
     await assert.rejects(session.run(good), /released/);
   },
@@ -112,7 +116,8 @@ const TESTS = {
     const trickle = new ReadableStream({
       pull: out => (sent < bytes.length ? out.enqueue(bytes.subarray(sent, (sent += 7))) : out.close()),
     });
-    const whole = [undefined, 'model.wasm', bytes, Uint8Array.from(bytes).buffer, new Blob([bytes])];
+    const ofAnotherRealm = vm.runInNewContext('Uint8Array.from(bytes).buffer', { bytes });
+    const whole = [undefined, 'model.wasm', bytes, Uint8Array.from(bytes).buffer, ofAnotherRealm, new Blob([bytes])];
     for (const source of [...whole, `${url}/model`, fetch(`${url}/model`), new Response(trickle)]) {
       /** @type {{ loaded: number, total: number }[]} */
       const reports = [];
@@ -137,6 +142,9 @@ const TESTS = {
       [{ maxMemory: 'lots' }, /maxMemory must be/],
     ];
     for (const [options, message] of failures) await assert.rejects(load(options), message);
+    const stopper = new AbortController();
+    const stalled = new ReadableStream({ pull: () => void setTimeout(() => stopper.abort(), 10) });
+    await assert.rejects(load({ source: new Response(stalled), signal: stopper.signal }), /abort/);
     server.closeAllConnections();
   },
 
@@ -155,12 +163,16 @@ const TESTS = {
     await assert.rejects(load({ weights: Buffer.alloc(9) }), /cut short/);
     const foreign = fs.readFileSync('data/my #1.weights');
     foreign[30] ^= 1;
-    await assert.rejects(load({ weights: foreign }).then(assertDense), /belongs to another model/);
+    await assert.rejects(load({ weights: foreign }), /not the weights file that was written with this model/);
+    await assert.rejects(load({ weights: Promise.reject(new Error('there is none')) }), /there is none/);
   },
 
   async threads() {
     const load = await loader();
     const image = floats([1, 32, 12, 12], Array.from({ length: 32 * 144 }, (_, at) => Math.sin(at)));
+    const onEachCore = await load({ threads: 0 });
+    assert.equal(onEachCore.threads, os.availableParallelism());
+    await onEachCore.release();
     for (const cpu of [undefined, 'simd128']) {
       const alone = await load({ cpu });
       assert.equal(alone.threads, 1);

@@ -65,8 +65,9 @@ async function openInput(source, signal) {
     if (IS_NODE && !/^(https?|data|blob):/.test(String(given))) return fileInput(given);
     given = await fetch(given, { signal });
   }
-  if (given instanceof ArrayBuffer || ArrayBuffer.isView(given)) {
-    const bytes = given instanceof ArrayBuffer ? new Uint8Array(given) : bytesOf(given);
+  if (classOf(given) === 'ArrayBuffer') given = new Uint8Array(/** @type {ArrayBuffer} */ (given));
+  if (ArrayBuffer.isView(given)) {
+    const bytes = bytesOf(given);
     return streamInput('the file', new ReadableStream({ start: out => (out.enqueue(bytes), out.close()) }));
   }
   if (given instanceof Blob) return streamInput('the file', given.stream());
@@ -89,6 +90,12 @@ async function fill(input, target, advance) {
     advance?.(count);
   }
 }
+
+/**
+ * A name, unlike a class, is the same for a value from another frame.
+ * @param {unknown} value
+ */
+const classOf = value => Object.prototype.toString.call(value).slice('[object '.length, -1);
 
 /** @param {ArrayBufferView} view */
 const bytesOf = view => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);

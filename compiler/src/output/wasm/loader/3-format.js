@@ -17,7 +17,7 @@ const SHARED_FLAG = 2;
  * @property {number} dataBytes
  * @property {number} dataAddress
  * @property {number} heapStart
- * @property {number} weightsFileBytes
+ * @property {{ bytes: number, header: number[] } | null} weightsFile
  * @property {boolean} parallel
  * @typedef {{ manifest: Manifest, variants: Variant[], code: Uint8Array<ArrayBuffer>, bytes: number }} Head
  */
@@ -65,6 +65,21 @@ async function readHead(input) {
   const code = await take(manifest.codeBytes);
   await take(manifest.dataHeaderBytes);
   return { manifest, variants, code, bytes };
+}
+
+/**
+ * Fills `target` from a weights file, which is refused at its header if it is not the model's.
+ * @param {Input} input
+ * @param {number[]} header
+ * @param {Uint8Array} target
+ * @param {(count: number) => void} advance
+ */
+async function readWeights(input, header, target, advance) {
+  await fill(input, target.subarray(0, header.length), advance);
+  if (header.some((byte, position) => byte !== target[position])) {
+    throw new Error(`${input.name} is not the weights file that was written with this model`);
+  }
+  await fill(input, target.subarray(header.length), advance);
 }
 
 /** @param {Variant} variant */

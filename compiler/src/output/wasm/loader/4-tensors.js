@@ -49,8 +49,7 @@ function toFeed({ name, dtype }, tensor) {
   if (!dims.every(size => Number.isSafeInteger(size) && size >= 0)) {
     throw refuse(`has the dims [${dims.join(', ')}], which must be whole numbers from 0 up`);
   }
-  // A name, unlike a class, is the same for an array from another frame.
-  const given = Object.prototype.toString.call(data).slice('[object '.length, -1);
+  const given = classOf(data);
   const alternative = { uint8: 'Uint8ClampedArray', float16: 'Uint16Array' }[type];
   if (given !== array.name && given !== alternative) {
     throw refuse(`has data of the class ${given}, but ${type} needs ${array.name}`);

@@ -22,14 +22,16 @@ const SERVE = `({ module, memory, stack, pool, worker }, ready) => {
  * @param {Manifest} manifest
  * @param {number} [wanted]
  */
-function threadCount({ parallel }, wanted) {
+async function threadCount({ parallel }, wanted) {
   if (wanted !== undefined && !(Number.isInteger(wanted) && wanted >= 0 && wanted <= MAX_THREADS)) {
     throw new RangeError(`threads must be a whole number from 0 to ${MAX_THREADS}, not ${wanted}`);
   }
   if (wanted === undefined && (IS_NODE || !parallel)) return 1;
   if (!IS_NODE && !(globalThis.crossOriginIsolated && globalThis.Worker)) return 1;
-  const cores = Math.min(globalThis.navigator?.hardwareConcurrency ?? USUAL_THREADS, MAX_THREADS);
-  return wanted === undefined ? Math.min(cores, USUAL_THREADS) : wanted || cores;
+  if (wanted) return wanted;
+  /** @type {number} */
+  const cores = IS_NODE ? (await nodeModule('node:os')).availableParallelism() : navigator.hardwareConcurrency;
+  return Math.min(cores, wanted === undefined ? USUAL_THREADS : MAX_THREADS);
 }
 
 /**

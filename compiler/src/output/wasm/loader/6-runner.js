@@ -98,7 +98,7 @@ class Runner {
     set(places.context + CONTEXT.size, CONTEXT.bytes);
     set(places.context + CONTEXT.executor, pool.threads > 1 ? pool.address : 0);
     set(places.context + CONTEXT.weights, manifest.heapStart);
-    set(places.context + CONTEXT.weightsSize, manifest.weightsFileBytes);
+    set(places.context + CONTEXT.weightsSize, manifest.weightsFile?.bytes ?? 0);
     view.setBigUint64(places.context + CONTEXT.seed, seed, true);
     feeds.forEach(({ dims, bytes, texts }, position) => {
       const tensor = places.inputs + TENSOR.bytes * position;

@@ -34,14 +34,14 @@ class Session {
     if (unknown !== undefined) {
       throw new TypeError(`the model has no input "${unknown}": it takes ${JSON.stringify(this.inputNames)}`);
     }
-    const names = Array.isArray(fetches) ? fetches : this.outputNames;
+    const names = fetchedNames(fetches, this.outputNames);
     const wanted = names.map(name => {
       if (this.outputNames.includes(name)) return this.outputNames.indexOf(name);
       throw new TypeError(`the model has no output "${name}": it gives ${JSON.stringify(this.outputNames)}`);
     });
-    const { seed = 0 } = options ?? /** @type {RunOptions | undefined} */ (fetches) ?? {};
+    const { seed } = options ?? /** @type {RunOptions | undefined} */ (fetches) ?? {};
     const given = inputs.map(port => toFeed(port, Object.hasOwn(feeds, port.name) ? feeds[port.name] : undefined));
-    const outputs = runner.run(given, wanted, BigInt(seed));
+    const outputs = runner.run(given, wanted, BigInt(seed ?? 0));
     return Object.fromEntries(names.map((name, position) => [name, outputs[position]]));
   }
 
@@ -50,6 +50,21 @@ class Session {
     this.#runner?.loaded.pool.stop();
     this.#runner = undefined;
   }
+}
+
+/**
+ * The outputs that the second argument of `run` asks for, in either form that onnxruntime-web takes.
+ * @param {readonly string[] | RunOptions | undefined} fetches
+ * @param {string[]} all
+ * @returns {string[]}
+ */
+function fetchedNames(fetches, all) {
+  if (Array.isArray(fetches)) return fetches;
+  const entries = Object.entries(fetches ?? {});
+  const filled = entries.find(([name, value]) => all.includes(name) && value?.dims);
+  if (filled) throw new TypeError(`run cannot write into a tensor that it is given for "${filled[0]}": pass null`);
+  const names = entries.filter(([, value]) => value === null).map(([name]) => name);
+  return names.length > 0 ? names : all;
 }
 
 /**
@@ -73,18 +88,24 @@ function createMemory(bytes, maxBytes, shared) {
 
 /** @param {LoadOptions} [options] */
 export async function load({ source = modelFile(), weights, onProgress, signal, ...options } = {}) {
+  // It is awaited later, and must not count as unhandled until then.
+  Promise.resolve(weights).catch(() => {});
   const input = await openInput(source, signal);
   const inputs = [input];
+  const closeInputs = () => Promise.all(inputs.map(each => each.close()));
+  signal?.addEventListener('abort', closeInputs);
   /** @type {Pool | undefined} */
   let pool;
   /** @type {Promise<unknown> | undefined} */
   let starting;
   try {
+    signal?.throwIfAborted();
     const head = await readHead(input);
     const { manifest } = head;
-    const threads = threadCount(manifest, options.threads);
+    const threads = await threadCount(manifest, options.threads);
     const variant = chooseVariant(head.variants, options.cpu);
-    const poolAddress = manifest.heapStart + wholeLines(manifest.weightsFileBytes);
+    const weightsBytes = manifest.weightsFile?.bytes ?? 0;
+    const poolAddress = manifest.heapStart + wholeLines(weightsBytes);
     const freeStart = poolAddress + Pool.bytes(threads);
     const memory = createMemory(freeStart, options.maxMemory ?? Infinity, threads > 1);
     const ownPool = (pool = new Pool(memory, poolAddress));
@@ -98,7 +119,7 @@ export async function load({ source = modelFile(), weights, onProgress, signal, 
     starting = Promise.allSettled([instantiating]);
 
     let loaded = head.bytes;
-    const total = head.bytes + manifest.dataBytes + manifest.weightsFileBytes;
+    const total = head.bytes + manifest.dataBytes + weightsBytes;
     const advance = (/** @type {number} */ count) => {
       signal?.throwIfAborted();
       loaded += count;
@@ -106,18 +127,21 @@ export async function load({ source = modelFile(), weights, onProgress, signal, 
     };
     advance(0);
     await fill(input, new Uint8Array(memory.buffer, manifest.dataAddress, manifest.dataBytes), advance);
-    if (manifest.weightsFileBytes > 0) {
+    if (manifest.weightsFile) {
       const file = weights ?? weightsFile();
       if (!file) throw new TypeError('the model has its weights in a file of their own: give that as `weights`');
       inputs.push(await openInput(file, signal));
-      await fill(inputs[1], new Uint8Array(memory.buffer, manifest.heapStart, manifest.weightsFileBytes), advance);
+      signal?.throwIfAborted();
+      const target = new Uint8Array(memory.buffer, manifest.heapStart, weightsBytes);
+      await readWeights(inputs[1], manifest.weightsFile.header, target, advance);
     }
     return new Session(new Runner({ instance: await instantiating, memory, manifest, pool, freeStart }), variant.cpu);
   } catch (error) {
     await starting;
     pool?.stop();
-    throw error;
+    throw signal?.aborted ? signal.reason : error;
   } finally {
-    await Promise.all(inputs.map(each => each.close()));
+    signal?.removeEventListener('abort', closeInputs);
+    await closeInputs();
   }
 }

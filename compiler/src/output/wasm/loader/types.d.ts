@@ -63,7 +63,7 @@ export interface Session {
   readonly description: Description;
   /** Runs the model on the calling thread and the session's workers. The outputs are copies, which the caller owns. */
   run(feeds: Inputs, options?: RunOptions): Promise<Outputs>;
-  run<Name extends keyof Outputs>(feeds: Inputs, fetches: readonly Name[], options?: RunOptions): Promise<Pick<Outputs, Name>>;
+  run<Name extends keyof Outputs>(feeds: Inputs, fetches: readonly Name[] | Record<Name, null>, options?: RunOptions): Promise<Pick<Outputs, Name>>;
   /** Ends the workers, and lets the memory be collected. */
   release(): Promise<void>;
 }
