@@ -98,6 +98,12 @@ impl Legaliser<'_> {
                 let excess = self.dot(Dot::I8_I8, zero, least, b);
                 self.b.sub(short, excess)
             }
+            // An engine may keep the accumulator in memory, so it is added to only once.
+            _ if dot.is_of_bytes() && self.machine.loads_early && self.b.as_bits(sum) != Some(0) => {
+                let zero = self.b.int(ty, 0);
+                let products = self.dot(dot, zero, a, b);
+                self.b.add(products, sum)
+            }
             _ if dot.is_of_bytes() => [0, 8].into_iter().fold(sum, |sum, shift| {
                 let a = self.words(a, dot.left, shift);
                 let b = self.words(b, dot.right, shift);

@@ -129,6 +129,9 @@ impl Lowering<'_> {
             Op::Fma(a, b, c) => {
                 self.apply([a, b, c], by_size(ty, 4, [F32x4RelaxedMadd, F64x2RelaxedMadd])?)?
             }
+            Op::Dot(Dot::I16_I16, sum, a, b) if self.constant(sum) == Some(0) => {
+                self.apply([a, b], I32x4DotI16x8S)?
+            }
             Op::Dot(Dot::I16_I16, sum, a, b) => {
                 self.apply([a, b], I32x4DotI16x8S)?;
                 self.apply([sum], I32x4Add)?;
