@@ -182,6 +182,7 @@ fn what_a_foreign_target_cannot_have_is_refused() {
         ),
         ("run model.onnx --target x86_64-linux-android", "cannot run on this machine"),
         ("compile model.onnx -o m.so --target x86_64-unknown-none", "cannot link a shared library"),
+        ("runtime --target aarch64-unknown-none", "takes an executor from its program"),
         (
             "run model.onnx --target x86_64-pc-windows-msvc",
             "code for x86_64-pc-windows-msvc cannot run on this machine",
